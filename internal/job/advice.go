@@ -1,0 +1,60 @@
+package job
+
+// Advice is a whole plan for a job. Once shared it is never changed.
+// Its JSON form is a public interface; all of its bandwidths are modelled.
+type Advice struct {
+	// JobID and Version are set by a controller; versions rise with each new plan for the job.
+	JobID   string `json:"job_id,omitempty"`
+	Version uint64 `json:"version,omitempty"`
+
+	Filesystem string  `json:"filesystem"`
+	Pattern    Pattern `json:"pattern"`
+	Ranks      int     `json:"ranks"`
+	Pool       string  `json:"pool,omitempty"`
+
+	Predicted  float64 `json:"predicted_bytes_per_second"`
+	Default    float64 `json:"default_bytes_per_second"`
+	UpperBound float64 `json:"upper_bound_bytes_per_second"`
+	// Bottleneck names the plan's busiest resource in words.
+	Bottleneck string `json:"bottleneck"`
+	// Reason says why this advice was given or withheld.
+	Reason string `json:"reason"`
+	// Abstain tells launchers to create nothing and leave the job to Lustre's default.
+	Abstain  bool     `json:"abstain"`
+	Warnings []string `json:"warnings,omitempty"`
+
+	// Writers is the host list of the chosen nodes in rank order, where the job asked for a choice.
+	Writers  string     `json:"writers,omitempty"`
+	Steering []Steering `json:"steering,omitempty"`
+	Files    []File     `json:"files"`
+}
+
+// File is the layout of one file. For a shared file, Rank and Node are those of its first rank.
+type File struct {
+	Rank       int    `json:"rank"`
+	Node       string `json:"node"`
+	OSTs       []int  `json:"osts"`
+	StripeSize int64  `json:"stripe_size"`
+	// Components is the whole layout where the site's is progressive.
+	// OSTs and StripeSize then repeat those of the component that holds most of the data.
+	Components []Component `json:"components,omitempty"`
+}
+
+// Component is one extent of a progressive layout.
+type Component struct {
+	End         int64  `json:"end"`          // -1 for the end of the file
+	StripeCount int    `json:"stripe_count"` // -1 for all OSTs
+	StripeSize  int64  `json:"stripe_size"`
+	Pool        string `json:"pool,omitempty"`
+	OnMDT       bool   `json:"on_mdt,omitempty"`
+	// OSTs is empty for an extent that is left to Lustre. After the first extent on OSTs the list is
+	// what Lustre picks when it starts from OSTs[0], so that a launcher need only give that start.
+	OSTs []int `json:"osts,omitempty"`
+}
+
+// Steering lends routers to some of a job's nodes for one net.
+type Steering struct {
+	Net     string   `json:"net"`
+	Clients string   `json:"clients"` // a host list
+	Routers []string `json:"routers"`
+}

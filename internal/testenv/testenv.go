@@ -1,0 +1,67 @@
+// Package testenv finds what tests need from outside the repository, and waits for things to happen.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// Root returns the top folder of the checkout.
+func Root(t testing.TB) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "buf.gen.yaml")); err == nil {
+			return dir
+		}
+	}
+	t.Fatal("the test runs outside the checkout")
+	return ""
+}
+
+// Shared returns a path in ../shared, whose files may not be shipped. It skips the test if that is absent.
+func Shared(t testing.TB, elements ...string) string {
+	t.Helper()
+	shared := filepath.Join(Root(t), "..", "shared")
+	if _, err := os.Stat(shared); err != nil {
+		t.Skip("this test reads ../shared, which is absent")
+	}
+	return filepath.Join(append([]string{shared}, elements...)...)
+}
+
+// Missing skips a test that lacks a component, or fails it if OSTLER_TEST_STRICT is set, as in CI.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("OSTLER_TEST_STRICT") != "" {
+		t.Fatalf("this test needs %s", what)
+	}
+	t.Skipf("this test needs %s; .ci/run installs it", what)
+}
+
+// Tool returns the path of a program, or calls Missing.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, name)
+	}
+	return path
+}
+
+// Eventually waits until done reports true. Its patience only bounds a hang: it asserts no speed.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(90 * time.Second)
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+		time.Sleep(pause)
+	}
+}

@@ -1,0 +1,99 @@
+// Package transport connects programs to controllers, and keeps the settings that both ends must share.
+package transport
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
+)
+
+// DefaultPort is the controller's gRPC port.
+const DefaultPort = "7467"
+
+// Client says how to reach the controllers.
+type Client struct {
+	// Controllers holds host:port addresses of replicas, any of which will do.
+	Controllers []string
+	Insecure    bool
+	TLS         Files
+	// MungeSocket is where munged listens; empty is its default. MUNGE is used when there is no certificate.
+	MungeSocket string
+}
+
+// AddFlags adds --controller and the flags that secure the connection.
+func (c *Client) AddFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&c.Controllers, "controller", nil, "controller `addresses`, as host:port,...")
+	flags.BoolVar(&c.Insecure, "insecure", false, "talk to the controller without TLS")
+	flags.StringVar(&c.MungeSocket, "munge-socket", "", "munged's socket `path`, if not its default")
+	c.TLS.AddFlags(flags, "tls")
+}
+
+// Dial returns a connection that is made at its first use, and remade whenever it breaks.
+func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
+	if len(c.Controllers) == 0 {
+		return nil, errors.New("no controller is named; give --controller HOST:PORT or set OSTLER_CONTROLLER")
+	}
+	var addresses []resolver.Address
+	for _, address := range c.Controllers {
+		address = strings.TrimSpace(address)
+		host, _, err := net.SplitHostPort(address)
+		if err != nil {
+			host, address = address, net.JoinHostPort(address, DefaultPort)
+		}
+		addresses = append(addresses, resolver.Address{Addr: address, ServerName: host})
+	}
+	// gRPC tries addresses in order, so unshuffled every node would choose the same replica.
+	rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] })
+	replicas := manual.NewBuilderWithScheme("ostler")
+	replicas.InitialState(resolver.State{Addresses: addresses})
+
+	secured := insecure.NewCredentials()
+	if !c.Insecure {
+		config, err := c.TLS.ClientConfig()
+		if err != nil {
+			return nil, err
+		}
+		secured = credentials.NewTLS(config)
+	}
+	options := []grpc.DialOption{
+		grpc.WithResolvers(replicas),
+		grpc.WithTransportCredentials(secured),
+		grpc.WithNoProxy(),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, Jitter: 0.5, MaxDelay: 10 * time.Second},
+			MinConnectTimeout: 20 * time.Second,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
+	}
+	conn, err := grpc.NewClient("ostler:///controller", slices.Concat(options, extra)...)
+	if err != nil {
+		return nil, fmt.Errorf("controller %s: %w", strings.Join(c.Controllers, ","), err)
+	}
+	return conn, nil
+}
+
+// ServerOptions returns a controller's side of the settings that Dial uses. A nil config means no TLS.
+func ServerOptions(config *tls.Config) []grpc.ServerOption {
+	options := []grpc.ServerOption{
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
+	}
+	if config != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(config)))
+	}
+	return options
+}
