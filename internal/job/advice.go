@@ -22,6 +22,10 @@ type Advice struct {
 	// Abstain tells launchers to create nothing and leave the job to Lustre's default.
 	Abstain  bool     `json:"abstain"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Existing says that the files are already there: launchers create nothing,
+	// and run each rank on the node that its file names.
+	Existing    bool         `json:"existing,omitempty"`
+	Explanation *Explanation `json:"explanation,omitempty"`
 
 	// Writers is the host list of the chosen nodes in rank order, where the job asked for a choice.
 	Writers  string     `json:"writers,omitempty"`
@@ -57,4 +61,30 @@ type Steering struct {
 	Net     string   `json:"net"`
 	Clients string   `json:"clients"` // a host list
 	Routers []string `json:"routers"`
+}
+
+// Explanation says what limits a plan and what it kept away from.
+type Explanation struct {
+	// Busiest holds the plan's bottleneck, then the runners-up.
+	Busiest           []Busy `json:"busiest"`
+	DefaultBottleneck string `json:"default_bottleneck"`
+	// Bound says what sets the upper bound.
+	Bound   string      `json:"bound"`
+	Avoided []Avoidance `json:"avoided,omitempty"`
+}
+
+// Busy is one resource under a plan.
+type Busy struct {
+	Resource string `json:"resource"`
+	// Share is how long it is busy, as a share of the bottleneck's time.
+	Share     float64 `json:"share"`
+	Available float64 `json:"available_bytes_per_second"`
+	// Load is other people's traffic.
+	Load float64 `json:"load_bytes_per_second"`
+}
+
+// Avoidance is something that a plan leaves alone or spares.
+type Avoidance struct {
+	What string `json:"what"`
+	Why  string `json:"why"`
 }

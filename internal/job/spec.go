@@ -49,7 +49,36 @@ type Spec struct {
 	Pool        string
 	// Existing holds the layouts of files that are already there, by file number, as in a restart.
 	Existing []Layout
+
+	// Effort, Strategy, Explain and MinGain outrank the planner's options of the same names.
+	Effort   int
+	Strategy Strategy
+	Explain  bool
+	MinGain  float64
 }
+
+// Strategy is a way to choose OSTs. All but Best are there to compare it with.
+type Strategy string
+
+// The strategies.
+const (
+	// Best searches for the plan whose busiest resource drains soonest.
+	Best Strategy = "best"
+	// RoundRobin is Lustre's own allocator.
+	RoundRobin Strategy = "default"
+	// Dillow lets each server in turn take its share of the nearest ranks.
+	Dillow Strategy = "dillow"
+	// Sisneros gives each file the nearest OST that has less than an even share.
+	Sisneros Strategy = "sisneros"
+	// Emptiest gives each file the OST with the least load.
+	Emptiest Strategy = "emptiest"
+)
+
+// Strategies lists every strategy.
+var Strategies = []Strategy{Best, RoundRobin, Dillow, Sisneros, Emptiest}
+
+// AnyGain is the MinGain that never abstains for want of gain, since zero stands for the default.
+const AnyGain = -1
 
 // Layout is where a file's data lies.
 type Layout struct {

@@ -39,13 +39,21 @@ type JobSpec struct {
 	BytesPerRank int64  `protobuf:"varint,8,opt,name=bytes_per_rank,json=bytesPerRank,proto3" json:"bytes_per_rank,omitempty"`
 	StripeCount  uint32 `protobuf:"varint,9,opt,name=stripe_count,json=stripeCount,proto3" json:"stripe_count,omitempty"`
 	// Choose this many of the nodes.
-	Writers       uint32           `protobuf:"varint,10,opt,name=writers,proto3" json:"writers,omitempty"`
-	Steer         bool             `protobuf:"varint,11,opt,name=steer,proto3" json:"steer,omitempty"`
-	TransferSize  int64            `protobuf:"varint,12,opt,name=transfer_size,json=transferSize,proto3" json:"transfer_size,omitempty"`
-	Strided       bool             `protobuf:"varint,13,opt,name=strided,proto3" json:"strided,omitempty"`
-	SharedFiles   uint32           `protobuf:"varint,14,opt,name=shared_files,json=sharedFiles,proto3" json:"shared_files,omitempty"`
-	Pool          string           `protobuf:"bytes,15,opt,name=pool,proto3" json:"pool,omitempty"`
-	Existing      *ExistingLayouts `protobuf:"bytes,16,opt,name=existing,proto3" json:"existing,omitempty"`
+	Writers      uint32           `protobuf:"varint,10,opt,name=writers,proto3" json:"writers,omitempty"`
+	Steer        bool             `protobuf:"varint,11,opt,name=steer,proto3" json:"steer,omitempty"`
+	TransferSize int64            `protobuf:"varint,12,opt,name=transfer_size,json=transferSize,proto3" json:"transfer_size,omitempty"`
+	Strided      bool             `protobuf:"varint,13,opt,name=strided,proto3" json:"strided,omitempty"`
+	SharedFiles  uint32           `protobuf:"varint,14,opt,name=shared_files,json=sharedFiles,proto3" json:"shared_files,omitempty"`
+	Pool         string           `protobuf:"bytes,15,opt,name=pool,proto3" json:"pool,omitempty"`
+	Existing     *ExistingLayouts `protobuf:"bytes,16,opt,name=existing,proto3" json:"existing,omitempty"`
+	// How hard to search, from 1 to 9.
+	Effort uint32 `protobuf:"varint,17,opt,name=effort,proto3" json:"effort,omitempty"`
+	// best, or a rule to compare it with: default, dillow, sisneros or emptiest.
+	Strategy string `protobuf:"bytes,18,opt,name=strategy,proto3" json:"strategy,omitempty"`
+	// Add an explanation to the advice.
+	Explain bool `protobuf:"varint,19,opt,name=explain,proto3" json:"explain,omitempty"`
+	// Abstain below this modelled gain over the default; 0.05 is 5%, and 0 never abstains for it.
+	MinGain       *float64 `protobuf:"fixed64,20,opt,name=min_gain,json=minGain,proto3,oneof" json:"min_gain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +200,34 @@ func (x *JobSpec) GetExisting() *ExistingLayouts {
 	return nil
 }
 
+func (x *JobSpec) GetEffort() uint32 {
+	if x != nil {
+		return x.Effort
+	}
+	return 0
+}
+
+func (x *JobSpec) GetStrategy() string {
+	if x != nil {
+		return x.Strategy
+	}
+	return ""
+}
+
+func (x *JobSpec) GetExplain() bool {
+	if x != nil {
+		return x.Explain
+	}
+	return false
+}
+
+func (x *JobSpec) GetMinGain() float64 {
+	if x != nil && x.MinGain != nil {
+		return *x.MinGain
+	}
+	return 0
+}
+
 // ExistingLayouts holds the layouts of files that are already there, packed to fit one message.
 type ExistingLayouts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -259,11 +295,13 @@ func (x *ExistingLayouts) GetOsts() []uint32 {
 // AdvicePart is a piece of one advice, small enough for gRPC's default limit.
 // The first part has the summary, and the files and steering of all parts add up to the whole.
 type AdvicePart struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Summary       *AdviceSummary         `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
-	Files         []*FileLayout          `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
-	Steering      []*Steering            `protobuf:"bytes,3,rep,name=steering,proto3" json:"steering,omitempty"`
-	Last          bool                   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Summary  *AdviceSummary         `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	Files    []*FileLayout          `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
+	Steering []*Steering            `protobuf:"bytes,3,rep,name=steering,proto3" json:"steering,omitempty"`
+	Last     bool                   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	// Text to append to the summary's writers, where those are too long for one part.
+	MoreWriters   string `protobuf:"bytes,5,opt,name=more_writers,json=moreWriters,proto3" json:"more_writers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -326,6 +364,13 @@ func (x *AdvicePart) GetLast() bool {
 	return false
 }
 
+func (x *AdvicePart) GetMoreWriters() string {
+	if x != nil {
+		return x.MoreWriters
+	}
+	return ""
+}
+
 // AdviceSummary is an advice without its lists. Its bandwidths are modelled.
 type AdviceSummary struct {
 	state                    protoimpl.MessageState `protogen:"open.v1"`
@@ -344,7 +389,11 @@ type AdviceSummary struct {
 	Abstain  bool     `protobuf:"varint,12,opt,name=abstain,proto3" json:"abstain,omitempty"`
 	Warnings []string `protobuf:"bytes,13,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The chosen nodes in rank order, as a host list.
-	Writers       string `protobuf:"bytes,14,opt,name=writers,proto3" json:"writers,omitempty"`
+	Writers string `protobuf:"bytes,14,opt,name=writers,proto3" json:"writers,omitempty"`
+	// The files are already there: create nothing, and run each rank on its file's node.
+	Existing bool `protobuf:"varint,15,opt,name=existing,proto3" json:"existing,omitempty"`
+	// Set if the spec asked for it.
+	Explanation   *Explanation `protobuf:"bytes,16,opt,name=explanation,proto3" json:"explanation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -477,6 +526,213 @@ func (x *AdviceSummary) GetWriters() string {
 	return ""
 }
 
+func (x *AdviceSummary) GetExisting() bool {
+	if x != nil {
+		return x.Existing
+	}
+	return false
+}
+
+func (x *AdviceSummary) GetExplanation() *Explanation {
+	if x != nil {
+		return x.Explanation
+	}
+	return nil
+}
+
+// Explanation says what limits a plan and what it kept away from.
+type Explanation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The plan's bottleneck, then the runners-up.
+	Busiest           []*BusyResource `protobuf:"bytes,1,rep,name=busiest,proto3" json:"busiest,omitempty"`
+	DefaultBottleneck string          `protobuf:"bytes,2,opt,name=default_bottleneck,json=defaultBottleneck,proto3" json:"default_bottleneck,omitempty"`
+	// What sets the upper bound.
+	Bound         string       `protobuf:"bytes,3,opt,name=bound,proto3" json:"bound,omitempty"`
+	Avoided       []*Avoidance `protobuf:"bytes,4,rep,name=avoided,proto3" json:"avoided,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Explanation) Reset() {
+	*x = Explanation{}
+	mi := &file_ostler_v1_advice_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Explanation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Explanation) ProtoMessage() {}
+
+func (x *Explanation) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_advice_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
+func (*Explanation) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Explanation) GetBusiest() []*BusyResource {
+	if x != nil {
+		return x.Busiest
+	}
+	return nil
+}
+
+func (x *Explanation) GetDefaultBottleneck() string {
+	if x != nil {
+		return x.DefaultBottleneck
+	}
+	return ""
+}
+
+func (x *Explanation) GetBound() string {
+	if x != nil {
+		return x.Bound
+	}
+	return ""
+}
+
+func (x *Explanation) GetAvoided() []*Avoidance {
+	if x != nil {
+		return x.Avoided
+	}
+	return nil
+}
+
+type BusyResource struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Resource string                 `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
+	// How long it is busy, as a share of the bottleneck's time.
+	Share                   float64 `protobuf:"fixed64,2,opt,name=share,proto3" json:"share,omitempty"`
+	AvailableBytesPerSecond float64 `protobuf:"fixed64,3,opt,name=available_bytes_per_second,json=availableBytesPerSecond,proto3" json:"available_bytes_per_second,omitempty"`
+	// Other people's traffic.
+	LoadBytesPerSecond float64 `protobuf:"fixed64,4,opt,name=load_bytes_per_second,json=loadBytesPerSecond,proto3" json:"load_bytes_per_second,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *BusyResource) Reset() {
+	*x = BusyResource{}
+	mi := &file_ostler_v1_advice_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BusyResource) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BusyResource) ProtoMessage() {}
+
+func (x *BusyResource) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_advice_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BusyResource.ProtoReflect.Descriptor instead.
+func (*BusyResource) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BusyResource) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *BusyResource) GetShare() float64 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+func (x *BusyResource) GetAvailableBytesPerSecond() float64 {
+	if x != nil {
+		return x.AvailableBytesPerSecond
+	}
+	return 0
+}
+
+func (x *BusyResource) GetLoadBytesPerSecond() float64 {
+	if x != nil {
+		return x.LoadBytesPerSecond
+	}
+	return 0
+}
+
+type Avoidance struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	What          string                 `protobuf:"bytes,1,opt,name=what,proto3" json:"what,omitempty"`
+	Why           string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Avoidance) Reset() {
+	*x = Avoidance{}
+	mi := &file_ostler_v1_advice_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Avoidance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Avoidance) ProtoMessage() {}
+
+func (x *Avoidance) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_advice_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Avoidance.ProtoReflect.Descriptor instead.
+func (*Avoidance) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Avoidance) GetWhat() string {
+	if x != nil {
+		return x.What
+	}
+	return ""
+}
+
+func (x *Avoidance) GetWhy() string {
+	if x != nil {
+		return x.Why
+	}
+	return ""
+}
+
 type FileLayout struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Rank       uint32                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
@@ -491,7 +747,7 @@ type FileLayout struct {
 
 func (x *FileLayout) Reset() {
 	*x = FileLayout{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[4]
+	mi := &file_ostler_v1_advice_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -503,7 +759,7 @@ func (x *FileLayout) String() string {
 func (*FileLayout) ProtoMessage() {}
 
 func (x *FileLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[4]
+	mi := &file_ostler_v1_advice_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -516,7 +772,7 @@ func (x *FileLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileLayout.ProtoReflect.Descriptor instead.
 func (*FileLayout) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{4}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FileLayout) GetRank() uint32 {
@@ -571,7 +827,7 @@ type LayoutComponent struct {
 
 func (x *LayoutComponent) Reset() {
 	*x = LayoutComponent{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[5]
+	mi := &file_ostler_v1_advice_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +839,7 @@ func (x *LayoutComponent) String() string {
 func (*LayoutComponent) ProtoMessage() {}
 
 func (x *LayoutComponent) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[5]
+	mi := &file_ostler_v1_advice_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +852,7 @@ func (x *LayoutComponent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LayoutComponent.ProtoReflect.Descriptor instead.
 func (*LayoutComponent) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{5}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LayoutComponent) GetEnd() int64 {
@@ -653,7 +909,7 @@ type Steering struct {
 
 func (x *Steering) Reset() {
 	*x = Steering{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[6]
+	mi := &file_ostler_v1_advice_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +921,7 @@ func (x *Steering) String() string {
 func (*Steering) ProtoMessage() {}
 
 func (x *Steering) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[6]
+	mi := &file_ostler_v1_advice_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +934,7 @@ func (x *Steering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steering.ProtoReflect.Descriptor instead.
 func (*Steering) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{6}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Steering) GetNet() string {
@@ -706,7 +962,7 @@ var File_ostler_v1_advice_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\n" +
-	"\x16ostler/v1/advice.proto\x12\tostler.v1\"\x8e\x04\n" +
+	"\x16ostler/v1/advice.proto\x12\tostler.v1\"\x89\x05\n" +
 	"\aJobSpec\x12\x1e\n" +
 	"\n" +
 	"filesystem\x18\x01 \x01(\tR\n" +
@@ -726,17 +982,23 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\astrided\x18\r \x01(\bR\astrided\x12!\n" +
 	"\fshared_files\x18\x0e \x01(\rR\vsharedFiles\x12\x12\n" +
 	"\x04pool\x18\x0f \x01(\tR\x04pool\x126\n" +
-	"\bexisting\x18\x10 \x01(\v2\x1a.ostler.v1.ExistingLayoutsR\bexisting\"m\n" +
+	"\bexisting\x18\x10 \x01(\v2\x1a.ostler.v1.ExistingLayoutsR\bexisting\x12\x16\n" +
+	"\x06effort\x18\x11 \x01(\rR\x06effort\x12\x1a\n" +
+	"\bstrategy\x18\x12 \x01(\tR\bstrategy\x12\x18\n" +
+	"\aexplain\x18\x13 \x01(\bR\aexplain\x12\x1e\n" +
+	"\bmin_gain\x18\x14 \x01(\x01H\x00R\aminGain\x88\x01\x01B\v\n" +
+	"\t_min_gain\"m\n" +
 	"\x0fExistingLayouts\x12#\n" +
 	"\rstripe_counts\x18\x01 \x03(\rR\fstripeCounts\x12!\n" +
 	"\fstripe_sizes\x18\x02 \x03(\rR\vstripeSizes\x12\x12\n" +
-	"\x04osts\x18\x03 \x03(\rR\x04osts\"\xb2\x01\n" +
+	"\x04osts\x18\x03 \x03(\rR\x04osts\"\xd5\x01\n" +
 	"\n" +
 	"AdvicePart\x122\n" +
 	"\asummary\x18\x01 \x01(\v2\x18.ostler.v1.AdviceSummaryR\asummary\x12+\n" +
 	"\x05files\x18\x02 \x03(\v2\x15.ostler.v1.FileLayoutR\x05files\x12/\n" +
 	"\bsteering\x18\x03 \x03(\v2\x13.ostler.v1.SteeringR\bsteering\x12\x12\n" +
-	"\x04last\x18\x04 \x01(\bR\x04last\"\xe2\x03\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\x12!\n" +
+	"\fmore_writers\x18\x05 \x01(\tR\vmoreWriters\"\xb8\x04\n" +
 	"\rAdviceSummary\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1e\n" +
@@ -756,7 +1018,22 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\x06reason\x18\v \x01(\tR\x06reason\x12\x18\n" +
 	"\aabstain\x18\f \x01(\bR\aabstain\x12\x1a\n" +
 	"\bwarnings\x18\r \x03(\tR\bwarnings\x12\x18\n" +
-	"\awriters\x18\x0e \x01(\tR\awriters\"\xa5\x01\n" +
+	"\awriters\x18\x0e \x01(\tR\awriters\x12\x1a\n" +
+	"\bexisting\x18\x0f \x01(\bR\bexisting\x128\n" +
+	"\vexplanation\x18\x10 \x01(\v2\x16.ostler.v1.ExplanationR\vexplanation\"\xb5\x01\n" +
+	"\vExplanation\x121\n" +
+	"\abusiest\x18\x01 \x03(\v2\x17.ostler.v1.BusyResourceR\abusiest\x12-\n" +
+	"\x12default_bottleneck\x18\x02 \x01(\tR\x11defaultBottleneck\x12\x14\n" +
+	"\x05bound\x18\x03 \x01(\tR\x05bound\x12.\n" +
+	"\aavoided\x18\x04 \x03(\v2\x14.ostler.v1.AvoidanceR\aavoided\"\xb0\x01\n" +
+	"\fBusyResource\x12\x1a\n" +
+	"\bresource\x18\x01 \x01(\tR\bresource\x12\x14\n" +
+	"\x05share\x18\x02 \x01(\x01R\x05share\x12;\n" +
+	"\x1aavailable_bytes_per_second\x18\x03 \x01(\x01R\x17availableBytesPerSecond\x121\n" +
+	"\x15load_bytes_per_second\x18\x04 \x01(\x01R\x12loadBytesPerSecond\"1\n" +
+	"\tAvoidance\x12\x12\n" +
+	"\x04what\x18\x01 \x01(\tR\x04what\x12\x10\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\"\xa5\x01\n" +
 	"\n" +
 	"FileLayout\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x12\n" +
@@ -792,27 +1069,33 @@ func file_ostler_v1_advice_proto_rawDescGZIP() []byte {
 	return file_ostler_v1_advice_proto_rawDescData
 }
 
-var file_ostler_v1_advice_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_ostler_v1_advice_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_ostler_v1_advice_proto_goTypes = []any{
 	(*JobSpec)(nil),         // 0: ostler.v1.JobSpec
 	(*ExistingLayouts)(nil), // 1: ostler.v1.ExistingLayouts
 	(*AdvicePart)(nil),      // 2: ostler.v1.AdvicePart
 	(*AdviceSummary)(nil),   // 3: ostler.v1.AdviceSummary
-	(*FileLayout)(nil),      // 4: ostler.v1.FileLayout
-	(*LayoutComponent)(nil), // 5: ostler.v1.LayoutComponent
-	(*Steering)(nil),        // 6: ostler.v1.Steering
+	(*Explanation)(nil),     // 4: ostler.v1.Explanation
+	(*BusyResource)(nil),    // 5: ostler.v1.BusyResource
+	(*Avoidance)(nil),       // 6: ostler.v1.Avoidance
+	(*FileLayout)(nil),      // 7: ostler.v1.FileLayout
+	(*LayoutComponent)(nil), // 8: ostler.v1.LayoutComponent
+	(*Steering)(nil),        // 9: ostler.v1.Steering
 }
 var file_ostler_v1_advice_proto_depIdxs = []int32{
 	1, // 0: ostler.v1.JobSpec.existing:type_name -> ostler.v1.ExistingLayouts
 	3, // 1: ostler.v1.AdvicePart.summary:type_name -> ostler.v1.AdviceSummary
-	4, // 2: ostler.v1.AdvicePart.files:type_name -> ostler.v1.FileLayout
-	6, // 3: ostler.v1.AdvicePart.steering:type_name -> ostler.v1.Steering
-	5, // 4: ostler.v1.FileLayout.components:type_name -> ostler.v1.LayoutComponent
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	7, // 2: ostler.v1.AdvicePart.files:type_name -> ostler.v1.FileLayout
+	9, // 3: ostler.v1.AdvicePart.steering:type_name -> ostler.v1.Steering
+	4, // 4: ostler.v1.AdviceSummary.explanation:type_name -> ostler.v1.Explanation
+	5, // 5: ostler.v1.Explanation.busiest:type_name -> ostler.v1.BusyResource
+	6, // 6: ostler.v1.Explanation.avoided:type_name -> ostler.v1.Avoidance
+	8, // 7: ostler.v1.FileLayout.components:type_name -> ostler.v1.LayoutComponent
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_advice_proto_init() }
@@ -820,13 +1103,14 @@ func file_ostler_v1_advice_proto_init() {
 	if File_ostler_v1_advice_proto != nil {
 		return
 	}
+	file_ostler_v1_advice_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_advice_proto_rawDesc), len(file_ostler_v1_advice_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
