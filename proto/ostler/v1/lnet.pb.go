@@ -75,7 +75,7 @@ func (PingOutcome) EnumDescriptor() ([]byte, []int) {
 // then term, then sequence.
 type Version struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Made once, with the controller's stored data. An agent refuses any other than its first.
+	// Made once, with the controller's stored data. Once an agent has applied a share, it refuses any other.
 	Installation string `protobuf:"bytes,1,opt,name=installation,proto3" json:"installation,omitempty"`
 	// Rises when a backup is restored.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
@@ -444,6 +444,9 @@ type RouteStatus struct {
 	Rules    []*UdspRule `protobuf:"bytes,6,rep,name=rules,proto3" json:"rules,omitempty"`
 	// False where lnetctl has no udsp command.
 	UdspSupported bool `protobuf:"varint,7,opt,name=udsp_supported,json=udspSupported,proto3" json:"udsp_supported,omitempty"`
+	// Where an applied share's priorities differ from the table's, though traffic goes as the share says:
+	// a net's only live gateway keeps its priority, since changing that means deleting its route.
+	Deferred      string `protobuf:"bytes,8,opt,name=deferred,proto3" json:"deferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,6 +528,13 @@ func (x *RouteStatus) GetUdspSupported() bool {
 		return x.UdspSupported
 	}
 	return false
+}
+
+func (x *RouteStatus) GetDeferred() string {
+	if x != nil {
+		return x.Deferred
+	}
+	return ""
 }
 
 type Route struct {
@@ -855,7 +865,7 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\vrouter_nids\x18\x02 \x03(\tR\n" +
 	"routerNids\x12\x15\n" +
 	"\x06job_id\x18\x03 \x01(\tR\x05jobId\x12)\n" +
-	"\x10lifetime_seconds\x18\x04 \x01(\rR\x0flifetimeSeconds\"\x9d\x02\n" +
+	"\x10lifetime_seconds\x18\x04 \x01(\rR\x0flifetimeSeconds\"\xb9\x02\n" +
 	"\vRouteStatus\x12.\n" +
 	"\baccepted\x18\x01 \x01(\v2\x12.ostler.v1.VersionR\baccepted\x12,\n" +
 	"\aapplied\x18\x02 \x01(\v2\x12.ostler.v1.VersionR\aapplied\x12\x18\n" +
@@ -863,7 +873,8 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\breadable\x18\x04 \x01(\bR\breadable\x12(\n" +
 	"\x06routes\x18\x05 \x03(\v2\x10.ostler.v1.RouteR\x06routes\x12)\n" +
 	"\x05rules\x18\x06 \x03(\v2\x13.ostler.v1.UdspRuleR\x05rules\x12%\n" +
-	"\x0eudsp_supported\x18\a \x01(\bR\rudspSupported\"_\n" +
+	"\x0eudsp_supported\x18\a \x01(\bR\rudspSupported\x12\x1a\n" +
+	"\bdeferred\x18\b \x01(\tR\bdeferred\"_\n" +
 	"\x05Route\x12\x10\n" +
 	"\x03net\x18\x01 \x01(\tR\x03net\x12\x18\n" +
 	"\agateway\x18\x02 \x01(\tR\agateway\x12\x1a\n" +
