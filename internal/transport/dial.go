@@ -15,7 +15,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
@@ -61,17 +60,12 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 	replicas := manual.NewBuilderWithScheme("ostler")
 	replicas.InitialState(resolver.State{Addresses: addresses})
 
-	secured := insecure.NewCredentials()
-	if !c.Insecure {
-		config, err := c.TLS.ClientConfig()
-		if err != nil {
-			return nil, err
-		}
-		secured = credentials.NewTLS(config)
+	secured, err := c.credentials()
+	if err != nil {
+		return nil, err
 	}
 	options := []grpc.DialOption{
 		grpc.WithResolvers(replicas),
-		grpc.WithTransportCredentials(secured),
 		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, Jitter: 0.5, MaxDelay: 10 * time.Second},
@@ -79,7 +73,7 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
 	}
-	conn, err := grpc.NewClient("ostler:///controller", slices.Concat(options, extra)...)
+	conn, err := grpc.NewClient("ostler:///controller", slices.Concat(options, secured, extra)...)
 	if err != nil {
 		return nil, fmt.Errorf("controller %s: %w", strings.Join(c.Controllers, ","), err)
 	}

@@ -1013,6 +1013,174 @@ func (x *JobStatus) GetSteered() bool {
 	return false
 }
 
+type SetSteeringGrantRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uid           uint32                 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Granted       bool                   `protobuf:"varint,2,opt,name=granted,proto3" json:"granted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetSteeringGrantRequest) Reset() {
+	*x = SetSteeringGrantRequest{}
+	mi := &file_ostler_v1_job_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetSteeringGrantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetSteeringGrantRequest) ProtoMessage() {}
+
+func (x *SetSteeringGrantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetSteeringGrantRequest.ProtoReflect.Descriptor instead.
+func (*SetSteeringGrantRequest) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SetSteeringGrantRequest) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *SetSteeringGrantRequest) GetGranted() bool {
+	if x != nil {
+		return x.Granted
+	}
+	return false
+}
+
+type SetSteeringGrantResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetSteeringGrantResponse) Reset() {
+	*x = SetSteeringGrantResponse{}
+	mi := &file_ostler_v1_job_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetSteeringGrantResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetSteeringGrantResponse) ProtoMessage() {}
+
+func (x *SetSteeringGrantResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetSteeringGrantResponse.ProtoReflect.Descriptor instead.
+func (*SetSteeringGrantResponse) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{16}
+}
+
+type ListSteeringGrantsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSteeringGrantsRequest) Reset() {
+	*x = ListSteeringGrantsRequest{}
+	mi := &file_ostler_v1_job_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSteeringGrantsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSteeringGrantsRequest) ProtoMessage() {}
+
+func (x *ListSteeringGrantsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSteeringGrantsRequest.ProtoReflect.Descriptor instead.
+func (*ListSteeringGrantsRequest) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{17}
+}
+
+type ListSteeringGrantsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uids          []uint32               `protobuf:"varint,1,rep,packed,name=uids,proto3" json:"uids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSteeringGrantsResponse) Reset() {
+	*x = ListSteeringGrantsResponse{}
+	mi := &file_ostler_v1_job_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSteeringGrantsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSteeringGrantsResponse) ProtoMessage() {}
+
+func (x *ListSteeringGrantsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSteeringGrantsResponse.ProtoReflect.Descriptor instead.
+func (*ListSteeringGrantsResponse) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListSteeringGrantsResponse) GetUids() []uint32 {
+	if x != nil {
+		return x.Uids
+	}
+	return nil
+}
+
 var File_ostler_v1_job_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_job_proto_rawDesc = "" +
@@ -1102,12 +1270,19 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\asteered\x18\x0e \x01(\bR\asteeredB\f\n" +
 	"\n" +
 	"_owner_uidB\x1c\n" +
-	"\x1a_measured_bytes_per_second*k\n" +
+	"\x1a_measured_bytes_per_second\"E\n" +
+	"\x17SetSteeringGrantRequest\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x18\n" +
+	"\agranted\x18\x02 \x01(\bR\agranted\"\x1a\n" +
+	"\x18SetSteeringGrantResponse\"\x1b\n" +
+	"\x19ListSteeringGrantsRequest\"0\n" +
+	"\x1aListSteeringGrantsResponse\x12\x12\n" +
+	"\x04uids\x18\x01 \x03(\rR\x04uids*k\n" +
 	"\bJobState\x12\x19\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11JOB_STATE_RUNNING\x10\x01\x12\x16\n" +
 	"\x12JOB_STATE_RELEASED\x10\x02\x12\x15\n" +
-	"\x11JOB_STATE_EXPIRED\x10\x032\xef\x03\n" +
+	"\x11JOB_STATE_EXPIRED\x10\x032\xaf\x05\n" +
 	"\n" +
 	"JobService\x12?\n" +
 	"\x06Advise\x12\x18.ostler.v1.AdviseRequest\x1a\x19.ostler.v1.AdviseResponse0\x01\x12H\n" +
@@ -1116,7 +1291,9 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\rReportLayouts\x12\x1f.ostler.v1.ReportLayoutsRequest\x1a .ostler.v1.ReportLayoutsResponse\x12@\n" +
 	"\aRelease\x12\x19.ostler.v1.ReleaseRequest\x1a\x1a.ostler.v1.ReleaseResponse\x12=\n" +
 	"\x06GetJob\x12\x18.ostler.v1.GetJobRequest\x1a\x19.ostler.v1.GetJobResponse\x12C\n" +
-	"\bListJobs\x12\x1a.ostler.v1.ListJobsRequest\x1a\x1b.ostler.v1.ListJobsResponseB0Z.ostler.example/ostler/proto/ostler/v1;ostlerv1b\x06proto3"
+	"\bListJobs\x12\x1a.ostler.v1.ListJobsRequest\x1a\x1b.ostler.v1.ListJobsResponse\x12[\n" +
+	"\x10SetSteeringGrant\x12\".ostler.v1.SetSteeringGrantRequest\x1a#.ostler.v1.SetSteeringGrantResponse\x12a\n" +
+	"\x12ListSteeringGrants\x12$.ostler.v1.ListSteeringGrantsRequest\x1a%.ostler.v1.ListSteeringGrantsResponseB0Z.ostler.example/ostler/proto/ostler/v1;ostlerv1b\x06proto3"
 
 var (
 	file_ostler_v1_job_proto_rawDescOnce sync.Once
@@ -1131,51 +1308,55 @@ func file_ostler_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_ostler_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ostler_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_ostler_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_ostler_v1_job_proto_goTypes = []any{
-	(JobState)(0),                 // 0: ostler.v1.JobState
-	(*AdviseRequest)(nil),         // 1: ostler.v1.AdviseRequest
-	(*AdviseResponse)(nil),        // 2: ostler.v1.AdviseResponse
-	(*GetAdviceRequest)(nil),      // 3: ostler.v1.GetAdviceRequest
-	(*GetAdviceResponse)(nil),     // 4: ostler.v1.GetAdviceResponse
-	(*WatchRequest)(nil),          // 5: ostler.v1.WatchRequest
-	(*WatchResponse)(nil),         // 6: ostler.v1.WatchResponse
-	(*ReportLayoutsRequest)(nil),  // 7: ostler.v1.ReportLayoutsRequest
-	(*ReportLayoutsResponse)(nil), // 8: ostler.v1.ReportLayoutsResponse
-	(*ReleaseRequest)(nil),        // 9: ostler.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 10: ostler.v1.ReleaseResponse
-	(*GetJobRequest)(nil),         // 11: ostler.v1.GetJobRequest
-	(*GetJobResponse)(nil),        // 12: ostler.v1.GetJobResponse
-	(*ListJobsRequest)(nil),       // 13: ostler.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),      // 14: ostler.v1.ListJobsResponse
-	(*JobStatus)(nil),             // 15: ostler.v1.JobStatus
-	nil,                           // 16: ostler.v1.AdviseRequest.NotesEntry
-	nil,                           // 17: ostler.v1.GetAdviceResponse.NotesEntry
-	nil,                           // 18: ostler.v1.GetJobResponse.NotesEntry
-	(*JobSpec)(nil),               // 19: ostler.v1.JobSpec
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*AdvicePart)(nil),            // 21: ostler.v1.AdvicePart
-	(*FileLayout)(nil),            // 22: ostler.v1.FileLayout
-	(*AdviceSummary)(nil),         // 23: ostler.v1.AdviceSummary
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(JobState)(0),                      // 0: ostler.v1.JobState
+	(*AdviseRequest)(nil),              // 1: ostler.v1.AdviseRequest
+	(*AdviseResponse)(nil),             // 2: ostler.v1.AdviseResponse
+	(*GetAdviceRequest)(nil),           // 3: ostler.v1.GetAdviceRequest
+	(*GetAdviceResponse)(nil),          // 4: ostler.v1.GetAdviceResponse
+	(*WatchRequest)(nil),               // 5: ostler.v1.WatchRequest
+	(*WatchResponse)(nil),              // 6: ostler.v1.WatchResponse
+	(*ReportLayoutsRequest)(nil),       // 7: ostler.v1.ReportLayoutsRequest
+	(*ReportLayoutsResponse)(nil),      // 8: ostler.v1.ReportLayoutsResponse
+	(*ReleaseRequest)(nil),             // 9: ostler.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),            // 10: ostler.v1.ReleaseResponse
+	(*GetJobRequest)(nil),              // 11: ostler.v1.GetJobRequest
+	(*GetJobResponse)(nil),             // 12: ostler.v1.GetJobResponse
+	(*ListJobsRequest)(nil),            // 13: ostler.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),           // 14: ostler.v1.ListJobsResponse
+	(*JobStatus)(nil),                  // 15: ostler.v1.JobStatus
+	(*SetSteeringGrantRequest)(nil),    // 16: ostler.v1.SetSteeringGrantRequest
+	(*SetSteeringGrantResponse)(nil),   // 17: ostler.v1.SetSteeringGrantResponse
+	(*ListSteeringGrantsRequest)(nil),  // 18: ostler.v1.ListSteeringGrantsRequest
+	(*ListSteeringGrantsResponse)(nil), // 19: ostler.v1.ListSteeringGrantsResponse
+	nil,                                // 20: ostler.v1.AdviseRequest.NotesEntry
+	nil,                                // 21: ostler.v1.GetAdviceResponse.NotesEntry
+	nil,                                // 22: ostler.v1.GetJobResponse.NotesEntry
+	(*JobSpec)(nil),                    // 23: ostler.v1.JobSpec
+	(*durationpb.Duration)(nil),        // 24: google.protobuf.Duration
+	(*AdvicePart)(nil),                 // 25: ostler.v1.AdvicePart
+	(*FileLayout)(nil),                 // 26: ostler.v1.FileLayout
+	(*AdviceSummary)(nil),              // 27: ostler.v1.AdviceSummary
+	(*timestamppb.Timestamp)(nil),      // 28: google.protobuf.Timestamp
 }
 var file_ostler_v1_job_proto_depIdxs = []int32{
-	19, // 0: ostler.v1.AdviseRequest.spec:type_name -> ostler.v1.JobSpec
-	20, // 1: ostler.v1.AdviseRequest.ttl:type_name -> google.protobuf.Duration
-	16, // 2: ostler.v1.AdviseRequest.notes:type_name -> ostler.v1.AdviseRequest.NotesEntry
-	21, // 3: ostler.v1.AdviseResponse.part:type_name -> ostler.v1.AdvicePart
-	21, // 4: ostler.v1.GetAdviceResponse.part:type_name -> ostler.v1.AdvicePart
-	19, // 5: ostler.v1.GetAdviceResponse.spec:type_name -> ostler.v1.JobSpec
-	17, // 6: ostler.v1.GetAdviceResponse.notes:type_name -> ostler.v1.GetAdviceResponse.NotesEntry
-	21, // 7: ostler.v1.WatchResponse.part:type_name -> ostler.v1.AdvicePart
-	22, // 8: ostler.v1.ReportLayoutsRequest.deviations:type_name -> ostler.v1.FileLayout
+	23, // 0: ostler.v1.AdviseRequest.spec:type_name -> ostler.v1.JobSpec
+	24, // 1: ostler.v1.AdviseRequest.ttl:type_name -> google.protobuf.Duration
+	20, // 2: ostler.v1.AdviseRequest.notes:type_name -> ostler.v1.AdviseRequest.NotesEntry
+	25, // 3: ostler.v1.AdviseResponse.part:type_name -> ostler.v1.AdvicePart
+	25, // 4: ostler.v1.GetAdviceResponse.part:type_name -> ostler.v1.AdvicePart
+	23, // 5: ostler.v1.GetAdviceResponse.spec:type_name -> ostler.v1.JobSpec
+	21, // 6: ostler.v1.GetAdviceResponse.notes:type_name -> ostler.v1.GetAdviceResponse.NotesEntry
+	25, // 7: ostler.v1.WatchResponse.part:type_name -> ostler.v1.AdvicePart
+	26, // 8: ostler.v1.ReportLayoutsRequest.deviations:type_name -> ostler.v1.FileLayout
 	15, // 9: ostler.v1.GetJobResponse.job:type_name -> ostler.v1.JobStatus
-	18, // 10: ostler.v1.GetJobResponse.notes:type_name -> ostler.v1.GetJobResponse.NotesEntry
+	22, // 10: ostler.v1.GetJobResponse.notes:type_name -> ostler.v1.GetJobResponse.NotesEntry
 	15, // 11: ostler.v1.ListJobsResponse.jobs:type_name -> ostler.v1.JobStatus
 	0,  // 12: ostler.v1.JobStatus.state:type_name -> ostler.v1.JobState
-	23, // 13: ostler.v1.JobStatus.advice:type_name -> ostler.v1.AdviceSummary
-	24, // 14: ostler.v1.JobStatus.started:type_name -> google.protobuf.Timestamp
-	24, // 15: ostler.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	27, // 13: ostler.v1.JobStatus.advice:type_name -> ostler.v1.AdviceSummary
+	28, // 14: ostler.v1.JobStatus.started:type_name -> google.protobuf.Timestamp
+	28, // 15: ostler.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
 	1,  // 16: ostler.v1.JobService.Advise:input_type -> ostler.v1.AdviseRequest
 	3,  // 17: ostler.v1.JobService.GetAdvice:input_type -> ostler.v1.GetAdviceRequest
 	5,  // 18: ostler.v1.JobService.Watch:input_type -> ostler.v1.WatchRequest
@@ -1183,15 +1364,19 @@ var file_ostler_v1_job_proto_depIdxs = []int32{
 	9,  // 20: ostler.v1.JobService.Release:input_type -> ostler.v1.ReleaseRequest
 	11, // 21: ostler.v1.JobService.GetJob:input_type -> ostler.v1.GetJobRequest
 	13, // 22: ostler.v1.JobService.ListJobs:input_type -> ostler.v1.ListJobsRequest
-	2,  // 23: ostler.v1.JobService.Advise:output_type -> ostler.v1.AdviseResponse
-	4,  // 24: ostler.v1.JobService.GetAdvice:output_type -> ostler.v1.GetAdviceResponse
-	6,  // 25: ostler.v1.JobService.Watch:output_type -> ostler.v1.WatchResponse
-	8,  // 26: ostler.v1.JobService.ReportLayouts:output_type -> ostler.v1.ReportLayoutsResponse
-	10, // 27: ostler.v1.JobService.Release:output_type -> ostler.v1.ReleaseResponse
-	12, // 28: ostler.v1.JobService.GetJob:output_type -> ostler.v1.GetJobResponse
-	14, // 29: ostler.v1.JobService.ListJobs:output_type -> ostler.v1.ListJobsResponse
-	23, // [23:30] is the sub-list for method output_type
-	16, // [16:23] is the sub-list for method input_type
+	16, // 23: ostler.v1.JobService.SetSteeringGrant:input_type -> ostler.v1.SetSteeringGrantRequest
+	18, // 24: ostler.v1.JobService.ListSteeringGrants:input_type -> ostler.v1.ListSteeringGrantsRequest
+	2,  // 25: ostler.v1.JobService.Advise:output_type -> ostler.v1.AdviseResponse
+	4,  // 26: ostler.v1.JobService.GetAdvice:output_type -> ostler.v1.GetAdviceResponse
+	6,  // 27: ostler.v1.JobService.Watch:output_type -> ostler.v1.WatchResponse
+	8,  // 28: ostler.v1.JobService.ReportLayouts:output_type -> ostler.v1.ReportLayoutsResponse
+	10, // 29: ostler.v1.JobService.Release:output_type -> ostler.v1.ReleaseResponse
+	12, // 30: ostler.v1.JobService.GetJob:output_type -> ostler.v1.GetJobResponse
+	14, // 31: ostler.v1.JobService.ListJobs:output_type -> ostler.v1.ListJobsResponse
+	17, // 32: ostler.v1.JobService.SetSteeringGrant:output_type -> ostler.v1.SetSteeringGrantResponse
+	19, // 33: ostler.v1.JobService.ListSteeringGrants:output_type -> ostler.v1.ListSteeringGrantsResponse
+	25, // [25:34] is the sub-list for method output_type
+	16, // [16:25] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
 	16, // [16:16] is the sub-list for extension extendee
 	0,  // [0:16] is the sub-list for field type_name
@@ -1211,7 +1396,7 @@ func file_ostler_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_job_proto_rawDesc), len(file_ostler_v1_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,13 +19,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	JobService_Advise_FullMethodName        = "/ostler.v1.JobService/Advise"
-	JobService_GetAdvice_FullMethodName     = "/ostler.v1.JobService/GetAdvice"
-	JobService_Watch_FullMethodName         = "/ostler.v1.JobService/Watch"
-	JobService_ReportLayouts_FullMethodName = "/ostler.v1.JobService/ReportLayouts"
-	JobService_Release_FullMethodName       = "/ostler.v1.JobService/Release"
-	JobService_GetJob_FullMethodName        = "/ostler.v1.JobService/GetJob"
-	JobService_ListJobs_FullMethodName      = "/ostler.v1.JobService/ListJobs"
+	JobService_Advise_FullMethodName             = "/ostler.v1.JobService/Advise"
+	JobService_GetAdvice_FullMethodName          = "/ostler.v1.JobService/GetAdvice"
+	JobService_Watch_FullMethodName              = "/ostler.v1.JobService/Watch"
+	JobService_ReportLayouts_FullMethodName      = "/ostler.v1.JobService/ReportLayouts"
+	JobService_Release_FullMethodName            = "/ostler.v1.JobService/Release"
+	JobService_GetJob_FullMethodName             = "/ostler.v1.JobService/GetJob"
+	JobService_ListJobs_FullMethodName           = "/ostler.v1.JobService/ListJobs"
+	JobService_SetSteeringGrant_FullMethodName   = "/ostler.v1.JobService/SetSteeringGrant"
+	JobService_ListSteeringGrants_FullMethodName = "/ostler.v1.JobService/ListSteeringGrants"
 )
 
 // JobServiceClient is the client API for JobService service.
@@ -50,6 +52,10 @@ type JobServiceClient interface {
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
 	// ListJobs lists the caller's jobs, or everyone's for an administrator, by id.
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
+	// SetSteeringGrant lets a user's jobs be steered, or stops it for their later advice. Administrators only.
+	SetSteeringGrant(ctx context.Context, in *SetSteeringGrantRequest, opts ...grpc.CallOption) (*SetSteeringGrantResponse, error)
+	// ListSteeringGrants lists the users whose jobs may be steered. Administrators only.
+	ListSteeringGrants(ctx context.Context, in *ListSteeringGrantsRequest, opts ...grpc.CallOption) (*ListSteeringGrantsResponse, error)
 }
 
 type jobServiceClient struct {
@@ -157,6 +163,26 @@ func (c *jobServiceClient) ListJobs(ctx context.Context, in *ListJobsRequest, op
 	return out, nil
 }
 
+func (c *jobServiceClient) SetSteeringGrant(ctx context.Context, in *SetSteeringGrantRequest, opts ...grpc.CallOption) (*SetSteeringGrantResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetSteeringGrantResponse)
+	err := c.cc.Invoke(ctx, JobService_SetSteeringGrant_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) ListSteeringGrants(ctx context.Context, in *ListSteeringGrantsRequest, opts ...grpc.CallOption) (*ListSteeringGrantsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSteeringGrantsResponse)
+	err := c.cc.Invoke(ctx, JobService_ListSteeringGrants_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // JobServiceServer is the server API for JobService service.
 // All implementations must embed UnimplementedJobServiceServer
 // for forward compatibility.
@@ -179,6 +205,10 @@ type JobServiceServer interface {
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
 	// ListJobs lists the caller's jobs, or everyone's for an administrator, by id.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
+	// SetSteeringGrant lets a user's jobs be steered, or stops it for their later advice. Administrators only.
+	SetSteeringGrant(context.Context, *SetSteeringGrantRequest) (*SetSteeringGrantResponse, error)
+	// ListSteeringGrants lists the users whose jobs may be steered. Administrators only.
+	ListSteeringGrants(context.Context, *ListSteeringGrantsRequest) (*ListSteeringGrantsResponse, error)
 	mustEmbedUnimplementedJobServiceServer()
 }
 
@@ -209,6 +239,12 @@ func (UnimplementedJobServiceServer) GetJob(context.Context, *GetJobRequest) (*G
 }
 func (UnimplementedJobServiceServer) ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
+}
+func (UnimplementedJobServiceServer) SetSteeringGrant(context.Context, *SetSteeringGrantRequest) (*SetSteeringGrantResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetSteeringGrant not implemented")
+}
+func (UnimplementedJobServiceServer) ListSteeringGrants(context.Context, *ListSteeringGrantsRequest) (*ListSteeringGrantsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSteeringGrants not implemented")
 }
 func (UnimplementedJobServiceServer) mustEmbedUnimplementedJobServiceServer() {}
 func (UnimplementedJobServiceServer) testEmbeddedByValue()                    {}
@@ -336,6 +372,42 @@ func _JobService_ListJobs_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_SetSteeringGrant_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetSteeringGrantRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).SetSteeringGrant(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_SetSteeringGrant_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).SetSteeringGrant(ctx, req.(*SetSteeringGrantRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_ListSteeringGrants_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSteeringGrantsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).ListSteeringGrants(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_ListSteeringGrants_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).ListSteeringGrants(ctx, req.(*ListSteeringGrantsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // JobService_ServiceDesc is the grpc.ServiceDesc for JobService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -358,6 +430,14 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListJobs",
 			Handler:    _JobService_ListJobs_Handler,
+		},
+		{
+			MethodName: "SetSteeringGrant",
+			Handler:    _JobService_SetSteeringGrant_Handler,
+		},
+		{
+			MethodName: "ListSteeringGrants",
+			Handler:    _JobService_ListSteeringGrants_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
