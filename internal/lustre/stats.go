@@ -1,0 +1,110 @@
+package lustre
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+)
+
+// Traffic is the bytes that an OST has served since its counters were last cleared.
+type Traffic struct{ Read, Written uint64 }
+
+// Stats is what ostler takes from obdfilter's stats.
+type Stats struct {
+	Traffic
+	// Microseconds is the time spent in reads and writes; it stays 0 before Lustre 2.14.
+	Microseconds uint64
+}
+
+// ParseStats reads an OST's stats file. Lustre leaves out a counter that is still zero.
+func ParseStats(text []byte) (Stats, error) {
+	var stats Stats
+	recognised := false
+	for number, line := range lines(text) {
+		fields := strings.Fields(line)
+		var total *uint64
+		switch fields[0] {
+		case "snapshot_time":
+			recognised = true
+		case "read_bytes":
+			total = &stats.Read
+		case "write_bytes":
+			total = &stats.Written
+		case "read", "write":
+			if len(fields) > 3 && strings.HasPrefix(fields[3], "[usec") {
+				total = &stats.Microseconds
+			}
+		}
+		if total == nil {
+			continue
+		}
+		if len(fields) < 7 {
+			return Stats{}, syntaxErrorf(number, "%s has no sum", fields[0])
+		}
+		sum, err := strconv.ParseUint(fields[6], 10, 64)
+		if err != nil {
+			return Stats{}, syntaxErrorf(number, "the sum of %s is %q, not a count", fields[0], fields[6])
+		}
+		*total += sum
+	}
+	if !recognised {
+		return Stats{}, errors.New("there is no snapshot_time, so this is not a stats file")
+	}
+	return stats, nil
+}
+
+// ParseJobStats reads an OST's job_stats file as a stream, since it can hold many megabytes.
+// Jobs that have moved no data are left out.
+func ParseJobStats(r io.Reader) (map[string]Traffic, error) {
+	jobs := map[string]Traffic{}
+	scanner := bufio.NewScanner(r)
+	var id string
+	recognised := false
+	for number := 1; scanner.Scan(); number++ {
+		key, value, _ := bytes.Cut(bytes.TrimLeft(scanner.Bytes(), " -"), []byte(":"))
+		switch string(key) {
+		case "job_stats":
+			recognised = true
+		case "job_id":
+			id = unquoteJobID(string(bytes.TrimSpace(value)))
+		case "read_bytes", "write_bytes":
+			_, after, _ := bytes.Cut(value, []byte("sum:"))
+			sum, err := strconv.ParseUint(string(bytes.TrimSpace(after[:max(bytes.IndexAny(after, ",}"), 0)])), 10, 64)
+			if err != nil {
+				return nil, syntaxErrorf(number, "%s has no sum", key)
+			}
+			if sum == 0 {
+				continue
+			}
+			// Ids that Lustre cut short can repeat.
+			traffic := jobs[id]
+			if string(key) == "read_bytes" {
+				traffic.Read += sum
+			} else {
+				traffic.Written += sum
+			}
+			jobs[id] = traffic
+		}
+	}
+	if err := scanner.Err(); err != nil {
+		return nil, err
+	}
+	if !recognised {
+		return nil, errors.New(`there is no "job_stats:" line`)
+	}
+	return jobs, nil
+}
+
+// unquoteJobID undoes the quotes and \xNN escapes of newer releases. Users choose their job ids,
+// and protobuf refuses a whole message for one string that is not UTF-8.
+func unquoteJobID(id string) string {
+	if strings.HasPrefix(id, `"`) {
+		if plain, err := strconv.Unquote(id); err == nil {
+			id = plain
+		}
+	}
+	return strings.ToValidUTF8(id, "?")
+}
