@@ -26,7 +26,9 @@ type Axis struct {
 type Fabric interface {
 	// Kind is the key that selects this fabric in a site file, such as "torus".
 	Kind() string
-	// Axes names the coordinates of a place, outermost first.
+	// Config is what New made this fabric from. The caller must not change what it refers to.
+	Config() Config
+	// Axes names the coordinates of a place, outermost first. A flat fabric has none.
 	Axes() []Axis
 
 	// Places is the number of places.

@@ -1,0 +1,315 @@
+package textfile
+
+import (
+	"bytes"
+	"encoding"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits on one YAML file. The parser keeps about 200 bytes for each value.
+const (
+	MaxYAMLSize   = 32 << 20
+	maxYAMLValues = 4_000_000 // counted with aliases expanded
+)
+
+// Pos is where a mapping stands in its file. DecodeYAML fills in a struct's exported field of this type.
+type Pos struct {
+	file string
+	node *yaml.Node
+}
+
+// Line returns the line of a key, or that of the mapping if it lacks the key.
+func (p Pos) Line(key string) int {
+	if p.node == nil {
+		return 0
+	}
+	for i := 0; i < len(p.node.Content); i += 2 {
+		if p.node.Content[i].Value == key {
+			return p.node.Content[i].Line
+		}
+	}
+	return p.node.Line
+}
+
+// Errorf returns an error at a key's line. For a value that came from no file, it is a plain error.
+func (p Pos) Errorf(key, format string, args ...any) error {
+	if p.node == nil {
+		return fmt.Errorf(format, args...)
+	}
+	return Errorf(p.file, p.Line(key), format, args...)
+}
+
+// DecodeYAML fills in the value that target points to from a file's one document.
+//
+// Struct fields are tagged `yaml:"key"` or `yaml:"key,required"`; unknown and repeated keys are errors.
+// A key without a value counts as absent, and a lone value as a list of one. Besides strings, numbers,
+// booleans, pointers, slices and maps, a field may be an encoding.TextUnmarshaler or a yaml.Node.
+func DecodeYAML(name string, data []byte, target any) error {
+	root, err := ParseYAML(name, data)
+	if err != nil {
+		return err
+	}
+	d := decoder{file: name, fields: map[reflect.Type][]Field{}}
+	return d.value("the file", root, reflect.ValueOf(target).Elem())
+}
+
+// ParseYAML returns the top node of a file's one document.
+func ParseYAML(name string, data []byte) (*yaml.Node, error) {
+	data, err := Clean(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > MaxYAMLSize || bytes.Count(data, []byte(","))+bytes.Count(data, []byte("\n")) > maxYAMLValues {
+		return nil, Errorf(name, 0, "it holds more than %d MiB or %d values, the limits for YAML", MaxYAMLSize>>20, maxYAMLValues)
+	}
+	var root *yaml.Node
+	for parser := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := parser.Decode(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, Errorf(name, 0, "the file is empty")
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(name, data, err)
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+		case root != nil:
+			return nil, Errorf(name, document.Line, "a second document starts here; remove it or the ---")
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+func syntaxError(name string, data []byte, err error) error {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if match := regexp.MustCompile(`^line (\d+): (.*)`).FindStringSubmatch(message); match != nil {
+		line, _ = strconv.Atoi(match[1])
+		message = match[2]
+	}
+	hint := "check the indentation, colons and quotes from here on"
+	if tab := regexp.MustCompile(`(?m)^ *\t`).FindIndex(data); tab != nil {
+		line, hint = bytes.Count(data[:tab[0]], []byte("\n"))+1, "indent with spaces, not tabs"
+	} else if strings.Contains(message, "expected ','") {
+		hint = `close the bracket, and put quotes around a host list, as in "nid[1-4]"`
+	}
+	return Errorf(name, line, "this is not valid YAML (%s); %s", message, hint)
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
+
+// Field is a struct field that a YAML key stands for.
+type Field struct {
+	reflect.StructField
+	Key      string
+	Required bool
+}
+
+// Fields lists the tagged fields of a struct.
+func Fields(t reflect.Type) (fields []Field) {
+	for field := range t.Fields() {
+		if key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
+			fields = append(fields, Field{field, key, option == "required"})
+		}
+	}
+	return fields
+}
+
+type decoder struct {
+	file          string
+	fields        map[reflect.Type][]Field
+	values, depth int
+}
+
+// enter counts a step into a node, since aliases can make a short file endless.
+func (d *decoder) enter(node *yaml.Node) (*yaml.Node, error) {
+	d.values, d.depth = d.values+1, d.depth+1
+	if d.values > maxYAMLValues || d.depth > 64 {
+		return nil, Errorf(d.file, node.Line, "with its aliases written out, the file passes %d values or 64 levels", maxYAMLValues)
+	}
+	if node.Kind == yaml.AliasNode {
+		return node.Alias, nil
+	}
+	return node, nil
+}
+
+func (d *decoder) value(key string, node *yaml.Node, v reflect.Value) error {
+	node, err := d.enter(node)
+	if err != nil {
+		return err
+	}
+	defer func() { d.depth-- }()
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	if raw, ok := v.Addr().Interface().(*yaml.Node); ok {
+		*raw = *node
+		return nil
+	}
+	_, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
+	switch {
+	case !isText && v.Kind() == reflect.Slice:
+		return d.list(key, node, v)
+	case !isText && (v.Kind() == reflect.Struct || v.Kind() == reflect.Map):
+		return d.mapping(key, node, v)
+	case node.Kind != yaml.ScalarNode:
+		return Errorf(d.file, node.Line, "%s takes one value, not a list or a mapping; if the brackets are part of it, put it in quotes", key)
+	}
+	if err := scalar(strings.TrimSpace(node.Value), v); err != nil {
+		return Errorf(d.file, node.Line, "%s: %w", key, err)
+	}
+	return nil
+}
+
+func (d *decoder) list(key string, node *yaml.Node, v reflect.Value) error {
+	items := node.Content
+	if node.Kind != yaml.SequenceNode {
+		items = []*yaml.Node{node}
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	for i, item := range items {
+		if err := d.value(key, item, v.Index(i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// entries returns a mapping's keys and values in turn, followed by those that << merges into it.
+func (d *decoder) entries(key string, node *yaml.Node) ([]*yaml.Node, error) {
+	node, err := d.enter(node)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { d.depth-- }()
+	if node.Kind != yaml.MappingNode {
+		return nil, Errorf(d.file, node.Line, `%s must hold "key: value" pairs, with a space after each colon`, key)
+	}
+	entries, merged, seen := make([]*yaml.Node, 0, len(node.Content)), []*yaml.Node(nil), map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		if line, repeated := seen[pair[0].Value]; repeated {
+			return nil, Errorf(d.file, pair[0].Line, "%.40q is already given on line %d; remove one", pair[0].Value, line)
+		}
+		if seen[pair[0].Value] = pair[0].Line; pair[0].Tag != "!!merge" {
+			entries = append(entries, pair...)
+		} else if merged, err = d.entries("what << names", pair[1]); err != nil {
+			return nil, err
+		}
+	}
+	for pair := range slices.Chunk(merged, 2) {
+		if seen[pair[0].Value] == 0 {
+			entries = append(entries, pair...)
+		}
+	}
+	return entries, nil
+}
+
+func (d *decoder) mapping(key string, node *yaml.Node, v reflect.Value) error {
+	entries, err := d.entries(key, node)
+	if err != nil {
+		return err
+	}
+	if v.Kind() == reflect.Struct {
+		return d.structure(key, node, entries, v)
+	}
+	v.Set(reflect.MakeMap(v.Type()))
+	for pair := range slices.Chunk(entries, 2) {
+		item := reflect.New(v.Type().Elem()).Elem()
+		if err := d.value(pair[0].Value, pair[1], item); err != nil {
+			return err
+		}
+		v.SetMapIndex(reflect.ValueOf(pair[0].Value).Convert(v.Type().Key()), item)
+	}
+	return nil
+}
+
+func (d *decoder) structure(key string, node *yaml.Node, entries []*yaml.Node, v reflect.Value) error {
+	fields, known := d.fields[v.Type()]
+	if !known {
+		fields = Fields(v.Type())
+		d.fields[v.Type()] = fields
+	}
+	for i := range v.NumField() {
+		if field := v.Field(i); field.Type() == reflect.TypeFor[Pos]() {
+			*field.Addr().Interface().(*Pos) = Pos{d.file, node}
+		}
+	}
+	given := make([]bool, len(fields))
+	for pair := range slices.Chunk(entries, 2) {
+		i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == pair[0].Value })
+		if i < 0 {
+			var keys []string
+			for _, field := range fields {
+				keys = append(keys, field.Key)
+			}
+			return Errorf(d.file, pair[0].Line, "%s has the unknown key %.40q; %s", key, pair[0].Value, Suggest(pair[0].Value, keys))
+		}
+		if given[i] = !isNull(pair[1]); given[i] {
+			if err := d.value(fields[i].Key, pair[1], v.Field(fields[i].Index[0])); err != nil {
+				return err
+			}
+		}
+	}
+	for i, field := range fields {
+		if field.Required && !given[i] {
+			return Errorf(d.file, node.Line, "%s lacks %q; add it", key, field.Key)
+		}
+	}
+	return nil
+}
+
+func scalar(text string, v reflect.Value) error {
+	if inner, ok := strings.CutPrefix(text, "“"); ok { // a word processor's quotes
+		text = strings.TrimSuffix(inner, "”")
+	}
+	if reader, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return reader.UnmarshalText([]byte(text))
+	}
+	switch {
+	case v.Kind() == reflect.String:
+		v.SetString(text)
+	case v.Kind() == reflect.Bool:
+		i := slices.Index([]string{"false", "true", "no", "yes", "off", "on"}, strings.ToLower(text))
+		if i < 0 {
+			return fmt.Errorf("%.40q is neither true nor false", text)
+		}
+		v.SetBool(i%2 == 1)
+	case v.CanInt():
+		n, err := Int(text)
+		if err != nil {
+			return err
+		}
+		v.SetInt(int64(n))
+	case v.CanFloat():
+		n, err := strconv.ParseFloat(text, 64)
+		if err != nil || math.IsNaN(n) || math.IsInf(n, 0) {
+			return fmt.Errorf("%.40q is no number; write it like 0.25", text)
+		}
+		v.SetFloat(n)
+	default:
+		return fmt.Errorf("a %s cannot be read from YAML", v.Type())
+	}
+	return nil
+}
+
+// Int reads a decimal whole number, also as a spreadsheet writes it: "12.0".
+func Int(text string) (int, error) {
+	n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSuffix(text, ".00"), ".0"), 10, 32)
+	if errors.Is(err, strconv.ErrRange) {
+		return 0, fmt.Errorf("%.40s is too large; the limit is %d", text, math.MaxInt32)
+	} else if err != nil {
+		return 0, fmt.Errorf("%.40q is no whole number; write digits only", text)
+	}
+	return int(n), nil
+}
