@@ -1,0 +1,137 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	checkEvery = 2 * time.Second
+	// compactEvery is also the least history that is kept, and so the time that a backup has to read.
+	compactEvery = 30 * time.Second
+	// reclaimEvery spaces out attempts on an etcd that stays full, since each one blocks its members.
+	reclaimEvery = 20 * time.Second
+	// worthDefragmenting is the least free space for which the embedded etcd is blocked.
+	worthDefragmenting = 64 << 20
+)
+
+// Maintain keeps etcd's metrics fresh and etcd itself writable, until ctx ends. Every replica runs it,
+// since a full etcd elects no leader. A cluster's history is its operator's to keep until it is full.
+func (db *DB) Maintain(ctx context.Context) {
+	var compacted, reclaimed time.Time
+	var history int64 // the revision when it was last compacted
+	for pause := time.Duration(0); sleep(ctx, pause); pause = checkEvery + rand.N(checkEvery/4) {
+		state, alarms, err := db.check(ctx)
+		switch {
+		case err != nil:
+			continue // elections report an etcd that does not answer
+		case len(alarms) > 0 && time.Since(reclaimed) > reclaimEvery:
+			db.log.Error("etcd is full; compacting and defragmenting it", "bytes", state.DbSize)
+			err, reclaimed = db.reclaim(ctx, state.Header.Revision, alarms), time.Now()
+		case db.Embedded() && time.Since(compacted) > compactEvery:
+			err = db.compact(ctx, history)
+			history, compacted = state.Header.Revision, time.Now()
+			if free := state.DbSize - state.DbSizeInUse; err == nil && free > max(worthDefragmenting, state.DbSizeInUse) {
+				err = defragment(ctx, db.members[0])
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			db.log.Error("could not free space in etcd", "error", err)
+		}
+	}
+}
+
+func endpoint(client *clientv3.Client) string {
+	if endpoints := client.Endpoints(); len(endpoints) > 0 {
+		return endpoints[0]
+	}
+	return "" // the embedded server has none
+}
+
+// check returns a member's status, and the alarms for want of space.
+func (db *DB) check(ctx context.Context) (*clientv3.StatusResponse, []*etcdserverpb.AlarmMember, error) {
+	state, err := ask(ctx, db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.StatusResponse, error) {
+		return client.Status(ctx, endpoint(client))
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	db.metrics.size.Set(float64(state.DbSize))
+	db.metrics.used.Set(float64(state.DbSizeInUse))
+	db.metrics.quota.Set(float64(state.DbSizeQuota))
+	var alarms []*etcdserverpb.AlarmMember
+	// Listing alarms goes through etcd's log, so it waits until the status hints at one.
+	if len(state.Errors) > 0 {
+		listed, err := ask(ctx, db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.AlarmResponse, error) {
+			return client.AlarmList(ctx)
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		alarms = slices.DeleteFunc(listed.Alarms, func(a *etcdserverpb.AlarmMember) bool { return a.Alarm != etcdserverpb.AlarmType_NOSPACE })
+	}
+	db.metrics.full.Set(float64(min(len(alarms), 1)))
+	return state, alarms, nil
+}
+
+func (db *DB) compact(ctx context.Context, revision int64) error {
+	if revision == 0 {
+		return nil
+	}
+	_, err := ask(ctx, db, giveUp, func(ctx context.Context, client *clientv3.Client) (*clientv3.CompactResponse, error) {
+		return client.Compact(ctx, revision, clientv3.WithCompactPhysical())
+	})
+	if errors.Is(err, rpctypes.ErrCompacted) {
+		return nil
+	}
+	return err
+}
+
+func defragment(ctx context.Context, client *clientv3.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	_, err := client.Defragment(ctx, endpoint(client))
+	return err
+}
+
+// reclaim drops all history, shrinks one member after another, and lifts the alarms if that made room.
+func (db *DB) reclaim(ctx context.Context, revision int64, alarms []*etcdserverpb.AlarmMember) error {
+	if err := db.compact(ctx, revision); err != nil {
+		return err
+	}
+	for _, client := range db.members {
+		brief, cancel := context.WithTimeout(ctx, 3*time.Second)
+		_, err := client.Status(brief, endpoint(client))
+		cancel()
+		if err != nil {
+			continue // if it comes back too large, it raises the alarm again
+		}
+		if err := defragment(ctx, client); err != nil {
+			return err
+		}
+	}
+	state, _, err := db.check(ctx)
+	if err != nil {
+		return err
+	}
+	if state.DbSizeQuota > 0 && state.DbSize >= state.DbSizeQuota {
+		return errors.New("the data in use exceeds the quota; raise it, or delete what is not needed")
+	}
+	for _, alarm := range alarms {
+		_, err := ask(ctx, db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.AlarmResponse, error) {
+			return client.AlarmDisarm(ctx, &clientv3.AlarmMember{MemberID: alarm.MemberID, Alarm: alarm.Alarm})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	db.log.Info("etcd takes writes again", "bytes", state.DbSize)
+	return nil
+}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Writer is the KV of one term.
+type Writer struct {
+	office *Office
+	db     *DB
+	ctx    context.Context
+	term   Term
+
+	mu      sync.Mutex
+	uploads uint64 // that have ended, well or not; the one under way has this number
+}
+
+// NewTerm starts a term that lasts until ctx or the office ends. The caller ends the last term first:
+// none of its writes can then take effect once NewTerm has returned.
+func (o *Office) NewTerm(ctx context.Context) (*Writer, error) {
+	seen, err := o.db.look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m := seen.meta
+	if m.Restoring {
+		return nil, errRestoring
+	}
+	if m.Installation == "" {
+		m.Installation, m.Epoch = rand.Text(), 1
+	}
+	m.Format, m.Term = Format, after(m.Term)
+	if err := o.commit(ctx, ctx, clientv3.OpPut(o.db.prefix+metaKey, m.String())); err != nil {
+		return nil, err
+	}
+	return &Writer{office: o, db: o.db, ctx: ctx, term: Term{m.Installation, m.Epoch, m.Term}}, nil
+}
+
+// Term identifies the writer's term.
+func (w *Writer) Term() Term { return w.term }
+
+// commit runs one transaction, unless the term has ended or another controller leads.
+//
+// A request that timed out may still be on its way, and must not overwrite a later one. So each
+// carries a rising stamp and applies only if the stored stamp is lower, which also makes it safe to repeat.
+func (o *Office) commit(ctx, term context.Context, operations ...clientv3.Op) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(o.ctx, cancel)()
+	defer context.AfterFunc(term, cancel)()
+	over := func() bool { return o.ctx.Err() != nil || term.Err() != nil }
+	select {
+	case o.writing <- struct{}{}:
+		defer func() { <-o.writing }()
+	case <-ctx.Done():
+		if !over() {
+			return ctx.Err()
+		}
+	}
+	if over() {
+		return ErrDeposed
+	}
+	began := time.Now()
+	err := o.transact(ctx, operations)
+	o.db.metrics.wrote(operations, time.Since(began), err)
+	return err
+}
+
+func (o *Office) transact(ctx context.Context, operations []clientv3.Op) error {
+	o.writes++
+	leader, stamped := o.db.prefix+leaderKey, o.db.prefix+stampKey
+	stamp := fmt.Sprintf("%016x%016x", o.revision, o.writes)
+	var leads, stale []clientv3.Cmp
+	if fenced {
+		leads = append(leads, clientv3.Compare(clientv3.CreateRevision(leader), "=", o.revision))
+		// The test is for staleness because any comparison with a missing key's value is false.
+		stale = append(stale, clientv3.Compare(clientv3.Value(stamped), ">", fmt.Sprintf("%016x%016x", o.revision, o.writes-1)))
+	}
+	tries := 0
+	send := func(operations []clientv3.Op) (*clientv3.TxnResponse, error) {
+		if fenced {
+			operations = []clientv3.Op{clientv3.OpTxn(stale, nil, operations)}
+		}
+		return ask(ctx, o.db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
+			tries++
+			return client.Txn(ctx).If(leads...).Then(operations...).Commit()
+		})
+	}
+	done, err := send(append(operations[:len(operations):len(operations)], clientv3.OpPut(stamped, stamp)))
+	if err = o.db.explain(err); errors.Is(err, ErrFull) && onlyDeletes(operations) {
+		// A full etcd takes no stamp, but deleting is the way out.
+		done, err = send(operations)
+	}
+	if err == nil && !done.Succeeded {
+		o.end(ErrDeposed)
+		if tries > 1 {
+			// ErrDeposed would promise that nothing was written, but an earlier try may have been.
+			return errors.New("this controller lost the lead during a write")
+		}
+		return ErrDeposed
+	}
+	return err
+}
+
+func onlyDeletes(operations []clientv3.Op) bool {
+	for _, operation := range operations {
+		if !operation.IsDelete() {
+			return false
+		}
+	}
+	return len(operations) > 0
+}
