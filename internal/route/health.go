@@ -1,0 +1,324 @@
+package route
+
+import (
+	"fmt"
+	"math"
+
+	"ostler.example/ostler/internal/site"
+)
+
+// Limits tunes a Monitor. Times are seconds.
+type Limits struct {
+	Silence     float64 // without a report, before a router is pinged
+	Reping      float64 // between rounds of pings of a router that stays in doubt
+	SickAfter   float64 // of symptoms, before a router is demoted
+	HoldDown    float64 // of good health before a return; it doubles with each recent fall
+	MaxHoldDown float64
+	Forgive     float64 // in service, after which earlier falls are forgotten
+	Grace       float64 // that a new leader waits for routers' agents to find it
+	Settle      float64 // the same, after a mass silence
+}
+
+// DefaultLimits suits routers that report twice a second.
+func DefaultLimits() Limits {
+	return Limits{Silence: 1.1, Reping: 2, SickAfter: 5, HoldDown: 30, MaxHoldDown: 600, Forgive: 1800, Grace: 30, Settle: 5}
+}
+
+// Health is what must be kept of a router from one leader to the next.
+type Health struct {
+	State    site.RouterState // up, suspect or down
+	Reason   string
+	Certain  bool // it is out on its own word, which no cap limits
+	Falls    int  // how often it has left service lately
+	Expected bool // it has had an agent, so its silence means something
+}
+
+// Transition is a router's change of state.
+type Transition struct {
+	Router site.RouterID
+	State  site.RouterState
+	Reason string
+	Onset  float64 // when the trouble may have begun
+}
+
+// Work is what a Monitor wants done. Each round of pings is answered by a call of Pinged,
+// and each end-to-end check by a call of Checked.
+type Work struct {
+	Ping, Check []site.RouterID
+}
+
+// Monitor decides which routers are fit for service. It is not safe for use by several goroutines.
+type Monitor struct {
+	site        *site.Site
+	limits      Limits
+	routers     []monitored
+	transitions []Transition
+	massSilence bool
+	// Until graceEnd, a router that has not been heard since graceStart is not judged by its silence.
+	graceStart, graceEnd float64
+}
+
+var never = math.Inf(-1)
+
+type monitored struct {
+	Health
+	drained    bool
+	symptoms   Symptoms
+	complaints int
+	pings      Verdict // of the last round that still counts
+	pingDetail string
+	checkNote  string // why the last check did not pass
+	skipHold   bool
+
+	heard, sickSince, wellSince, upSince float64
+	nextPing, nextCheck                  float64 // infinite while one is under way
+}
+
+// NewMonitor starts a leader's watch. Routers that saved does not name are up.
+func NewMonitor(s *site.Site, limits Limits, now float64, saved map[site.RouterID]Health) *Monitor {
+	m := &Monitor{site: s, limits: limits, routers: make([]monitored, len(s.Routers)), graceStart: now, graceEnd: now + limits.Grace}
+	for id := range m.routers {
+		health, ok := saved[site.RouterID(id)]
+		if !ok {
+			health.State = site.RouterUp
+		}
+		m.routers[id] = monitored{Health: health, heard: never, sickSince: never, wellSince: never, upSince: now, nextPing: now, nextCheck: now}
+	}
+	return m
+}
+
+// Health returns a router's state and the reason for it.
+func (m *Monitor) Health(id site.RouterID) Health { return m.routers[id].Health }
+
+// Reporting says whether a router's last report is recent.
+func (m *Monitor) Reporting(now float64, id site.RouterID) bool {
+	return now-m.routers[id].heard <= m.limits.Silence
+}
+
+// MassSilence reports whether so many routers are silent that the fault is more likely the controller's.
+func (m *Monitor) MassSilence() bool { return m.massSilence }
+
+// Transitions returns the changes of state since it was last called.
+func (m *Monitor) Transitions() []Transition {
+	taken := m.transitions
+	m.transitions = nil
+	return taken
+}
+
+// Observe takes a router's own report. A fault in it puts the router down at once.
+func (m *Monitor) Observe(now float64, id site.RouterID, symptoms Symptoms) {
+	r := &m.routers[id]
+	if !m.Reporting(now, id) {
+		r.pings = Undecided // they were about a silence that has ended
+	}
+	r.heard, r.Expected, r.symptoms = now, true, symptoms
+	if symptoms.Sickness == "" {
+		r.sickSince = never
+	} else if r.sickSince == never {
+		r.sickSince = now
+	}
+	m.judge(now, id)
+}
+
+// Complain sets how many nodes' LNet holds a router to be down. One alone changes nothing; more have it pinged.
+func (m *Monitor) Complain(id site.RouterID, nodes int) { m.routers[id].complaints = nodes }
+
+// Pinged takes the verdict of a round of pings. The detail says who got no answer.
+func (m *Monitor) Pinged(now float64, id site.RouterID, verdict Verdict, detail string) {
+	r := &m.routers[id]
+	r.nextPing = now + m.limits.Reping
+	if verdict == Undecided || m.massSilence {
+		return
+	}
+	r.pings, r.pingDetail = verdict, detail
+	if verdict == Passed && !m.Reporting(now, id) {
+		r.symptoms, r.sickSince = Symptoms{}, never // its last words are out of date
+	}
+	m.judge(now, id)
+}
+
+// Checked takes the verdict of an end-to-end check, the only way back into service.
+func (m *Monitor) Checked(now float64, id site.RouterID, verdict Verdict, detail string) {
+	r := &m.routers[id]
+	r.nextCheck, r.checkNote = now+m.limits.Reping, detail
+	switch {
+	case verdict == Failed:
+		r.wellSince, r.skipHold = never, false
+	case verdict == Passed && m.due(now, r):
+		r.State, r.Reason, r.Certain = site.RouterUp, "", false
+		r.upSince, r.wellSince, r.skipHold, r.checkNote = now, never, false, ""
+		m.transitions = append(m.transitions, Transition{id, site.RouterUp, detail, now})
+	}
+	m.judge(now, id)
+}
+
+// SetDrained says whether an administrator has taken a router out. One that is given back
+// has no hold-down, but is checked before it is used.
+func (m *Monitor) SetDrained(now float64, id site.RouterID, drained bool) {
+	r := &m.routers[id]
+	if r.drained && !drained {
+		r.skipHold = true
+	}
+	if r.drained = drained; drained && r.State == site.RouterUp {
+		r.State, r.Certain = site.RouterSuspect, true
+	}
+	m.judge(now, id)
+}
+
+// Tick lets time pass.
+func (m *Monitor) Tick(now float64) (work Work) {
+	m.watchForMassSilence(now)
+	for i := range m.routers {
+		id, r := site.RouterID(i), &m.routers[i]
+		m.judge(now, id)
+		if m.massSilence || r.drained {
+			continue
+		}
+		if now >= r.nextPing && m.inDoubt(now, id) {
+			work.Ping, r.nextPing = append(work.Ping, id), math.Inf(1)
+		}
+		if now >= r.nextCheck && m.due(now, r) {
+			work.Check, r.nextCheck = append(work.Check, id), math.Inf(1)
+		}
+	}
+	return work
+}
+
+// silent reports whether a router should have been heard by now.
+func (m *Monitor) silent(now float64, id site.RouterID) bool {
+	r := &m.routers[id]
+	return r.Expected && !m.Reporting(now, id) && (r.heard >= m.graceStart || now >= m.graceEnd)
+}
+
+func (m *Monitor) inDoubt(now float64, id site.RouterID) bool {
+	r := &m.routers[id]
+	return m.silent(now, id) || r.pings == Failed || r.complaints > 1 || !r.Expected && r.State != site.RouterUp
+}
+
+func (m *Monitor) watchForMassSilence(now float64) {
+	var expected, quiet, overdue int
+	for i := range m.routers {
+		id, r := site.RouterID(i), &m.routers[i]
+		if !r.Expected || r.State != site.RouterUp {
+			continue
+		}
+		expected++
+		// Reports come at spread times, so when the first is overdue the others are only late.
+		if m.silent(now, id) {
+			overdue++
+		}
+		if !m.Reporting(now, id) {
+			quiet++
+		}
+	}
+	mass := overdue >= 3 && 2*overdue > expected
+	if m.massSilence {
+		mass = quiet >= 3 && 2*quiet > expected
+	}
+	if m.massSilence && !mass {
+		m.graceStart, m.graceEnd = now, now+m.limits.Settle
+	}
+	m.massSilence = mass
+}
+
+func (m *Monitor) judge(now float64, id site.RouterID) {
+	r := &m.routers[id]
+	reporting := m.Reporting(now, id)
+	switch {
+	case r.symptoms.Fault != "":
+		m.takeOut(now, id, site.RouterDown, true, r.symptoms.Fault)
+	case r.pings == Failed && reporting:
+		m.takeOut(now, id, site.RouterSuspect, false, "it reports no fault, but "+r.pingDetail)
+	case r.pings == Failed:
+		m.takeOut(now, id, site.RouterDown, false, "it is silent, and "+r.pingDetail)
+	case reporting && r.sickSince != never && now-r.sickSince >= m.limits.SickAfter:
+		m.takeOut(now, id, site.RouterSuspect, false, r.symptoms.Sickness)
+	case r.State != site.RouterUp:
+		m.recover(now, r, reporting && r.sickSince == never || !reporting && r.pings == Passed)
+	case reporting || !r.Expected:
+		r.Reason = ""
+	case m.massSilence:
+		r.Reason = "most routers are silent, so none is judged by its silence"
+	case r.pings == Passed:
+		r.Reason = "its agent is silent, but it answers pings"
+	default:
+		r.Reason = "its agent is silent"
+	}
+	if r.State == site.RouterUp && now-r.upSince >= m.limits.Forgive {
+		r.Falls = 0
+	}
+}
+
+func (m *Monitor) takeOut(now float64, id site.RouterID, state site.RouterState, certain bool, reason string) {
+	r := &m.routers[id]
+	r.wellSince, r.checkNote = never, ""
+	if r.State == site.RouterUp {
+		if !certain && m.massSilence {
+			return
+		}
+		if net, capped := m.capped(id); capped && !certain {
+			r.Reason = fmt.Sprintf("%s; kept in service, since suspicion may take no more of %s's routers", reason, m.site.Nets[net].Name)
+			return
+		}
+		r.Falls++
+		r.skipHold = false
+	}
+	if r.State != state && r.State != site.RouterDown { // only a check lifts a router that is down
+		r.State = state
+		onset := now
+		if r.heard >= m.graceStart {
+			onset = r.heard
+		}
+		m.transitions = append(m.transitions, Transition{id, state, reason, onset})
+	}
+	r.Reason, r.Certain = reason, certain
+}
+
+// capped finds a net that cannot spare a router on suspicion: suspicion takes at most
+// half of a net's routers, and never the last of several.
+func (m *Monitor) capped(id site.RouterID) (site.NetID, bool) {
+	for _, net := range m.site.Routers[id].Nets {
+		routers := m.site.Nets[net].Routers
+		var up, suspected int
+		for _, other := range routers {
+			if r := &m.routers[other]; r.State == site.RouterUp {
+				up++
+			} else if !r.Certain && !r.drained {
+				suspected++
+			}
+		}
+		if len(routers) > 1 && (up == 1 || suspected >= len(routers)/2) {
+			return net, true
+		}
+	}
+	return site.None, false
+}
+
+func (m *Monitor) recover(now float64, r *monitored, well bool) {
+	switch {
+	case !well:
+		r.wellSince = never
+		return
+	case r.wellSince == never:
+		r.wellSince = now
+	}
+	r.Reason = "it looks well, and awaits an end-to-end check"
+	if !m.due(now, r) {
+		r.Reason = fmt.Sprintf("it looks well, and is held down for %g s before an end-to-end check", m.holdDown(r))
+	}
+	if r.checkNote != "" {
+		r.Reason += "; last time, " + r.checkNote
+	}
+}
+
+// due reports whether a router that is out has been well for long enough to be checked.
+func (m *Monitor) due(now float64, r *monitored) bool {
+	return r.State != site.RouterUp && !r.drained && r.wellSince != never && now-r.wellSince >= m.holdDown(r)
+}
+
+func (m *Monitor) holdDown(r *monitored) float64 {
+	if r.skipHold {
+		return 0
+	}
+	return min(math.Ldexp(m.limits.HoldDown, max(r.Falls-1, 0)), max(m.limits.MaxHoldDown, m.limits.HoldDown))
+}
