@@ -1,0 +1,94 @@
+package lnetctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+)
+
+// MaxPriority is the worst priority that every version of the tool takes.
+const MaxPriority = math.MaxInt32
+
+// Route is one line of a node's table.
+type Route struct {
+	Net     string
+	Gateway string
+	// Hops is 1 to 255, or 0 if it was not given. LNet notices a router's dead far side only at one hop.
+	Hops int
+	// The live routes with the lowest number carry the traffic.
+	Priority uint32
+	// Up is LNet's belief. A new route is up before any check, and a silent router stays up for a minute.
+	Up bool
+}
+
+// Routes returns the node's table, sorted by net and gateway.
+func (t Tool) Routes(ctx context.Context) ([]Route, error) {
+	output, err := t.run(ctx, "route", "show", "-v")
+	if err != nil {
+		return nil, err
+	}
+	return ParseRoutes(output.Stdout)
+}
+
+// ParseRoutes reads the output of "lnetctl route show -v".
+func ParseRoutes(text []byte) ([]Route, error) {
+	entries, err := records(text, "route", "net")
+	if err != nil {
+		return nil, err
+	}
+	routes := make([]Route, len(entries))
+	for i, entry := range entries {
+		hops, hopsErr := strconv.ParseInt(entry["hop"], 10, 64)
+		priority, priorityErr := strconv.ParseInt(entry["priority"], 10, 64)
+		state := entry["state"]
+		if hopsErr != nil || priorityErr != nil || entry["net"] == "" || entry["gateway"] == "" || (state != "up" && state != "down") {
+			return nil, fmt.Errorf("lnetctl route show: route %d lacks its net, gateway, hop, priority or state", i+1)
+		}
+		if hops < 1 || hops > 255 {
+			hops = 0
+		}
+		routes[i] = Route{entry["net"], entry["gateway"], int(hops), uint32(priority), state == "up"}
+	}
+	slices.SortFunc(routes, func(a, b Route) int {
+		return cmp.Or(cmp.Compare(a.Net, b.Net), cmp.Compare(a.Gateway, b.Gateway))
+	})
+	return routes, nil
+}
+
+// AddRoute adds a route. It never changes one that exists: 2.17 then fails, and 2.15 succeeds.
+func (t Tool) AddRoute(ctx context.Context, route Route) error {
+	if err := checkRoute(route.Net, route.Gateway); err != nil {
+		return err
+	}
+	if route.Hops < 0 || route.Hops > 255 {
+		return fmt.Errorf("a route has 1 to 255 hops, not %d", route.Hops)
+	}
+	if route.Priority > MaxPriority {
+		return fmt.Errorf("a route's priority is at most %d, not %d", MaxPriority, route.Priority)
+	}
+	args := []string{"route", "add", "--net", route.Net, "--gateway", route.Gateway}
+	if route.Hops > 0 {
+		args = append(args, "--hop", strconv.Itoa(route.Hops))
+	}
+	_, err := t.run(ctx, append(args, "--priority", fmt.Sprint(route.Priority))...)
+	return err
+}
+
+// DeleteRoute deletes a route. It also succeeds if the net has no such gateway.
+func (t Tool) DeleteRoute(ctx context.Context, net, gateway string) error {
+	if err := checkRoute(net, gateway); err != nil {
+		return err
+	}
+	_, err := t.run(ctx, "route", "del", "--net", net, "--gateway", gateway)
+	return err
+}
+
+func checkRoute(net, gateway string) error {
+	_, netErr := CanonicalNet(net)
+	_, gatewayErr := ParseNID(gateway)
+	return errors.Join(netErr, gatewayErr)
+}
