@@ -1,0 +1,100 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"ostler.example/ostler/internal/site"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+const (
+	// surveyorsWanted is how many clients run lfs df for each file system: one may be cut off, so two.
+	surveyorsWanted = 2
+	// surveyPatience is how long a surveyor may report nothing before another is tried.
+	surveyPatience = 4 * time.Minute
+)
+
+// assignSurveys keeps a few clients surveying each file system, and tells those whose duty has changed.
+func (f *Fleet) assignSurveys() {
+	f.mu.Lock()
+	now, told := f.now(), map[*agent]bool{}
+	for _, fs := range f.site.Filesystems {
+		chosen := slices.DeleteFunc(f.surveyors[fs.Name], func(a *agent) bool {
+			if !a.surveyed.within(surveyPatience, now) {
+				a.passedOver = now
+			}
+			if a.fitToSurvey(fs.Name, now) {
+				return false
+			}
+			a.surveys, told[a] = slices.DeleteFunc(a.surveys, func(name string) bool { return name == fs.Name }), true
+			return true
+		})
+		for len(chosen) < surveyorsWanted {
+			a := f.bestSurveyor(fs.Name, now)
+			if a == nil {
+				break
+			}
+			a.surveys, a.surveyed, told[a] = append(a.surveys, fs.Name), now, true
+			chosen = append(chosen, a)
+		}
+		f.surveyors[fs.Name] = chosen
+	}
+	duties := map[string]*pb.Duties{}
+	for a := range told {
+		if a.connected {
+			duties[a.registration.GetName()] = &pb.Duties{SurveyFilesystems: slices.Clone(a.surveys)}
+		}
+	}
+	f.mu.Unlock()
+	for name, duty := range duties {
+		f.config.Send(name, &pb.ConnectResponse{Duties: duty})
+	}
+}
+
+func (a *agent) fitToSurvey(filesystem string, now moment) bool {
+	return a.connected && slices.Contains(a.filesystems, filesystem) && !a.passedOver.within(surveyPatience, now)
+}
+
+// bestSurveyor prefers nodes that run no jobs, which a wake-up does not disturb.
+func (f *Fleet) bestSurveyor(filesystem string, now moment) (best *agent) {
+	rank := func(a *agent) int {
+		return slices.Index([]site.Role{site.RoleService, site.RoleRouter, site.RoleServer, site.RoleCompute}, a.role)
+	}
+	for name, a := range f.agents {
+		if !a.fitToSurvey(filesystem, now) || slices.Contains(a.surveys, filesystem) {
+			continue
+		}
+		if best == nil || cmp.Or(cmp.Compare(rank(a), rank(best)), cmp.Compare(name, best.registration.GetName())) < 0 {
+			best = a
+		}
+	}
+	return best
+}
+
+func (f *Fleet) takePools(a *agent, lists []*pb.FilesystemPools) error {
+	for _, list := range lists {
+		fs := f.site.Filesystem(list.GetFilesystem())
+		if fs == nil || a.server == site.None && !slices.Contains(a.surveys, fs.Name) {
+			continue
+		}
+		if len(list.GetPools()) > maxPools {
+			return fmt.Errorf("%s has more than %d pools", fs.Name, maxPools)
+		}
+		maps.DeleteFunc(f.pools, func(pool site.Pool, _ []int) bool { return pool.Filesystem == fs.Name })
+		for _, pool := range list.GetPools() {
+			indices := []int{}
+			for _, index := range pool.GetOsts() {
+				if _, ok := f.site.OST(fs, int(index)); ok {
+					indices = append(indices, int(index))
+				}
+			}
+			slices.Sort(indices)
+			f.pools[site.Pool{Filesystem: fs.Name, Name: clip(pool.GetName(), 15)}] = slices.Clone(slices.Compact(indices))
+		}
+	}
+	return nil
+}
