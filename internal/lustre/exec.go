@@ -20,8 +20,8 @@ const (
 	defaultTimeout = 30 * time.Second
 	// maxOutput is several times the osc imports of 8,000 OSTs.
 	maxOutput = 64 << 20
-	// maxRunning bounds the processes of one command, and so how many of them can hang at once.
-	maxRunning = 16
+	// maxRunning bounds the processes of one subcommand, and so how many of them can hang at once.
+	maxRunning = 32
 )
 
 var (
@@ -33,7 +33,7 @@ var (
 // Exec is the Runner that starts real processes. Its zero value is ready; do not copy it after use.
 //
 // A tool that waits for a dead server may outlive SIGKILL. Until it has gone, Exec refuses the same
-// command (the tool and its first argument) with ErrTimedOut, and still runs every other.
+// command line with ErrTimedOut, and still runs every other.
 type Exec struct {
 	// HostRoot is where a container sees its host's root folder. If it is set, tools are the host's,
 	// and run in a chroot there, which needs CAP_SYS_CHROOT.
@@ -43,14 +43,9 @@ type Exec struct {
 	// Extra names programs that the site's own configuration allows beside Lustre's tools.
 	Extra []string
 
-	mu       sync.Mutex
-	commands map[string]*command
-}
-
-// command tracks the processes of one tool and subcommand.
-type command struct {
-	slots     chan struct{}
-	abandoned int // given up on, and not yet gone
+	mu        sync.Mutex
+	slots     map[string]chan struct{} // by tool and subcommand
+	abandoned map[string]int           // processes given up on and not yet gone, by command line
 }
 
 // Run implements Runner.
@@ -64,7 +59,8 @@ func (e *Exec) Run(ctx context.Context, tool string, args ...string) (Output, er
 		defer cancel()
 	}
 	name := strings.Join(append([]string{tool}, args[:min(1, len(args))]...), " ")
-	c, err := e.admit(ctx, name)
+	line := fmt.Sprintf("%s %q", tool, args)
+	slots, err := e.admit(ctx, name, line)
 	if err != nil {
 		return Output{}, fmt.Errorf("%s: %w", name, err)
 	}
@@ -75,7 +71,7 @@ func (e *Exec) Run(ctx context.Context, tool string, args ...string) (Output, er
 	// Even finding and starting a program can hang, on a root file system that is served from afar.
 	go func() {
 		output, runErr = e.run(ctx, tool, args)
-		<-c.slots
+		<-slots
 		close(done)
 	}()
 	select {
@@ -85,7 +81,7 @@ func (e *Exec) Run(ctx context.Context, tool string, args ...string) (Output, er
 		}
 		return Output{}, fmt.Errorf("%s: %w", name, cmp.Or(whyEnded(ctx), runErr))
 	case <-ctx.Done():
-		e.abandon(c, done)
+		e.abandon(line, done)
 		return Output{}, fmt.Errorf("%s: %w", name, whyEnded(ctx))
 	}
 }
@@ -97,45 +93,45 @@ func whyEnded(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// admit takes one of a command's slots.
-func (e *Exec) admit(ctx context.Context, name string) (*command, error) {
+// admit takes one of a subcommand's slots, unless the same command line still hangs.
+func (e *Exec) admit(ctx context.Context, name, line string) (chan struct{}, error) {
 	e.mu.Lock()
-	c := e.commands[name]
-	if c == nil {
-		if e.commands == nil {
-			e.commands = map[string]*command{}
-		}
-		c = &command{slots: make(chan struct{}, maxRunning)}
-		e.commands[name] = c
+	if e.slots == nil {
+		e.slots, e.abandoned = map[string]chan struct{}{}, map[string]int{}
 	}
-	hangs := c.abandoned > 0
+	if e.slots[name] == nil {
+		e.slots[name] = make(chan struct{}, maxRunning)
+	}
+	slots, hangs := e.slots[name], e.abandoned[line] > 0
 	e.mu.Unlock()
 	if hangs {
 		return nil, fmt.Errorf("an earlier run %w and has not ended yet", ErrTimedOut)
 	}
 	select {
-	case c.slots <- struct{}{}:
-		return c, nil
+	case slots <- struct{}{}:
+		return slots, nil
 	case <-ctx.Done():
 		return nil, whyEnded(ctx)
 	}
 }
 
-// abandon gives a killed process a moment to go, and otherwise bars its command until it has.
-func (e *Exec) abandon(c *command, done <-chan struct{}) {
+// abandon gives a killed process a moment to go, and otherwise bars its command line until it has.
+func (e *Exec) abandon(line string, done <-chan struct{}) {
 	select {
 	case <-done:
 		return
 	case <-time.After(100 * time.Millisecond):
 	}
 	e.mu.Lock()
-	c.abandoned++
-	e.mu.Unlock()
+	defer e.mu.Unlock()
+	e.abandoned[line]++
 	go func() {
 		<-done
 		e.mu.Lock()
-		c.abandoned--
-		e.mu.Unlock()
+		defer e.mu.Unlock()
+		if e.abandoned[line]--; e.abandoned[line] == 0 {
+			delete(e.abandoned, line)
+		}
 	}()
 }
 
