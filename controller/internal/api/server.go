@@ -1,0 +1,170 @@
+// Package api is a replica's gRPC front. It holds the agents' streams across changes of leader,
+// and brings their reports and every other call to the leader, here or on another replica.
+package api
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+// Server is one replica's API. Lead and Follow, one at a time, tell it where the leader is.
+type Server struct {
+	log *slog.Logger
+	// complaints bounds the logging that agents can cause.
+	complaints *rate.Limiter
+	health     *health.Server
+	metrics    metrics
+
+	mu       sync.Mutex
+	leader   *leader       // nil while there is none
+	changed  chan struct{} // closed when leader changes
+	lost     time.Time     // when leader last became nil
+	sessions map[uint64]*session
+	lastID   uint64
+	draining bool
+}
+
+// leader is the way to the leader of one term.
+type leader struct {
+	ctx context.Context // ends with the term, or with the way to it
+	// roles lists every node that is not a compute node.
+	roles map[string]string
+	// tell passes on what an agent did. It may wait for room, until ctx ends.
+	tell func(*pb.AgentEvent)
+
+	board *Switchboard     // if this replica leads
+	conn  *grpc.ClientConn // if another does
+}
+
+type metrics struct {
+	reports, throttled, forwarded prometheus.Counter
+	refused                       *prometheus.CounterVec
+}
+
+// New registers on a gRPC server the agents' and replicas' services, health, reflection,
+// and the given services, which each term's Backend implements.
+func New(server *grpc.Server, services []*grpc.ServiceDesc, registry prometheus.Registerer, log *slog.Logger) *Server {
+	s := &Server{
+		log:        log,
+		complaints: rate.NewLimiter(1, 20),
+		health:     health.NewServer(),
+		changed:    make(chan struct{}),
+		sessions:   map[uint64]*session{},
+	}
+	s.register(registry)
+	s.setLeader(nil)
+	pb.RegisterAgentServiceServer(server, agentService{Server: s})
+	pb.RegisterPeerServiceServer(server, peerService{Server: s})
+	healthpb.RegisterHealthServer(server, s.health)
+	reflection.Register(server)
+	for _, service := range services {
+		server.RegisterService(s.dispatching(service), nil)
+	}
+	return s
+}
+
+func (s *Server) register(registry prometheus.Registerer) {
+	factory := promauto.With(registry)
+	counter := func(name, help string) prometheus.Counter {
+		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	gauge := func(name, help string, value func() int) {
+		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return float64(value())
+		})
+	}
+	s.metrics = metrics{
+		reports:   counter("ostler_replica_reports_total", "Reports that agents sent to this replica."),
+		throttled: counter("ostler_replica_reports_delayed_total", "Reports that waited because their agent sent too much."),
+		forwarded: counter("ostler_replica_forwarded_calls_total", "Calls that this replica passed on to the leader."),
+		refused: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "ostler_replica_refusals_total", Help: "Agents' streams that this replica ended, by gRPC code.",
+		}, []string{"code"}),
+	}
+	gauge("ostler_replica_agents", "Agents' streams that this replica holds.", func() int { return len(s.sessions) })
+	gauge("ostler_leader", "Whether this replica leads.", func() int { return count(s.leader != nil && s.leader.board != nil) })
+	gauge("ostler_has_leader", "Whether this replica leads or reaches the leader.", func() int { return count(s.leader != nil) })
+}
+
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (s *Server) complain(message string, args ...any) {
+	if s.complaints.Allow() {
+		s.log.Warn(message, args...)
+	}
+}
+
+func (s *Server) setLeader(l *leader) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.changed)
+	s.leader, s.changed = l, make(chan struct{})
+	serving := healthpb.HealthCheckResponse_SERVING
+	if l == nil {
+		s.lost, serving = time.Now(), healthpb.HealthCheckResponse_NOT_SERVING
+	}
+	s.health.SetServingStatus("", serving)
+}
+
+// current returns the leader, or nil, and a channel that is closed when that changes.
+func (s *Server) current() (*leader, <-chan struct{}) {
+	s.mu.Lock()
+	l, changed := s.leader, s.changed
+	s.mu.Unlock()
+	if l == nil || l.ctx.Err() != nil || l.board != nil && !l.board.held() {
+		return nil, changed
+	}
+	return l, changed
+}
+
+// serve uses a leader until its context ends.
+func (s *Server) serve(l *leader) {
+	s.setLeader(l)
+	for _, agent := range s.inOrder(l) {
+		agent.tell(l, nil)
+	}
+	<-l.ctx.Done()
+	s.setLeader(nil)
+}
+
+// Ready reports whether calls reach a leader, and the replica is not shutting down.
+func (s *Server) Ready() bool {
+	l, _ := s.current()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return l != nil && !s.draining
+}
+
+// WaitReady waits for a leader, and reports false if ctx ended first.
+func (s *Server) WaitReady(ctx context.Context) bool {
+	for {
+		l, changed := s.current()
+		if l != nil {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
