@@ -1,0 +1,167 @@
+package precreate
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Manifest lists files before they are made, so that whoever comes after a crash can clear them away.
+// On disk it is lines of JSON in a folder .ostler-UID: a header, and then a batch for each Prepare.
+type Manifest struct {
+	file *os.File
+}
+
+// Header says whose a manifest is.
+type Header struct {
+	Format int    `json:"format"`
+	Job    string `json:"job"`
+	// Root is the directory below which the job's files lie.
+	Root string `json:"root"`
+	// Held says that the manifest is locked for as long as its job runs.
+	Held bool `json:"held"`
+}
+
+// batch is what one Prepare is about to make.
+type batch struct {
+	// Stamp is the modification time, in Unix seconds, that marks the files as untouched.
+	Stamp       int64    `json:"stamp"`
+	Directories []string `json:"directories,omitempty"`
+	Files       []string `json:"files,omitempty"`
+}
+
+const (
+	manifestFormat = 1
+	manifestSuffix = ".manifest"
+)
+
+func folderName() string { return ".ostler-" + strconv.Itoa(os.Geteuid()) }
+
+// owned reports whether the user owns a file. Nobody else's word may decide what is removed.
+func owned(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}
+
+// PrivateFolder makes a directory that only this user can enter, or checks one that exists.
+func PrivateFolder(path string) error {
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return checkPrivate(path)
+}
+
+func checkPrivate(path string) error {
+	info, err := os.Lstat(path)
+	if err == nil && (!info.IsDir() || !owned(info) || info.Mode()&0o022 != 0) {
+		return fmt.Errorf("%s is not a directory that only you can write to; have it removed", path)
+	}
+	return err
+}
+
+// NewManifest starts a manifest in header.Root, or in the nearest directory above it that exists.
+func NewManifest(header Header) (*Manifest, error) {
+	header.Format = manifestFormat
+	var file *os.File
+	var err error
+	// Another job's clearing may remove either directory at any moment, while it is empty.
+	for range 5 {
+		folder := filepath.Join(nearest(header.Root), folderName())
+		if err = PrivateFolder(folder); err == nil {
+			file, err = os.OpenFile(filepath.Join(folder, rand.Text()+manifestSuffix), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if header.Held {
+		header.Held = unix.Flock(int(file.Fd()), unix.LOCK_EX) == nil // a site may mount Lustre without locks
+	}
+	manifest := &Manifest{file}
+	if err := manifest.append(header); err != nil {
+		return nil, errors.Join(err, manifest.remove())
+	}
+	return manifest, nil
+}
+
+// OpenManifest opens a manifest that another process started.
+func OpenManifest(path string) (*Manifest, error) {
+	if err := checkPrivate(filepath.Dir(path)); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &Manifest{file}, nil
+}
+
+// File returns the open manifest. A child that inherits it keeps it held after this process dies.
+func (m *Manifest) File() *os.File { return m.file }
+
+// Close leaves the manifest and its files for a later Clear.
+func (m *Manifest) Close() error { return m.file.Close() }
+
+func (m *Manifest) append(record any) error {
+	line, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(m.file.Name(), os.O_WRONLY|os.O_APPEND|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	// The line break in front parts this record from one that a crash cut short.
+	_, err = file.Write(fmt.Appendf(nil, "\n%s\n", line))
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// read skips a record that was cut short, since nothing of it was made.
+func (m *Manifest) read() (header Header, batches []batch, err error) {
+	text, err := io.ReadAll(io.NewSectionReader(m.file, 0, 1<<62))
+	if err != nil {
+		return header, nil, err
+	}
+	for line := range bytes.Lines(text) {
+		var b batch
+		if header.Format == 0 {
+			_ = json.Unmarshal(line, &header)
+		} else if json.Unmarshal(line, &b) == nil {
+			batches = append(batches, b)
+		}
+	}
+	if header.Format > manifestFormat {
+		return header, nil, fmt.Errorf("%s was written by a newer ostler; use that one", m.file.Name())
+	}
+	return header, batches, nil
+}
+
+// stamps returns the stamp of each file that the manifest lists.
+func stamps(batches []batch) map[string]int64 {
+	listed := map[string]int64{}
+	for _, b := range batches {
+		for _, path := range b.Files {
+			listed[path] = b.Stamp
+		}
+	}
+	return listed
+}
+
+func (m *Manifest) remove() error {
+	err := errors.Join(os.Remove(m.file.Name()), m.file.Close())
+	_ = unix.Rmdir(filepath.Dir(m.file.Name())) // it stays while it holds other manifests
+	return err
+}

@@ -1,0 +1,160 @@
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"unsafe"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// DelayCreate is the open flag that keeps Lustre from giving a file a layout.
+const DelayCreate = unix.O_NOCTTY | unix.O_ASYNC
+
+// ErrNotLustre says that a path is on another kind of file system.
+var ErrNotLustre = errors.New("not on Lustre")
+
+// Kernel is the system calls whose answers depend on Lustre.
+type Kernel interface {
+	// Filesystem returns the name of the Lustre that holds a path, or an error that wraps ErrNotLustre.
+	// The name is empty if the table of mounts does not give it.
+	Filesystem(path string) (string, error)
+	// Open is os.OpenFile with mode 0666.
+	Open(path string, flags int) (*os.File, error)
+	// SetStripe gives a new file its layout, or a directory its default. It may overwrite data.
+	SetStripe(file *os.File, data []byte) error
+	// GetStripe returns a layout, or ENODATA if there is none.
+	GetStripe(path string) ([]byte, error)
+	// Lease fails with EBUSY if a process on any node has the file open. The lease lasts
+	// until the file is closed here or opened elsewhere.
+	Lease(file *os.File) error
+	// Swap exchanges two files' layouts in one step, provided that the first one's lease still stands.
+	Swap(leased, other *os.File) error
+}
+
+// System is the kernel that this package calls. Only tests replace it.
+var System Kernel = linux{}
+
+type linux struct{}
+
+// These numbers are the same on x86-64 and arm64.
+const (
+	lustreSuperMagic = 0x0BD00BD0
+	ioctlSetStripe   = 0x4008669A
+	ioctlSwapLayouts = 0x402066DB
+	ioctlSetLease    = 0xC00C66F3
+	writeLease       = 2
+	swapAndClose     = 0x10
+	layoutAttribute  = "lustre.lov"
+)
+
+func (linux) Filesystem(path string) (string, error) {
+	var info unix.Statfs_t
+	if err := retry(func() error { return unix.Statfs(path, &info) }); err != nil {
+		return "", &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	if info.Type != lustreSuperMagic {
+		return "", fmt.Errorf("%s is %w", path, ErrNotLustre)
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", err
+	}
+	mounts, err := procfs.GetMounts()
+	if err != nil {
+		return "", nil // a container may lack /proc
+	}
+	return mountedName(mounts, resolved), nil
+}
+
+// mountedName takes "scratch" from the source "10.0.0.1@tcp:/scratch/subdirectory" of the mount that holds path.
+func mountedName(mounts []*procfs.MountInfo, path string) string {
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	var source, longest string
+	for _, mount := range mounts {
+		point := strings.TrimSuffix(unescape.Replace(mount.MountPoint), "/") + "/"
+		if mount.FSType == "lustre" && strings.HasPrefix(path+"/", point) && len(point) >= len(longest) {
+			source, longest = mount.Source, point
+		}
+	}
+	_, name, _ := strings.Cut(source, ":/")
+	name, _, _ = strings.Cut(name, "/")
+	return name
+}
+
+func (linux) Open(path string, flags int) (*os.File, error) {
+	// os.OpenFile would spend more system calls on offering the file to the poller.
+	var fd int
+	err := retry(func() (err error) {
+		fd, err = unix.Open(path, flags|unix.O_CLOEXEC, 0o666)
+		return err
+	})
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+func (linux) SetStripe(file *os.File, data []byte) error {
+	// The ioctl takes no progressive layout for a directory; lfs, too, sets those as an attribute.
+	if le.Uint32(data) == magicComposite {
+		defer runtime.KeepAlive(file)
+		return retry(func() error { return unix.Fsetxattr(int(file.Fd()), layoutAttribute, data, 0) })
+	}
+	return ioctl(file, ioctlSetStripe, data)
+}
+
+func (linux) GetStripe(path string) ([]byte, error) {
+	for size := 1 << 10; ; size = 64 << 10 {
+		data, n := make([]byte, size), 0
+		err := retry(func() (err error) {
+			n, err = unix.Lgetxattr(path, layoutAttribute, data)
+			return err
+		})
+		if err == nil {
+			return data[:n], nil
+		}
+		if !errors.Is(err, unix.ERANGE) || size == 64<<10 {
+			return nil, err
+		}
+	}
+}
+
+func (linux) Lease(file *os.File) error {
+	request := make([]byte, 12)
+	le.PutUint32(request, writeLease)
+	return ioctl(file, ioctlSetLease, request)
+}
+
+func (linux) Swap(leased, other *os.File) error {
+	defer runtime.KeepAlive(other)
+	request := make([]byte, 32)
+	le.PutUint64(request, swapAndClose)
+	le.PutUint32(request[8:], uint32(other.Fd()))
+	return ioctl(leased, ioctlSwapLayouts, request)
+}
+
+func ioctl(file *os.File, request uintptr, data []byte) error {
+	defer runtime.KeepAlive(file)
+	return retry(func() error {
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, file.Fd(), request, uintptr(unsafe.Pointer(&data[0]))); errno != 0 {
+			return errno
+		}
+		return nil
+	})
+}
+
+// retry repeats a call that one of the Go runtime's own signals interrupted.
+func retry(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
