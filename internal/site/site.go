@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"ostler.example/ostler/internal/fabric"
+	"ostler.example/ostler/internal/nid"
 )
 
 // These index the slices of a Site. They mean nothing in another Site: store and send names instead.
@@ -98,7 +99,7 @@ type Router struct {
 
 // Net is an LNet network on the storage side of the routers.
 type Net struct {
-	Name    string
+	Name    string     // as the site file spells it, which may be "o2ib0" where LNet prints "o2ib"
 	Routers []RouterID // filled in by Index
 	// Managed is true where the net has object servers. Other nets (of an MDS or MGS, or that
 	// routers merely serve) are audited and protected, but their routes are never changed.
@@ -165,7 +166,7 @@ func (s *Site) Index() {
 	s.nodes = byName[NodeID](s.Nodes, func(n *Node) string { return n.Name })
 	s.routers = byName[RouterID](s.Routers, func(r *Router) string { return r.Name })
 	s.servers = byName[ServerID](s.Servers, func(v *Server) string { return v.Name })
-	s.nets = byName[NetID](s.Nets, func(n *Net) string { return n.Name })
+	s.nets = byName[NetID](s.Nets, func(n *Net) string { return printedNet(n.Name) })
 	for i := range s.Nets {
 		s.Nets[i].Routers = nil
 	}
@@ -207,8 +208,21 @@ func (s *Site) Router(name string) (RouterID, bool) { id, ok := s.routers[name];
 // Server finds a server by name.
 func (s *Site) Server(name string) (ServerID, bool) { id, ok := s.servers[name]; return id, ok }
 
-// Net finds a storage net by name.
-func (s *Site) Net(name string) (NetID, bool) { id, ok := s.nets[name]; return id, ok }
+// Net finds a storage net by name. As in LNet, "o2ib0" and "o2ib" are one net.
+func (s *Site) Net(name string) (NetID, bool) {
+	id, ok := s.nets[name]
+	if !ok {
+		id, ok = s.nets[printedNet(name)]
+	}
+	return id, ok
+}
+
+func printedNet(name string) string {
+	if printed, err := nid.ParseNet(name); err == nil {
+		return printed
+	}
+	return name
+}
 
 // Filesystem finds a file system by name, or returns nil.
 func (s *Site) Filesystem(name string) *Filesystem {

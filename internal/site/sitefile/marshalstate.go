@@ -1,0 +1,113 @@
+package sitefile
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"ostler.example/ostler/internal/fabric"
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/textfile"
+)
+
+// MarshalState writes what sets a state apart from an idle, healthy one, so that ParseState returns
+// the same state bit for bit. Loads below zero, which only rounding leaves, are written as none.
+func MarshalState(state *site.State) ([]byte, error) {
+	s := state.Site
+	for r, load := range state.Load {
+		if math.IsNaN(load) || math.IsInf(load, 0) {
+			return nil, fmt.Errorf("the load of %s is %v", s.Describe(site.Resource(r)), load)
+		}
+	}
+	load := func(kind site.Kind, id int) textfile.Rate {
+		return textfile.Rate(max(0, state.Load[s.Resource(kind, id)]))
+	}
+	doc := stateDocument{Version: formatVersion}
+	for link := range fabric.Link(s.Fabric.Links()) {
+		if from, to := s.Fabric.Ends(link); load(site.KindLink, int(link)) > 0 && from != to {
+			doc.Links = append(doc.Links, linkState{At: fabric.Address(s.Fabric, from), Direction: s.Fabric.Direction(link), Load: load(site.KindLink, int(link))})
+		}
+	}
+	for id, node := range s.Nodes {
+		if port := (portState{Name: node.Name, Out: load(site.KindInject, id), In: load(site.KindEject, id)}); port.Out+port.In > 0 {
+			doc.Nodes = append(doc.Nodes, port)
+		}
+	}
+	for id, leaf := range s.Leaves {
+		if port := (portState{Name: leaf.Name, Out: load(site.KindUplink, id), In: load(site.KindDownlink, id)}); port.Out+port.In > 0 {
+			doc.Leaves = append(doc.Leaves, port)
+		}
+	}
+	for id, router := range s.Routers {
+		if entry := (routerState{Name: router.Name, State: unlessDefault(state.Routers[id], routerStates), Load: load(site.KindRouter, id)}); entry.State != "" || entry.Load > 0 {
+			doc.Routers = append(doc.Routers, entry)
+		}
+	}
+	// implied holds the loads that a reader will derive from the OSTs'.
+	implied := site.NewState(s)
+	implied.OSTs = state.OSTs
+	for id := range s.OSTs {
+		entry := ostEntry(state, id)
+		entry.Load = load(site.KindOST, id)
+		implied.AddOSTLoad(site.OSTID(id), float64(entry.Load))
+		if entry != (ostState{Filesystem: entry.Filesystem, Index: entry.Index}) {
+			doc.OSTs = append(doc.OSTs, entry)
+		}
+	}
+	differs := func(kind site.Kind, id int) bool {
+		return float64(load(kind, id)) != implied.Load[s.Resource(kind, id)]
+	}
+	for id, server := range s.Servers {
+		routers, known := state.ServerRouters[site.ServerID(id)]
+		entry := serverState{Name: server.Name, Routers: routerNames(s, routers), Pinned: known && len(routers) == 0}
+		if differs(site.KindServer, id) {
+			entry.Load = new(load(site.KindServer, id))
+		}
+		if known || entry.Load != nil {
+			doc.Servers = append(doc.Servers, entry)
+		}
+	}
+	for id, controller := range s.Controllers {
+		if differs(site.KindController, id) {
+			doc.Controllers = append(doc.Controllers, controllerState{Name: controller.Name, Load: load(site.KindController, id)})
+		}
+	}
+	byName := func(a, b site.Pool) int {
+		return cmp.Or(cmp.Compare(a.Filesystem, b.Filesystem), cmp.Compare(a.Name, b.Name))
+	}
+	for _, pool := range slices.SortedFunc(maps.Keys(state.Pools), byName) {
+		if s.Filesystem(pool.Filesystem) != nil {
+			doc.Pools = append(doc.Pools, poolState{Filesystem: pool.Filesystem, Name: pool.Name, OSTs: spansOf(state.Pools[pool])})
+		}
+	}
+	if state.Routes != s.Routes {
+		doc.Routes = routesOf(s, state.Routes)
+	}
+	return textfile.EncodeYAML(doc), nil
+}
+
+func ostEntry(state *site.State, id int) ostState {
+	s := state.Site
+	ost, now := s.OSTs[id], state.OSTs[id]
+	entry := ostState{Filesystem: s.Filesystems[ost.Filesystem].Name, Index: ost.Index,
+		State: unlessDefault(now.Status, ostStatuses), Promised: textfile.Size(max(0, now.Promised))}
+	if now.Server != ost.Server {
+		entry.Server = s.Servers[now.Server].Name
+	}
+	if now.Capacity != ost.Capacity {
+		entry.Capacity = new(textfile.Size(max(0, now.Capacity)))
+	}
+	if now.Free >= 0 {
+		entry.Free = new(textfile.Size(now.Free))
+	}
+	return entry
+}
+
+func unlessDefault[T ~string](value T, choices []T) string {
+	if value == choices[0] {
+		return ""
+	}
+	return string(value)
+}
