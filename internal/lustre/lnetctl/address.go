@@ -1,11 +1,10 @@
 package lnetctl
 
 import (
-	"fmt"
 	"net/netip"
-	"regexp"
 	"strconv"
-	"strings"
+
+	"ostler.example/ostler/internal/nid"
 )
 
 // NID is one LNet address, split into the fields that a pattern ranges over.
@@ -18,36 +17,23 @@ type NID struct {
 	ipv6 netip.Addr
 }
 
-var netName = regexp.MustCompile(`^([a-z][a-z0-9]{0,13}[a-z])([0-9]{0,5})$`)
-
-// CanonicalNet checks a net's name, and spells it as LNet does: "tcp0" is "tcp".
-func CanonicalNet(name string) (string, error) {
-	parts := netName.FindStringSubmatch(name)
-	if parts != nil && parts[1] != "lo" {
-		if number, _ := strconv.Atoi(parts[2]); number == 0 {
-			return parts[1], nil
-		} else if number <= 0xffff {
-			return parts[1] + strconv.Itoa(number), nil
-		}
-	}
-	return "", fmt.Errorf("%q is not an LNet net, such as o2ib3", excerpt(name))
-}
-
 // ParseNID reads a single address. It refuses ranges, and host names, which the tool would look up.
 func ParseNID(text string) (NID, error) {
-	address, name, _ := strings.Cut(text, "@")
-	if net, err := CanonicalNet(name); err == nil {
-		if number, err := strconv.ParseUint(address, 10, 32); err == nil {
-			return NID{Net: net, fields: [4]uint32{uint32(number)}, count: 1}, nil
-		}
-		if ip, err := netip.ParseAddr(address); err == nil && ip.Is4() {
-			b := ip.As4()
-			return NID{Net: net, fields: [4]uint32{uint32(b[0]), uint32(b[1]), uint32(b[2]), uint32(b[3])}, count: 4}, nil
-		} else if err == nil && ip.Zone() == "" {
-			return NID{Net: net, ipv6: ip}, nil
-		}
+	parsed, err := nid.Parse(text)
+	if err != nil {
+		return NID{}, err
 	}
-	return NID{}, fmt.Errorf("%q is not a NID, such as 10.1.0.7@o2ib3", excerpt(text))
+	n := NID{Net: parsed.Net}
+	if ip, err := netip.ParseAddr(parsed.Address); err != nil {
+		number, _ := strconv.ParseUint(parsed.Address, 10, 32)
+		n.fields[0], n.count = uint32(number), 1
+	} else if ip.Is4() {
+		b := ip.As4()
+		n.fields, n.count = [4]uint32{uint32(b[0]), uint32(b[1]), uint32(b[2]), uint32(b[3])}, 4
+	} else {
+		n.ipv6 = ip
+	}
+	return n, nil
 }
 
 // String spells the NID as LNet does.

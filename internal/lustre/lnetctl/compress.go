@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"ostler.example/ostler/internal/nid"
 )
 
 // showLimit keeps a pattern within the 128 bytes in which "lnetctl udsp show" builds it. The tool
@@ -27,7 +29,7 @@ func checkShowable(text string) error {
 	}
 	address, net, _ := strings.Cut(text, "@")
 	fields := strings.Split(address, ".")
-	canonical, _ := CanonicalNet(net)
+	canonical, _ := nid.ParseNet(net)
 	if net == "" || canonical != net || (len(fields) != 1 && len(fields) != 4) || showCost(text) > showLimit ||
 		slices.ContainsFunc(fields, func(field string) bool { return !showableField.MatchString(field) }) {
 		return fmt.Errorf("lnetctl could not show the pattern %q as it is written", excerpt(text))

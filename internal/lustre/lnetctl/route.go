@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"ostler.example/ostler/internal/nid"
 )
 
 // MaxPriority is the worst priority that every version of the tool takes.
@@ -88,7 +90,7 @@ func (t Tool) DeleteRoute(ctx context.Context, net, gateway string) error {
 }
 
 func checkRoute(net, gateway string) error {
-	_, netErr := CanonicalNet(net)
+	_, netErr := nid.ParseNet(net)
 	_, gatewayErr := ParseNID(gateway)
 	return errors.Join(netErr, gatewayErr)
 }

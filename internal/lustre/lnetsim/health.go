@@ -11,8 +11,9 @@ const (
 	noticeSilence = 58 * time.Second
 	noticeFarSide = 2 * time.Second
 	noticeReturn  = 2 * time.Second
-	// A new route is up for this long, whatever its gateway is.
-	firstCheck = 8 * time.Second
+	// A new route is up until its first check has been answered, or has gone unanswered.
+	firstAnswer  = 2 * time.Second
+	firstSilence = 8 * time.Second
 )
 
 type health struct {
@@ -114,10 +115,10 @@ func (n *Node) forwards(from, to string) bool {
 }
 
 func (n *Node) believesUp(r route, now time.Time) bool {
-	if now.Sub(r.added) < firstCheck {
+	gateway := n.network.nids[r.Gateway]
+	if age := now.Sub(r.added); age < firstAnswer || (age < firstSilence && (gateway == nil || !gateway.worksOn(netOf(r.Gateway)))) {
 		return true
 	}
-	gateway := n.network.nids[r.Gateway]
 	if gateway == nil || !gateway.Router {
 		return false
 	}

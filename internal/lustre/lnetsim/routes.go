@@ -10,6 +10,7 @@ import (
 
 	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/lustre/lnetctl"
+	"ostler.example/ostler/internal/nid"
 )
 
 // RoutesFile returns the node's /sys/kernel/debug/lnet/routes.
@@ -72,7 +73,7 @@ func (n *Node) routeArguments(c *call) (net string, gateway lnetctl.NID, output 
 		}
 		return "", gateway, failOldStyle(c.verb, c.object, failure{-2, `"missing mandatory parameter:'` + name + `'"`})
 	}
-	net, netErr := lnetctl.CanonicalNet(c.options["net"])
+	net, netErr := nid.ParseNet(c.options["net"])
 	gateway, gatewayErr := lnetctl.ParseNID(c.options["gateway"])
 	if netErr != nil || gatewayErr != nil {
 		output = n.fail(c, failure{-1, "Unable to parse nidlist from: " + c.options["gateway"] + "\n                 "},

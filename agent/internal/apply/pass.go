@@ -1,0 +1,226 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"ostler.example/ostler/internal/lustre/lnetctl"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+// errSuperseded ends a pass between two changes, because a newer share may be more urgent.
+var errSuperseded = errors.New("a newer share has come")
+
+// memory is what one pass leaves to the next.
+type memory struct {
+	// seen is when each route first appeared, or was last added while LNet did not have it up.
+	seen map[routeKey]time.Time
+	// owed holds the routes that were deleted only to be added again.
+	owed map[routeKey]lnetctl.Route
+	// primary is how LNet names each router that a share's rule has named.
+	primary map[string]lnetctl.NID
+
+	rules     []lnetctl.Rule
+	rulesRead time.Time
+	udsp      bool
+	// reapplyAt is when LNet must be made to apply its rules again; zero if it need not.
+	reapplyAt time.Time
+}
+
+type routeKey struct{ net, gateway string }
+
+func keyOf(route lnetctl.Route) routeKey { return routeKey{route.Net, route.Gateway} }
+
+// pass is one attempt to bring the node in line with its plan.
+//
+// Its methods return an error only where it must not go on. A change that cannot be made is noted with fail.
+type pass struct {
+	*Applier
+	ctx   context.Context
+	began time.Time
+
+	readable bool
+	table    []lnetctl.Route
+	probes   map[string]probe
+	// cannotAdd holds the nets to which adding has failed; a route deleted there might not come back.
+	cannotAdd map[string]bool
+
+	problems []string
+	deferred []string
+	resume   time.Time // when work that merely waits can go on
+}
+
+func (a *Applier) newPass(ctx context.Context) *pass {
+	return &pass{Applier: a, ctx: ctx, began: time.Now(), probes: map[string]probe{}, cannotAdd: map[string]bool{}}
+}
+
+func (p *pass) applying() bool { return p.config.Enabled && p.plan != nil && p.plan.apply }
+
+func (p *pass) run() error {
+	accepted := p.accepted
+	defer time.AfterFunc(time.Second, func() { p.outbox.setAccepted(accepted) }).Stop()
+	if err := p.readRoutes(); err != nil {
+		return err
+	}
+	// The order is that of urgency, and then of safety: nothing that works is deleted until all is added.
+	steps := []func() error{p.repay, p.syncRules}
+	if p.applying() {
+		steps = []func() error{
+			p.eachNet(p.evictDead),
+			p.eachNet(p.addLive),
+			p.syncRules,
+			p.eachNet(p.addDead),
+			p.repay,
+			p.eachNet(p.reorder),
+			p.eachNet(p.remove),
+			p.reapplyRules,
+		}
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) eachNet(step func(*netPlan) error) func() error {
+	return func() error {
+		for _, net := range p.plan.nets {
+			if err := step(net); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// checkpoint stands before each piece of work that can as well be left to the next pass.
+func (p *pass) checkpoint() error {
+	if p.superseded() {
+		return errSuperseded
+	}
+	return p.ctx.Err()
+}
+
+func (p *pass) fail(format string, args ...any) {
+	p.problems = appendNew(p.problems, fmt.Sprintf(format, args...))
+}
+
+func (p *pass) putOff(format string, args ...any) {
+	p.deferred = appendNew(p.deferred, fmt.Sprintf(format, args...))
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+// summary keeps a status small when the same thing is wrong with hundreds of routes.
+func summary(items []string) string {
+	const shown = 3
+	if len(items) > shown {
+		items = append(items[:shown:shown], fmt.Sprintf("and %d more", len(items)-shown))
+	}
+	return strings.ToValidUTF8(strings.Join(items, "; "), "?")
+}
+
+func (p *pass) status() *pb.RouteStatus {
+	problems := p.problems
+	switch {
+	case p.refusal.reason != "":
+		problems = append([]string{p.refusal.reason}, problems...)
+	case p.plan != nil && p.plan.apply && !p.config.Enabled:
+		problems = append(problems, "this agent's own settings let it only observe")
+	}
+	status := &pb.RouteStatus{
+		Accepted: p.accepted, Applied: p.applied, Problem: summary(problems), Deferred: summary(p.deferred),
+		Readable: p.readable, UdspSupported: p.memory.udsp,
+	}
+	if !p.readable {
+		return status
+	}
+	for _, route := range p.table {
+		status.Routes = append(status.Routes, &pb.Route{Net: route.Net, Gateway: route.Gateway, Priority: route.Priority, Up: route.Up})
+	}
+	own := p.ownRules()
+	for _, rule := range p.memory.rules {
+		if rule.Routers != "" && rule.Destination != "" {
+			status.Rules = append(status.Rules, &pb.UdspRule{Destination: rule.Destination, Routers: rule.Routers, Own: own[ruleKeyOf(rule)]})
+		}
+	}
+	return status
+}
+
+func (p *pass) readRoutes() error {
+	p.watched = p.readRoutesFile()
+	table, err := p.tool.Routes(p.ctx)
+	if p.table, p.readable = table, err == nil; err != nil {
+		return fmt.Errorf("cannot read the routes: %w", err)
+	}
+	now, seen := time.Now(), make(map[routeKey]time.Time, len(table))
+	for _, route := range table {
+		key := keyOf(route)
+		if seen[key] = p.memory.seen[key]; seen[key].IsZero() {
+			seen[key] = now
+		}
+		delete(p.memory.owed, key)
+	}
+	p.memory.seen = seen
+	return nil
+}
+
+// routesTo returns a copy of the table's routes to a net, the best first.
+func (p *pass) routesTo(net *netPlan) (routes []lnetctl.Route) {
+	for _, route := range p.table {
+		if route.Net == net.name {
+			routes = append(routes, route)
+		}
+	}
+	slices.SortStableFunc(routes, func(a, b lnetctl.Route) int { return int(a.Priority) - int(b.Priority) })
+	return routes
+}
+
+// addRoute reports whether the table has the route afterwards. It goes by the table and not by the
+// tool's exit status, which may be 0 when nothing was done and otherwise when the route is there.
+func (p *pass) addRoute(route lnetctl.Route, isIt func(lnetctl.Route) bool) (bool, error) {
+	failure := p.tool.AddRoute(p.ctx, route)
+	if err := p.readRoutes(); err != nil {
+		return false, err
+	}
+	if !slices.ContainsFunc(p.table, func(r lnetctl.Route) bool { return r.Net == route.Net && r.Priority == route.Priority && isIt(r) }) {
+		p.cannotAdd[route.Net] = true
+		p.fail("cannot add the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
+		return false, nil
+	}
+	delete(p.memory.owed, keyOf(route))
+	p.log.Info("added a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority, "reason", p.plan.reason)
+	return true, nil
+}
+
+// deleteRoute reports whether the route is gone. Its caller has made sure of another.
+func (p *pass) deleteRoute(route lnetctl.Route) (bool, error) {
+	failure := p.tool.DeleteRoute(p.ctx, route.Net, route.Gateway)
+	if err := p.readRoutes(); err != nil {
+		return false, err
+	}
+	if _, there := p.memory.seen[keyOf(route)]; there {
+		p.fail("cannot delete the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
+		return false, nil
+	}
+	p.log.Info("deleted a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority, "reason", p.plan.reason)
+	return true, nil
+}
+
+func orUnchanged(err error) error {
+	if err == nil {
+		return errors.New("lnetctl reported success, but did not do it")
+	}
+	return err
+}

@@ -1,0 +1,230 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"ostler.example/ostler/internal/lustre/lnetctl"
+)
+
+// evictDead deletes the routes by which a dead router might still get traffic; addDead puts them back
+// as a last resort. One deletion takes all traffic off the router, however many rules name it.
+func (p *pass) evictDead(net *netPlan) error {
+	for _, route := range p.routesTo(net) {
+		g := net.byName[route.Gateway]
+		if g == nil || !g.dead || (route.Priority >= p.priorityOf(net, g) && !p.preferredByOwnRule(g)) {
+			continue
+		}
+		verdict := p.witness(net, route, toEvict)
+		if verdict != nil {
+			if err := p.addLive(net); err != nil {
+				return err
+			}
+			verdict = p.witness(net, route, toEvict)
+		}
+		if verdict != nil {
+			p.fail("the route to %s through the dead %s stays: %v", net.name, route.Gateway, verdict)
+		} else if _, err := p.borrow(net, g, route); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// priorityOf is the share's priority for a gateway, but for one case. Where the live gateways that
+// should outrank a dead one are stuck at worse priorities, the dead one goes behind them.
+func (p *pass) priorityOf(net *netPlan, g *gateway) uint32 {
+	if g.dead {
+		for _, route := range p.routesTo(net) {
+			if other := net.byName[route.Gateway]; other != nil && route.Up && !other.dead && other.priority < g.priority {
+				return max(g.priority, min(route.Priority+1, lnetctl.MaxPriority))
+			}
+		}
+	}
+	return g.priority
+}
+
+// borrow deletes a route that must come back at another priority.
+func (p *pass) borrow(net *netPlan, g *gateway, route lnetctl.Route) (bool, error) {
+	owed := route
+	if owed.Priority = p.priorityOf(net, g); !strings.HasSuffix(route.Gateway, "@"+g.nid.Net) {
+		owed.Gateway = g.nid.String() // some versions show a gateway by a NID on its far side
+	}
+	p.memory.owed[keyOf(owed)] = owed
+	return p.deleteRoute(route)
+}
+
+// missing returns the routes that the table lacks through a gateway.
+func (p *pass) missing(net *netPlan, g *gateway) (routes []lnetctl.Route) {
+	priority := p.priorityOf(net, g)
+	for _, name := range g.names {
+		if route, owed := p.memory.owed[routeKey{net.name, name.String()}]; owed {
+			route.Priority = priority
+			routes = appendNew(routes, route)
+		}
+	}
+	if routes == nil && !slices.ContainsFunc(p.table, func(r lnetctl.Route) bool { return r.Net == net.name && net.byName[r.Gateway] == g }) {
+		return []lnetctl.Route{{Net: net.name, Gateway: g.nid.String(), Hops: 1, Priority: priority}}
+	}
+	return routes
+}
+
+func (p *pass) add(net *netPlan, g *gateway, route lnetctl.Route) error {
+	added, err := p.addRoute(route, func(r lnetctl.Route) bool { return net.byName[r.Gateway] == g })
+	if added && !g.dead {
+		p.noteNewRoute(g)
+	}
+	return err
+}
+
+// addLive adds the missing routes through routers in service. LNet would send through a new route at once,
+// so its gateway must answer first, unless the node has nothing better.
+func (p *pass) addLive(net *netPlan) error {
+	for _, g := range net.gateways {
+		if g.dead {
+			continue
+		}
+		for _, route := range p.missing(net, g) {
+			if err := p.checkpoint(); err != nil {
+				return err
+			}
+			if slices.ContainsFunc(p.routesTo(net), func(r lnetctl.Route) bool { return r.Up }) {
+				if err := p.reaches(route); errors.Is(err, lnetctl.ErrUnanswered) {
+					p.fail("the route to %s through %s is not added: %v", net.name, route.Gateway, err)
+					continue
+				}
+			}
+			if err := p.add(net, g, route); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addDead keeps dead routers in the table, behind the others: the controller may be wrong, or gone when they return.
+func (p *pass) addDead(net *netPlan) error {
+	for _, g := range net.gateways {
+		if !g.dead {
+			continue
+		}
+		for _, route := range p.missing(net, g) {
+			if p.preferredByOwnRule(g) {
+				p.fail("the route to %s through the dead %s is left out while a rule prefers it", net.name, route.Gateway)
+			} else if err := p.add(net, g, route); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// repay adds the borrowed routes that the plan no longer sees to, as after a freeze in mid-change.
+func (p *pass) repay() error {
+	for _, route := range slices.Collect(maps.Values(p.memory.owed)) {
+		if net := p.plan.net(route.Net); p.applying() && net != nil && net.remove[route.Gateway] {
+			delete(p.memory.owed, keyOf(route))
+		} else if !p.applying() || net == nil || net.byName[route.Gateway] == nil {
+			if _, err := p.addRoute(route, func(r lnetctl.Route) bool { return r.Gateway == route.Gateway }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// repayOnExit keeps an orderly stop from leaving a route out.
+func (a *Applier) repayOnExit(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	for _, route := range a.memory.owed {
+		if err := a.tool.AddRoute(ctx, route); err != nil {
+			a.log.Warn("a route may be missing until the agent runs again", "net", route.Net, "gateway", route.Gateway, "error", err)
+		}
+	}
+}
+
+// reorder changes priorities, one gateway at a time. Promotions go first, so that traffic always
+// has somewhere good to go, and dead routers last, since their place depends on the others'.
+func (p *pass) reorder(net *netPlan) error {
+	for _, inTurn := range []func(*gateway, lnetctl.Route) bool{
+		func(g *gateway, r lnetctl.Route) bool { return !g.dead && g.priority < r.Priority },
+		func(g *gateway, r lnetctl.Route) bool { return !g.dead && g.priority > r.Priority },
+		func(g *gateway, r lnetctl.Route) bool { return g.dead && g.priority < r.Priority },
+	} {
+		for _, route := range p.routesTo(net) {
+			if g := net.byName[route.Gateway]; g != nil && inTurn(g, route) && !p.cannotAdd[net.name] {
+				if err := p.move(net, g, route); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
+	if err := p.checkpoint(); err != nil {
+		return err
+	}
+	const stays = "the route to %s through %s keeps priority %d: %v"
+	var verdict error
+	switch {
+	case route.Priority == p.priorityOf(net, g):
+		p.putOff(stays, net.name, route.Gateway, route.Priority, "it must stay behind a live gateway")
+		return nil
+	case !route.Up && !g.dead:
+		p.putOff(stays, net.name, route.Gateway, route.Priority, "it is down, and would show as up if it were added again")
+		return nil
+	case !g.dead && g.priority < route.Priority:
+		verdict = p.reaches(route)
+	}
+	if verdict == nil {
+		verdict = p.witness(net, route, toReorder)
+	}
+	switch {
+	case errors.Is(verdict, errNoOther):
+		p.putOff(stays, net.name, route.Gateway, route.Priority, verdict)
+	case errors.Is(verdict, errUnsettled):
+	case verdict != nil:
+		p.fail(stays, net.name, route.Gateway, route.Priority, verdict)
+	default:
+		seen := p.memory.seen[keyOf(route)]
+		if gone, err := p.borrow(net, g, route); !gone {
+			return err
+		}
+		for _, owed := range p.missing(net, g) {
+			if err := p.add(net, g, owed); err != nil {
+				return err
+			}
+		}
+		if _, back := p.memory.seen[keyOf(route)]; back && route.Up {
+			p.memory.seen[keyOf(route)] = seen // LNet had checked this gateway a moment ago
+		}
+	}
+	return nil
+}
+
+// remove deletes the routes of a drained router, or of one that a new plan does not use.
+func (p *pass) remove(net *netPlan) error {
+	for _, route := range p.routesTo(net) {
+		if !net.remove[route.Gateway] || p.cannotAdd[net.name] {
+			continue
+		}
+		if err := p.checkpoint(); err != nil {
+			return err
+		}
+		if verdict := p.witness(net, route, toRemove); verdict == nil {
+			if _, err := p.deleteRoute(route); err != nil {
+				return err
+			}
+		} else if !errors.Is(verdict, errUnsettled) {
+			p.fail("the route to %s through %s is not removed: %v", net.name, route.Gateway, verdict)
+		}
+	}
+	return nil
+}
