@@ -99,7 +99,7 @@ func parseGemini(text string) ([]linkReading, error) {
 func directionIn(name string) string {
 	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == ':' || r == '_' }) {
 		if len(word) > 1 && strings.ContainsAny(word[len(word)-1:], "+-") {
-			return strings.ToLower(word)
+			return strings.ToValidUTF8(strings.ToLower(word), "?")
 		}
 	}
 	return ""
