@@ -56,22 +56,16 @@ func Demote(states []site.RouterState, routes List, standby int) List {
 	return demoted
 }
 
-// Trial returns the routes with which one node tests a returning router, and whether all of its
-// messages then take that router. A rival gives way only if it is not the sole live route,
-// since changing a priority deletes the route for a moment; otherwise the two take turns.
-func Trial(states []site.RouterState, routes List, router site.RouterID) (trial List, sole bool) {
-	sole = true
+// Trial returns the routes with which one node tests a returning router. A rival gives way unless it is
+// the sole live route, since changing a priority deletes the route for a moment; the two then take turns.
+func Trial(states []site.RouterState, routes List, router site.RouterID) (trial List) {
 	for _, g := range routes {
-		if g.Router != router && g.Priority == 0 {
-			if routes.Live(states) > 1 || states[g.Router] != site.RouterUp {
-				g.Priority = 1
-			} else {
-				sole = false
-			}
+		if g.Priority == 0 && routes.Live(states) > 1 {
+			g.Priority = 1
 		}
 		trial = trial.With(g.Router, g.Priority)
 	}
-	return trial.With(router, 0), sole
+	return trial.With(router, 0)
 }
 
 // ServerRoutes returns a server's routes to the net of some clients. Each router has the best

@@ -311,7 +311,9 @@ func (m *Monitor) recover(now float64, r *monitored, well bool) {
 	}
 }
 
-// due reports whether a router that is out has been well for long enough to be checked.
+// Due reports whether a router that is out has been well for long enough to be checked.
+func (m *Monitor) Due(now float64, id site.RouterID) bool { return m.due(now, &m.routers[id]) }
+
 func (m *Monitor) due(now float64, r *monitored) bool {
 	return r.State != site.RouterUp && !r.drained && r.wellSince != never && now-r.wellSince >= m.holdDown(r)
 }

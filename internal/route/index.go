@@ -222,3 +222,28 @@ func Clients(s *site.Site) (clients []site.NodeID) {
 	}
 	return clients
 }
+
+// Complete returns a plan with the site's own routes wherever the plan has no say:
+// on nets that ostler does not manage, and for clients that it gives no route to a net.
+func Complete(s *site.Site, plan *site.Table) *site.Table {
+	table := site.NewTable(len(s.Nets))
+	for net, own := range s.Routes.Rows {
+		if !s.Nets[net].Managed {
+			table.Rows[net] = own
+			continue
+		}
+		table.Rows[net] = slices.Clip(plan.Rows[net])
+		for _, row := range own {
+			row.Clients = slices.Clone(row.Clients)
+			for _, planned := range plan.Rows[net] {
+				for i := range row.Clients {
+					row.Clients[i] &^= planned.Clients[i]
+				}
+			}
+			if row.Clients.Len() > 0 {
+				table.Rows[net] = append(table.Rows[net], row)
+			}
+		}
+	}
+	return table
+}

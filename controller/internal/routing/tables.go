@@ -1,0 +1,252 @@
+package routing
+
+import (
+	"cmp"
+	"encoding/binary"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+	"unique"
+
+	"ostler.example/ostler/internal/nid"
+	"ostler.example/ostler/internal/route"
+	"ostler.example/ostler/internal/site"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+const (
+	// maxRoutes and maxRules bound what one agent can make the controller keep.
+	maxRoutes = 1 << 16
+	maxRules  = 1 << 16
+	// maxCachedTables only limits sharing: nodes keep their tables when the cache starts afresh.
+	maxCachedTables = 4096
+)
+
+// table is a node's real routes. Nodes with equal routes share one.
+type table struct {
+	routes []reportedRoute
+
+	// The rest is derived, under the Manager's lock, for one generation of routers' addresses.
+	addresses int
+	lists     map[string]route.List // by net
+	down      []site.RouterID
+	strangers []string // gateways that are no router of the site
+}
+
+type reportedRoute struct {
+	net, gateway unique.Handle[string]
+	priority     uint32
+	up           bool
+}
+
+type tableCache struct {
+	mu     sync.Mutex
+	tables map[[2]uint64]*table
+}
+
+var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+// intern finds the table with these routes, in any order, by 128 bits of a hash with a secret seed.
+func (c *tableCache) intern(routes []*pb.Route) *table {
+	routes = routes[:min(len(routes), maxRoutes)]
+	var sum [2]uint64
+	text := make([]byte, 0, 128)
+	for _, r := range routes {
+		text = append(append(append(text[:0], r.GetNet()...), ' '), r.GetGateway()...)
+		if text = binary.BigEndian.AppendUint32(text, r.GetPriority()); r.GetUp() {
+			text = append(text, '+')
+		}
+		sum[0] += maphash.Bytes(seeds[0], text)
+		sum[1] += maphash.Bytes(seeds[1], text)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t := c.tables[sum]; t != nil {
+		return t
+	}
+	if len(c.tables) == 0 || len(c.tables) >= maxCachedTables {
+		c.tables = map[[2]uint64]*table{}
+	}
+	t := &table{routes: make([]reportedRoute, len(routes))}
+	for i, r := range routes {
+		t.routes[i] = reportedRoute{unique.Make(route.PlainNet(r.GetNet())), unique.Make(r.GetGateway()), r.GetPriority(), r.GetUp()}
+	}
+	c.tables[sum] = t
+	return t
+}
+
+// resolve names the routers of a table.
+func (m *Manager) resolve(t *table) *table {
+	if t.addresses == m.addresses {
+		return t
+	}
+	t.addresses, t.lists, t.down, t.strangers = m.addresses, map[string]route.List{}, nil, nil
+	for _, r := range t.routes {
+		owner := m.owners[r.gateway.Value()]
+		if owner == nil || owner.router == site.None {
+			t.strangers = append(t.strangers, r.gateway.Value())
+			continue
+		}
+		t.lists[r.net.Value()] = t.lists[r.net.Value()].With(owner.router, int(r.priority))
+		if !r.up && !slices.Contains(t.down, owner.router) {
+			t.down = append(t.down, owner.router)
+		}
+	}
+	return t
+}
+
+// realRoutes returns what a node last reported for a net. Its table must be known.
+func (m *Manager) realRoutes(n *node, net string) route.List {
+	return m.resolve(n.real).lists[route.PlainNet(net)]
+}
+
+// clientRoutes returns a client's routes to a net as well as they are known.
+func (m *Manager) clientRoutes(n *node, net site.NetID) route.List {
+	if n.real != nil {
+		return m.realRoutes(n, m.site.Nets[net].Name)
+	}
+	return n.holds.index.List(net, n.id)
+}
+
+func (m *Manager) takeStatus(n *node, status *pb.RouteStatus, real *table) {
+	n.reported, n.real, n.problem = true, real, plain(status.GetProblem(), 300)
+	applied := m.sequenceOf(status.GetApplied(), n)
+	if applied > n.applied {
+		n.appliedAt = time.Now()
+	}
+	n.accepted, n.applied = m.sequenceOf(status.GetAccepted(), n), applied
+	if n.applied >= n.sent {
+		n.behind = 0
+	} else if n.behind != 0 && n.applied >= n.behind {
+		n.behind, n.behindSince = n.applied+1, time.Now()
+	}
+	m.surveyDue = true
+	if n.server != site.None && real != nil {
+		if n.UDSP != status.GetUdspSupported() {
+			n.UDSP = status.GetUdspSupported()
+			m.factsChanged(n)
+		}
+		rules := readRules(status.GetRules())
+		if rules.foreignKey() != n.rules.foreignKey() {
+			n.wanted, m.shares.due = nil, true
+		}
+		n.rules = rules
+	}
+	if n.server != site.None && len(m.jobs) > 0 || n.job != nil || n.trial != nil {
+		signal(m.wake)
+	}
+}
+
+// sequenceOf returns the number of a share that this Manager sent, or 0 for any other.
+func (m *Manager) sequenceOf(v *pb.Version, n *node) uint64 {
+	term := m.config.Term
+	if v.GetInstallation() != term.Installation || v.GetEpoch() != term.Epoch || v.GetTerm() != term.Number ||
+		v.GetSequence() <= m.shares.first || v.GetSequence() > n.sent {
+		return 0
+	}
+	return v.GetSequence()
+}
+
+// reportedRules is a server's real UDSP rules. The nil value has none.
+type reportedRules struct {
+	own     int
+	foreign []foreignRule
+	key     string
+}
+
+// foreignRule is one of the site's own rules.
+type foreignRule struct{ clients, routers nid.Range }
+
+func readRules(rules []*pb.UdspRule) *reportedRules {
+	read := &reportedRules{}
+	var key []byte
+	for _, rule := range rules[:min(len(rules), maxRules)] {
+		if rule.GetOwn() {
+			read.own++
+			continue
+		}
+		clients, clientsErr := nid.ParseRange(rule.GetDestination())
+		routers, routersErr := nid.ParseRange(rule.GetRouters())
+		if cmp.Or(clientsErr, routersErr) == nil {
+			read.foreign = append(read.foreign, foreignRule{clients, routers})
+			key = append(append(key, rule.GetDestination()...), ' ')
+		}
+	}
+	read.key = string(key)
+	return read
+}
+
+// foreignKey is equal for servers whose own rules name the same clients.
+func (r *reportedRules) foreignKey() string {
+	if r == nil {
+		return ""
+	}
+	return r.key
+}
+
+// covered returns the clients that a server's own rules name. ostler makes no rule for them.
+func (m *Manager) covered(server *node) site.NodeSet {
+	key := server.rules.foreignKey()
+	if key == "" {
+		return nil
+	}
+	if set, ok := m.shares.covered[key]; ok {
+		return set
+	}
+	set := site.NewNodeSet(len(m.site.Nodes))
+	for _, n := range m.clients {
+		named := func(rule foreignRule) bool { return slices.ContainsFunc(n.nids, rule.clients.Contains) }
+		if slices.ContainsFunc(server.rules.foreign, named) {
+			set.Add(n.id)
+		}
+	}
+	if len(m.shares.covered) > len(m.site.Servers) {
+		clear(m.shares.covered)
+	}
+	m.shares.covered[key] = set
+	return set
+}
+
+// publishServerRouters tells the planner which routers really carry each server's data.
+func (m *Manager) publishServerRouters() {
+	servers := map[site.ServerID][]site.RouterID{}
+	for net, members := range m.servers {
+		for _, n := range members {
+			if n.real == nil {
+				continue
+			}
+			if routers, known := m.rotation(n, site.NetID(net)); known {
+				servers[n.server] = routers
+			}
+		}
+	}
+	if !maps.EqualFunc(servers, m.view.Load().servers, slices.Equal) {
+		m.publish(func(v *view) { v.servers = servers })
+	}
+}
+
+// rotation returns the routers over which a server spreads every client's data, or none if it is pinned.
+func (m *Manager) rotation(n *node, net site.NetID) (routers []site.RouterID, known bool) {
+	if n.trial != nil {
+		routers, known = m.view.Load().servers[n.server]
+		return routers, known
+	}
+	// Rules that steer jobs name few clients, and the planner knows of them already.
+	planRules := n.rules.own > 0 && (m.shares.nets[net].pinned || len(m.jobs) == 0)
+	if planRules || 2*m.covered(n).Len() > len(m.clients) {
+		return []site.RouterID{}, true
+	}
+	for _, clientNet := range m.routerNets {
+		best := m.realRoutes(n, clientNet).Best(m.states)
+		if len(best) == 0 {
+			continue
+		}
+		if known && !slices.Equal(best, routers) {
+			return []site.RouterID{}, true // by client nets
+		}
+		routers, known = best, true
+	}
+	return routers, known
+}
