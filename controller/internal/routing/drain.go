@@ -244,7 +244,9 @@ func (m *Manager) drainProgress(id site.RouterID, stage drainStage) (next drainS
 			}
 		}
 	}
-	waiting := func(what string, nodes []*node) string { return "waiting for " + route.Abridge(distinctNames(nodes)) + " " + what }
+	waiting := func(what string, nodes []*node) string {
+		return "waiting for " + route.Abridge(distinctNames(nodes)) + " " + what
+	}
 	switch r := &m.routers[id]; {
 	case len(m.gateways[id].nids) == 0:
 		return stage, false, "waiting: its NIDs are unknown; add them to the site, or start its agent"

@@ -46,7 +46,7 @@ type node struct {
 	sent, accepted, applied uint64
 	behind                  uint64 // the oldest share that is not yet applied, or 0
 	behindSince, appliedAt  time.Time
-	strays strays
+	strays                  strays
 	pings                   []*pb.Ping
 }
 

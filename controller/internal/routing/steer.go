@@ -152,7 +152,9 @@ func (m *Manager) startSteering(jobID string, rules []job.Steering, lifetime tim
 			}
 		}
 	}
-	samePin := func(a, b route.Pin) bool { return slices.Equal(a.Routers, b.Routers) && slices.Equal(a.Clients, b.Clients) }
+	samePin := func(a, b route.Pin) bool {
+		return slices.Equal(a.Routers, b.Routers) && slices.Equal(a.Clients, b.Clients)
+	}
 	renewal = old != nil && maps.EqualFunc(old.pins, s.pins, func(a, b []route.Pin) bool { return slices.EqualFunc(a, b, samePin) })
 	m.endSteering(jobID, errors.New("newer rules replaced these"))
 	for n, lacksRoute := range members {
