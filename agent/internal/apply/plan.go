@@ -3,6 +3,7 @@ package apply
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"ostler.example/ostler/internal/lustre/lnetctl"
@@ -66,10 +67,10 @@ func newPlan(o offer) (*plan, error) {
 	for i, rule := range o.share.GetRules() {
 		s := selection{job: rule.GetJobId()}
 		var err error
-		if s.clients, err = parseRuleNIDs(rule.GetClientNids()); err != nil {
+		if s.clients, err = parseRanges(rule.GetClientNids()); err != nil {
 			return nil, err
 		}
-		if s.routers, err = parseRuleNIDs(rule.GetRouterNids()); err != nil {
+		if s.routers, err = parseRanges(rule.GetRouterNids()); err != nil {
 			return nil, err
 		}
 		for _, client := range s.clients {
@@ -113,11 +114,11 @@ func newNetPlan(routes *pb.NetRoutes) (*netPlan, error) {
 	}
 	slices.SortStableFunc(net.gateways, func(a, b *gateway) int { return int(a.priority) - int(b.priority) })
 	remove, err := parseNIDs(routes.GetRemove())
-	for _, nid := range remove {
-		if net.byName[nid.String()] != nil {
-			return nil, fmt.Errorf("it both keeps and removes %s as a gateway to %s", nid, name)
+	for _, gone := range remove {
+		if net.byName[gone.String()] != nil {
+			return nil, fmt.Errorf("it both keeps and removes %s as a gateway to %s", gone, name)
 		}
-		net.remove[nid.String()] = true
+		net.remove[gone.String()] = true
 	}
 	return net, err
 }
@@ -133,9 +134,20 @@ func parseNIDs(texts []string) ([]lnetctl.NID, error) {
 	return nids, nil
 }
 
-func parseRuleNIDs(texts []string) ([]lnetctl.NID, error) {
-	if len(texts) > maxClients {
-		return nil, fmt.Errorf("one of its rules names more than %d NIDs", maxClients)
+// parseRanges reads NIDs and LNet's ranges of them.
+func parseRanges(ranges []string) ([]lnetctl.NID, error) {
+	var texts []string
+	for _, text := range ranges {
+		members := []string{text}
+		if strings.ContainsAny(text, "[*") {
+			var err error
+			if members, err = nid.Expand(text); err != nil {
+				return nil, err
+			}
+		}
+		if texts = append(texts, members...); len(texts) > maxClients {
+			return nil, fmt.Errorf("one of its rules names more than %d NIDs", maxClients)
+		}
 	}
 	return parseNIDs(texts)
 }

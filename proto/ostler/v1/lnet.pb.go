@@ -359,8 +359,9 @@ func (x *Gateway) GetDead() bool {
 
 // SelectionRule makes a server send some clients' data through some routers.
 type SelectionRule struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	ClientNids []string               `protobuf:"bytes,1,rep,name=client_nids,json=clientNids,proto3" json:"client_nids,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// NIDs, or LNet's ranges of them, such as 10.1.[0-3].[8-15]@tcp1.
+	ClientNids []string `protobuf:"bytes,1,rep,name=client_nids,json=clientNids,proto3" json:"client_nids,omitempty"`
 	// Primary NIDs: LNet accepts any other and ignores it.
 	RouterNids []string `protobuf:"bytes,2,rep,name=router_nids,json=routerNids,proto3" json:"router_nids,omitempty"`
 	// The job that is steered; empty for a rule of the route plan.
