@@ -43,7 +43,7 @@ const pollEvery = 200 * time.Millisecond
 // Campaign returns when this candidate is elected. Until then it tells observe who leads after each
 // look, or why that is unknown. It fails only if ctx ends or the data's format is unknown.
 func (c *Candidate) Campaign(ctx context.Context, observe func(Leader, error)) (*Office, error) {
-	for {
+	for pause := time.Duration(0); sleep(ctx, pause); pause = pollEvery {
 		attempt, cancel := context.WithTimeout(ctx, c.patience())
 		office, leader, err := c.try(attempt)
 		cancel()
@@ -53,8 +53,15 @@ func (c *Candidate) Campaign(ctx context.Context, observe func(Leader, error)) (
 		if ctx.Err() == nil {
 			observe(leader, err)
 		}
-		if !sleep(ctx, pollEvery) {
-			return nil, ctx.Err()
+	}
+	return nil, ctx.Err()
+}
+
+// Observe is Campaign for a replica that does not want to lead. It returns when ctx ends.
+func (c *Candidate) Observe(ctx context.Context, observe func(Leader, error)) {
+	for pause := time.Duration(0); sleep(ctx, pause); pause = pollEvery {
+		if seen, err := c.db.look(ctx); ctx.Err() == nil {
+			observe(seen.leader, err)
 		}
 	}
 }
@@ -128,7 +135,7 @@ func (c *Candidate) claim(ctx context.Context) (*Office, error) {
 	key := db.prefix + leaderKey
 	claimed, err := ask(ctx, db, briefly, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
 		return client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-			Then(clientv3.OpPut(key, string(self), clientv3.WithLease(lease))).Commit()
+			Then(clientv3.OpPut(key, string(self), clientv3.WithLease(lease)), clientv3.OpPut(db.prefix+stampKey, "0")).Commit()
 	})
 	if err != nil || !claimed.Succeeded {
 		return nil, db.explain(err)
@@ -163,8 +170,16 @@ type Office struct {
 	writes    uint64        // guarded by writing
 }
 
-// Context ends when the office is lost, with the reason as its cause.
+// Context ends with the office.
 func (o *Office) Context() context.Context { return o.ctx }
+
+// Lost returns why the office ended, or nil if it lasts or its holder resigned.
+func (o *Office) Lost() error {
+	if cause := context.Cause(o.ctx); errors.Is(cause, ErrDeposed) {
+		return cause
+	}
+	return nil
+}
 
 // Held reports whether the lease is certainly still running. Unlike Context, it is right at the very
 // moment when a paused process wakes, so ask it before acting outside etcd.
@@ -175,7 +190,7 @@ func (o *Office) Held() bool {
 
 // Resign ends the office, and lets another take it at once if etcd can be reached.
 func (o *Office) Resign() {
-	o.end(ErrDeposed)
+	o.end(nil)
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	if err := o.db.vacate(ctx, o.revision); err != nil {

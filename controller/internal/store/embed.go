@@ -111,7 +111,8 @@ func (l etcdLog) With([]zapcore.Field) zapcore.Core { return l }
 func (l etcdLog) Sync() error                       { return nil }
 
 func (l etcdLog) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if l.Enabled(entry.Level) {
+	// A new member tries to note its storage version before its first commit, fails, and tries again.
+	if l.Enabled(entry.Level) && entry.Message != "failed to update storage version" {
 		return checked.AddCore(entry, l)
 	}
 	return checked

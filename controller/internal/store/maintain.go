@@ -39,7 +39,7 @@ func (db *DB) Maintain(ctx context.Context) {
 			err = db.compact(ctx, history)
 			history, compacted = state.Header.Revision, time.Now()
 			if free := state.DbSize - state.DbSizeInUse; err == nil && free > max(worthDefragmenting, state.DbSizeInUse) {
-				err = defragment(ctx, db.members[0])
+				err = db.defragment(ctx, db.members[0])
 			}
 		}
 		if err != nil && ctx.Err() == nil {
@@ -94,7 +94,10 @@ func (db *DB) compact(ctx context.Context, revision int64) error {
 	return err
 }
 
-func defragment(ctx context.Context, client *clientv3.Client) error {
+func (db *DB) defragment(ctx context.Context, client *clientv3.Client) error {
+	if db.Embedded() {
+		return db.embedded.server.Server.Defragment() // the in-process client panics on this request
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	_, err := client.Defragment(ctx, endpoint(client))
@@ -113,7 +116,7 @@ func (db *DB) reclaim(ctx context.Context, revision int64, alarms []*etcdserverp
 		if err != nil {
 			continue // if it comes back too large, it raises the alarm again
 		}
-		if err := defragment(ctx, client); err != nil {
+		if err := db.defragment(ctx, client); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,36 +78,37 @@ func (o *Office) transact(ctx context.Context, operations []clientv3.Op) error {
 	o.writes++
 	leader, stamped := o.db.prefix+leaderKey, o.db.prefix+stampKey
 	stamp := fmt.Sprintf("%016x%016x", o.revision, o.writes)
-	var leads, stale []clientv3.Cmp
+	var conditions []clientv3.Cmp
 	if fenced {
-		leads = append(leads, clientv3.Compare(clientv3.CreateRevision(leader), "=", o.revision))
-		// The test is for staleness because any comparison with a missing key's value is false.
-		stale = append(stale, clientv3.Compare(clientv3.Value(stamped), ">", fmt.Sprintf("%016x%016x", o.revision, o.writes-1)))
+		conditions = []clientv3.Cmp{
+			clientv3.Compare(clientv3.CreateRevision(leader), "=", o.revision),
+			clientv3.Compare(clientv3.Value(stamped), "<", stamp),
+		}
 	}
 	tries := 0
 	send := func(operations []clientv3.Op) (*clientv3.TxnResponse, error) {
-		if fenced {
-			operations = []clientv3.Op{clientv3.OpTxn(stale, nil, operations)}
-		}
 		return ask(ctx, o.db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
 			tries++
-			return client.Txn(ctx).If(leads...).Then(operations...).Commit()
+			return client.Txn(ctx).If(conditions...).Then(operations...).Else(clientv3.OpGet(leader)).Commit()
 		})
 	}
-	done, err := send(append(operations[:len(operations):len(operations)], clientv3.OpPut(stamped, stamp)))
+	done, err := send(append(slices.Clip(operations), clientv3.OpPut(stamped, stamp)))
 	if err = o.db.explain(err); errors.Is(err, ErrFull) && onlyDeletes(operations) {
 		// A full etcd takes no stamp, but deleting is the way out.
 		done, err = send(operations)
 	}
-	if err == nil && !done.Succeeded {
-		o.end(ErrDeposed)
-		if tries > 1 {
-			// ErrDeposed would promise that nothing was written, but an earlier try may have been.
-			return errors.New("this controller lost the lead during a write")
-		}
-		return ErrDeposed
+	if err != nil || done.Succeeded {
+		return err
 	}
-	return err
+	if held := done.Responses[0].GetResponseRange().Kvs; len(held) == 1 && held[0].CreateRevision == o.revision {
+		return nil // the stamp is from an earlier try of this very write
+	}
+	o.end(ErrDeposed)
+	if tries > 1 {
+		// ErrDeposed would promise that nothing was written, but an earlier try may have been.
+		return errors.New("this controller lost the lead during a write")
+	}
+	return ErrDeposed
 }
 
 func onlyDeletes(operations []clientv3.Op) bool {

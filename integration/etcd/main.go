@@ -1,0 +1,10 @@
+// Command etcd is etcd itself, of the release that ostler embeds, for the tests' and benchmarks' clusters.
+package main
+
+import (
+	"os"
+
+	"go.etcd.io/etcd/server/v3/etcdmain"
+)
+
+func main() { etcdmain.Main(os.Args) }
