@@ -125,7 +125,7 @@ func (a *Applier) Run(ctx context.Context) {
 	pings.Go(func() { a.pinger.run(ctx) })
 
 	a.restore()
-	watch := time.NewTicker(watchEvery)
+	watch := time.NewTimer(untilWatch())
 	defer watch.Stop()
 	for ctx.Err() == nil {
 		a.admitOffers()
@@ -137,12 +137,18 @@ func (a *Applier) Run(ctx context.Context) {
 			case <-a.offered:
 			case <-due.C:
 			case <-watch.C:
+				watch.Reset(untilWatch())
 				waiting = !a.readmit() && bytes.Equal(a.readRoutesFile(), a.watched)
 			}
 		}
 		due.Stop()
 	}
 	a.repayOnExit(ctx)
+}
+
+// untilWatch follows the wall clock, as the agent's sampling does, so that all nodes of a job wake together.
+func untilWatch() time.Duration {
+	return time.Until(time.Now().Add(watchEvery / 4).Truncate(watchEvery).Add(watchEvery))
 }
 
 // reconcile makes one pass over the table, reports on it, and returns when the next is due.
@@ -158,7 +164,9 @@ func (a *Applier) reconcile(ctx context.Context) time.Time {
 	}
 	if p.applying() && len(p.problems) == 0 && p.resume.IsZero() {
 		a.applied = a.accepted
-		a.finish()
+		if a.plan.trialEnds.IsZero() || expired(a.plan.trialEnds, p.began) {
+			a.finish()
+		}
 	}
 	status := p.status()
 	a.outbox.setStatus(status)

@@ -17,13 +17,19 @@ const (
 	maxClients  = 1 << 18
 )
 
+// trialLimit is how long a share may rank a dead router above a live one, which is how the controller
+// tests a router. A controller that is lost meanwhile must not leave the node on that router.
+const trialLimit = 15 * time.Second
+
 // plan is a share that has been checked, with every name spelt as LNet spells it.
 type plan struct {
-	apply    bool
-	reason   string
-	nets     []*netPlan
-	rules    []selection
-	finished bool
+	apply  bool
+	reason string
+	nets   []*netPlan
+	rules  []selection
+	// trialEnds is zero unless a dead router is on trial.
+	trialEnds time.Time
+	finished  bool
 }
 
 type netPlan struct {
@@ -62,6 +68,9 @@ func newPlan(o offer) (*plan, error) {
 			return nil, fmt.Errorf("it lists the net %s twice", net.name)
 		}
 		p.nets = append(p.nets, net)
+		if slices.ContainsFunc(net.gateways, func(g *gateway) bool { return g.dead && g.priority < net.behindLive() }) {
+			p.trialEnds = o.received.Add(trialLimit)
+		}
 	}
 	ruleOf := map[lnetctl.NID]int{}
 	for i, rule := range o.share.GetRules() {
@@ -164,6 +173,20 @@ func (p *plan) net(name string) *netPlan {
 func (n *netPlan) isDead(route lnetctl.Route) bool {
 	g := n.byName[route.Gateway]
 	return g != nil && g.dead
+}
+
+// behindLive returns the best priority that is worse than those of all routers in service.
+func (n *netPlan) behindLive() (priority uint32) {
+	for _, g := range n.gateways {
+		if !g.dead {
+			priority = max(priority, min(g.priority+1, lnetctl.MaxPriority))
+		}
+	}
+	return priority
+}
+
+func (s selection) names(g *gateway) bool {
+	return slices.ContainsFunc(g.names, func(name lnetctl.NID) bool { return slices.Contains(s.routers, name) })
 }
 
 // sameRouter reports whether two routes go through one router, as far as the share tells.

@@ -22,11 +22,8 @@ func (p *pass) reapplySoon(delay time.Duration) {
 
 // noteNewRoute sees that the rules which name a gateway take effect, once LNet has learnt its primary NID.
 func (p *pass) noteNewRoute(g *gateway) {
-	for _, s := range p.plan.rules {
-		if slices.ContainsFunc(g.names, func(name lnetctl.NID) bool { return slices.Contains(s.routers, name) }) {
-			p.reapplySoon(settleTime)
-			return
-		}
+	if slices.ContainsFunc(p.plan.rules, func(s selection) bool { return s.names(g) }) {
+		p.reapplySoon(settleTime)
 	}
 }
 
@@ -61,8 +58,12 @@ func (p *pass) addAndDelete(key ruleKey) error {
 	return nil
 }
 
-// preferredByOwnRule reports whether a route through a gateway would draw traffic whatever its priority.
-func (p *pass) preferredByOwnRule(g *gateway) bool {
+// preferredByOldRule reports whether a route through a gateway would draw traffic whatever its priority,
+// though the share has no rule for it.
+func (p *pass) preferredByOldRule(g *gateway) bool {
+	if slices.ContainsFunc(p.plan.rules, func(s selection) bool { return s.names(g) && !expired(s.expires, p.began) }) {
+		return false
+	}
 	checked := map[string]bool{}
 	names := func(key ruleKey) bool {
 		if checked[key.Routers] {

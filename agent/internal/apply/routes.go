@@ -16,7 +16,7 @@ import (
 func (p *pass) evictDead(net *netPlan) error {
 	for _, route := range p.routesTo(net) {
 		g := net.byName[route.Gateway]
-		if g == nil || !g.dead || (route.Priority >= p.priorityOf(net, g) && !p.preferredByOwnRule(g)) {
+		if g == nil || !g.dead || (route.Priority >= p.priorityOf(net, g) && !p.preferredByOldRule(g)) {
 			continue
 		}
 		verdict := p.witness(net, route, toEvict)
@@ -35,17 +35,22 @@ func (p *pass) evictDead(net *netPlan) error {
 	return nil
 }
 
-// priorityOf is the share's priority for a gateway, but for one case. Where the live gateways that
-// should outrank a dead one are stuck at worse priorities, the dead one goes behind them.
+// priorityOf is the share's priority for a gateway, unless that would give traffic to a dead one: its
+// trial may be over, or the live gateways that should outrank it may be stuck at worse priorities.
 func (p *pass) priorityOf(net *netPlan, g *gateway) uint32 {
-	if g.dead {
-		for _, route := range p.routesTo(net) {
-			if other := net.byName[route.Gateway]; other != nil && route.Up && !other.dead && other.priority < g.priority {
-				return max(g.priority, min(route.Priority+1, lnetctl.MaxPriority))
-			}
+	priority := g.priority
+	if !g.dead {
+		return priority
+	}
+	if expired(p.plan.trialEnds, p.began) {
+		priority = max(priority, net.behindLive())
+	}
+	for _, route := range p.routesTo(net) {
+		if other := net.byName[route.Gateway]; other != nil && route.Up && !other.dead && other.priority < priority {
+			return max(priority, min(route.Priority+1, lnetctl.MaxPriority))
 		}
 	}
-	return g.priority
+	return priority
 }
 
 // borrow deletes a route that must come back at another priority.
@@ -75,7 +80,7 @@ func (p *pass) missing(net *netPlan, g *gateway) (routes []lnetctl.Route) {
 
 func (p *pass) add(net *netPlan, g *gateway, route lnetctl.Route) error {
 	added, err := p.addRoute(route, func(r lnetctl.Route) bool { return net.byName[r.Gateway] == g })
-	if added && !g.dead {
+	if added {
 		p.noteNewRoute(g)
 	}
 	return err
@@ -113,7 +118,7 @@ func (p *pass) addDead(net *netPlan) error {
 			continue
 		}
 		for _, route := range p.missing(net, g) {
-			if p.preferredByOwnRule(g) {
+			if p.preferredByOldRule(g) {
 				p.fail("the route to %s through the dead %s is left out while a rule prefers it", net.name, route.Gateway)
 			} else if err := p.add(net, g, route); err != nil {
 				return err
@@ -174,7 +179,7 @@ func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
 	const stays = "the route to %s through %s keeps priority %d: %v"
 	var verdict error
 	switch {
-	case route.Priority == p.priorityOf(net, g):
+	case g.dead && route.Priority <= p.priorityOf(net, g):
 		p.putOff(stays, net.name, route.Gateway, route.Priority, "it must stay behind a live gateway")
 		return nil
 	case !route.Up && !g.dead:

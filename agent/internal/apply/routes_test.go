@@ -37,7 +37,7 @@ func TestTheFirstChangeTakesTrafficOffADeadRouter(t *testing.T) {
 	test(t, "r1=0 r2=10", func(r *rig) {
 		r.offer(r.share("r1=0 r2=10", rule("11", "r1", 0), rule("13", "r1", time.Hour)))
 		r.network.Node("r1").SetSilent(true)
-		r.applier.Offer(r.share("r1=100! r2=0 r3=10", rule("11", "r2", 0), rule("13", "r1", time.Hour)))
+		r.applier.Offer(r.share("r1=100! r2=0 r3=10", rule("11", "r2", 0)))
 		r.wait(35 * time.Millisecond) // a reading, a ping and a deletion
 		for range 1000 {
 			if got := r.carriers(); strings.Contains(got, "r1") {
@@ -62,6 +62,23 @@ func TestTheOnlyLiveGatewayKeepsItsPriority(t *testing.T) {
 		r.network.Node("r1").SetSilent(false)
 		r.offer(r.share("r1=10 r2=0"))
 		r.wantTable("r1=10 r2=0")
+	})
+}
+
+func TestATrialOfADeadRouterEndsWithNoController(t *testing.T) {
+	test(t, "r1=100 r2=10", func(r *rig) {
+		r.offer(r.share("r1=0! r2=10"))
+		r.wantCarriers("r1 r1 r1 r1")
+		r.wantApplied()
+		r.restart()
+		r.wait(6 * time.Second)
+		r.wantCarriers("r2 r2 r2 r2")
+
+		r.offer(r.share("r1=100! r2=10", rule("12", "r1", 15*time.Second)))
+		r.wantCarriers("r2 r1 r2 r2")
+		r.wait(6 * time.Second)
+		r.wantCarriers("r2 r2 r2 r2")
+		r.wantTable("r1=100 r2=10")
 	})
 }
 

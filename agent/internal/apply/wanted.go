@@ -54,23 +54,16 @@ func (p *pass) wantedRules() (wanted []ownRule) {
 	return wanted
 }
 
-// routersOf returns the primary NIDs of a rule's live routers, and the NIDs of all other gateways.
+// routersOf returns the primary NIDs of a rule's routers, and the NIDs of all other gateways.
 func (p *pass) routersOf(s selection) (routers, others []lnetctl.NID) {
-	dead := map[lnetctl.NID]bool{}
 	for _, net := range p.plan.nets {
 		for _, g := range net.gateways {
-			if g.dead || !slices.ContainsFunc(g.names, func(name lnetctl.NID) bool { return slices.Contains(s.routers, name) }) {
+			if !s.names(g) {
 				others = append(others, g.names...)
-			}
-			for _, name := range g.names {
-				dead[name] = dead[name] || g.dead
 			}
 		}
 	}
 	for _, router := range s.routers {
-		if dead[router] {
-			continue
-		}
 		if primary := p.primaryOf(router); primary.FitsRules() {
 			routers = appendNew(routers, primary)
 		} else {
@@ -151,8 +144,11 @@ func (a *Applier) renewRules() {
 	}
 }
 
-// nextExpiry returns the first deadline of a rule after a time, or zero.
+// nextExpiry returns the first deadline of a rule or a trial after a time, or zero.
 func (a *Applier) nextExpiry(after time.Time) (next time.Time) {
+	if a.plan != nil && a.plan.trialEnds.After(after) {
+		next = a.plan.trialEnds
+	}
 	for _, rule := range a.state.rules.Own {
 		if rule.Expires.After(after) {
 			next = earliest(next, rule.Expires)
