@@ -22,6 +22,9 @@ const (
 
 const maxLength = 4096
 
+// ErrUnknown says that no template was given.
+var ErrUnknown = errors.New("the files' names are not known; give a template, such as --files 'out/data.{rank:08}'")
+
 // Values fills a template's fields.
 type Values struct {
 	Rank, File, Dump int
@@ -42,6 +45,9 @@ type part struct {
 
 // Parse reads a template. A relative one is taken from the absolute directory dir.
 func Parse(text, dir string) (Template, error) {
+	if text == "" {
+		return Template{}, ErrUnknown
+	}
 	parts, err := parse(text)
 	if err != nil {
 		return Template{}, fmt.Errorf("file template %.200q: %w", text, err)
@@ -59,8 +65,6 @@ func Parse(text, dir string) (Template, error) {
 
 func parse(text string) ([]part, error) {
 	switch {
-	case text == "":
-		return nil, errors.New("it is empty; write one like out/data.{rank:08}")
 	case len(text) > maxLength:
 		return nil, fmt.Errorf("it is longer than %d bytes", maxLength)
 	case strings.ContainsAny(text, "\x00\n\r"):
@@ -157,4 +161,15 @@ func tidy(path string) string {
 		path = above + path[at+3:]
 	}
 	return filepath.Clean(path)
+}
+
+// Glob returns a shell pattern that matches the last element of each path.
+func (t Template) Glob() string {
+	var pattern strings.Builder
+	for _, p := range t.parts {
+		if pattern.WriteString(p.text); p.field != "" {
+			pattern.WriteByte('*')
+		}
+	}
+	return filepath.Base(pattern.String())
 }

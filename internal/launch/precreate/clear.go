@@ -23,7 +23,7 @@ func (m *Manifest) Clear(ctx context.Context) (removed []string, err error) {
 
 func (m *Manifest) clear(ctx context.Context, dryRun, directoriesToo bool) (removed []string, err error) {
 	defer m.Close()
-	_, batches, err := m.read()
+	batches, err := m.batches()
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func untouched(path string, info fs.FileInfo, stamp int64) bool {
 	return errors.Is(err, layout.ErrNoLayout)
 }
 
-// Touched reports whether the application has begun to use a target that was prepared, or has removed it.
+// Touched reports whether the application has written to a target, or made a file in one that is a directory.
 func Touched(target Target) bool {
 	if target.Directory {
 		entries, err := os.ReadDir(target.Path)
@@ -137,12 +137,9 @@ func (s Sweep) Run(ctx context.Context, dir string) (Swept, error) {
 	swept := Swept{Removed: []string{}, Running: []string{}}
 	var failures []error
 	for _, folder := range s.folders(ctx, dir) {
-		entries, _ := os.ReadDir(folder) // most directories have no such folder
-		for _, entry := range entries {
-			if strings.HasSuffix(entry.Name(), manifestSuffix) {
-				if err := s.sweep(ctx, filepath.Join(folder, entry.Name()), dir, &swept); !errors.Is(err, fs.ErrNotExist) {
-					failures = append(failures, err)
-				}
+		for _, path := range manifestsIn(folder) {
+			if err := s.sweep(ctx, path, dir, &swept); ctx.Err() == nil && !errors.Is(err, fs.ErrNotExist) {
+				failures = append(failures, err)
 			}
 		}
 	}
@@ -164,11 +161,7 @@ func (s Sweep) folders(ctx context.Context, dir string) []string {
 		})
 		slices.SortFunc(folders, func(a, b string) int { return len(b) - len(a) })
 	}
-	for ; ; dir = filepath.Dir(dir) {
-		if folders = append(folders, filepath.Join(dir, folderName())); dir == filepath.Dir(dir) {
-			return folders
-		}
-	}
+	return append(folders, foldersAbove(dir)...)
 }
 
 func (s Sweep) sweep(ctx context.Context, path, dir string, swept *Swept) error {
@@ -177,7 +170,7 @@ func (s Sweep) sweep(ctx context.Context, path, dir string, swept *Swept) error 
 		return err
 	}
 	defer manifest.Close()
-	header, _, err := manifest.read()
+	header, err := manifest.header()
 	if err != nil || header.Format == 0 || !within(header.Root, dir) && !within(dir, header.Root) {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -30,6 +31,8 @@ type Header struct {
 	Root string `json:"root"`
 	// Held says that the manifest is locked for as long as its job runs.
 	Held bool `json:"held"`
+	// Joinable marks one that JoinManifest started.
+	Joinable bool `json:"joinable,omitempty"`
 }
 
 // batch is what one Prepare is about to make.
@@ -109,8 +112,50 @@ func OpenManifest(path string) (*Manifest, error) {
 	return &Manifest{file}, nil
 }
 
+// JoinManifest opens the manifest at path if it is the same job's. Failing that it looks for the one
+// that an earlier call made for this header, and failing that it starts one.
+func JoinManifest(path string, header Header) (*Manifest, error) {
+	candidates := []string{path}
+	for _, folder := range foldersAbove(header.Root) {
+		candidates = append(candidates, manifestsIn(folder)...)
+	}
+	header.Joinable = true
+	for i, candidate := range candidates {
+		if manifest, err := OpenManifest(candidate); err == nil {
+			has, err := manifest.header()
+			if err == nil && has.Job == header.Job && (i == 0 || has.Joinable && has.Root == header.Root) {
+				return manifest, nil
+			}
+			manifest.Close()
+		}
+	}
+	return NewManifest(header)
+}
+
+// foldersAbove lists where a manifest about dir may be, deepest first.
+func foldersAbove(dir string) (folders []string) {
+	for ; ; dir = filepath.Dir(dir) {
+		if folders = append(folders, filepath.Join(dir, folderName())); dir == filepath.Dir(dir) {
+			return folders
+		}
+	}
+}
+
+func manifestsIn(folder string) (paths []string) {
+	entries, _ := os.ReadDir(folder) // most directories have no such folder
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == manifestSuffix {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
+		}
+	}
+	return paths
+}
+
 // File returns the open manifest. A child that inherits it keeps it held after this process dies.
 func (m *Manifest) File() *os.File { return m.file }
+
+// Companion returns the path for one small file that is removed with the manifest.
+func (m *Manifest) Companion() string { return m.file.Name() + ".companion" }
 
 // Close leaves the manifest and its files for a later Clear.
 func (m *Manifest) Close() error { return m.file.Close() }
@@ -129,24 +174,26 @@ func (m *Manifest) append(record any) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// read skips a record that was cut short, since nothing of it was made.
-func (m *Manifest) read() (header Header, batches []batch, err error) {
-	text, err := io.ReadAll(io.NewSectionReader(m.file, 0, 1<<62))
-	if err != nil {
-		return header, nil, err
+// header returns the zero Header for a manifest that is only being started.
+func (m *Manifest) header() (header Header, err error) {
+	if json.NewDecoder(io.NewSectionReader(m.file, 0, math.MaxInt64)).Decode(&header) != nil {
+		return Header{}, nil
 	}
+	if header.Format > manifestFormat {
+		return header, fmt.Errorf("%s was written by a newer ostler; use that one", m.file.Name())
+	}
+	return header, nil
+}
+
+// batches skips a record that was cut short, since nothing of it was made.
+func (m *Manifest) batches() (batches []batch, err error) {
+	text, err := io.ReadAll(io.NewSectionReader(m.file, 0, math.MaxInt64))
 	for line := range bytes.Lines(text) {
-		var b batch
-		if header.Format == 0 {
-			_ = json.Unmarshal(line, &header)
-		} else if json.Unmarshal(line, &b) == nil {
+		if b := (batch{}); json.Unmarshal(line, &b) == nil && b.Stamp != 0 {
 			batches = append(batches, b)
 		}
 	}
-	if header.Format > manifestFormat {
-		return header, nil, fmt.Errorf("%s was written by a newer ostler; use that one", m.file.Name())
-	}
-	return header, batches, nil
+	return batches, err
 }
 
 // stamps returns the stamp of each file that the manifest lists.
@@ -161,6 +208,7 @@ func stamps(batches []batch) map[string]int64 {
 }
 
 func (m *Manifest) remove() error {
+	_ = os.Remove(m.Companion()) // few have one
 	err := errors.Join(os.Remove(m.file.Name()), m.file.Close())
 	_ = unix.Rmdir(filepath.Dir(m.file.Name())) // it stays while it holds other manifests
 	return err

@@ -32,7 +32,7 @@ type Options struct {
 // that are still untouched, and reads every layout back. A file whose OSTs are refused gets
 // the default layout. An error says that it was cut short or could not write the manifest.
 func (m *Manifest) Prepare(ctx context.Context, targets []Target, options Options) (*Report, error) {
-	_, batches, err := m.read()
+	batches, err := m.batches()
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,105 @@
+package launch
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/allocation"
+	"ostler.example/ostler/internal/launch/export"
+)
+
+func (r *Run) set(name, value string) {
+	if value != "" {
+		r.variables = append(r.variables, export.Variable{Name: name, Value: value})
+	}
+}
+
+// exportAdvice lets the command, and any "ostler prepare" or "ostler watch" inside it, find the advice.
+func (r *Run) exportAdvice() {
+	var shared *job.File
+	if len(r.advice.Files) == 1 {
+		shared = &r.advice.Files[0]
+	}
+	r.variables = append(r.variables, export.Variables(r.advice, shared)...)
+	r.set("OSTLER_MANIFEST", r.manifest.File().Name())
+	r.set("OSTLER_CONTROLLER", strings.Join(r.Client.Controllers, ","))
+	r.set("OSTLER_INSECURE", strconv.FormatBool(r.Client.Insecure))
+	r.set("OSTLER_MUNGE_SOCKET", r.Client.MungeSocket)
+	for name, path := range map[string]string{"CA": r.Client.TLS.CA, "CERT": r.Client.TLS.Cert, "KEY": r.Client.TLS.Key} {
+		if absolute, err := filepath.Abs(path); path != "" && err == nil {
+			r.set("OSTLER_TLS_"+name, absolute)
+		}
+	}
+	if r.spec.Pattern != job.SharedFile || r.advice.Abstain {
+		return
+	}
+	// The ranks run on the chosen writers only, so the hints need not name them.
+	advice := *r.advice
+	advice.Writers = ""
+	// Rank 0 may be on any node, so its hints lie on Lustre.
+	for _, v := range export.MPIVariables(&advice, r.template, r.manifest.Companion(), r.Source.Getenv) {
+		r.set(v.Name, v.Value)
+	}
+}
+
+// placeRanks makes the launcher start the ranks on the chosen writers. Without advice it takes
+// the first nodes, so that the size of a job never depends on the controller.
+func (r *Run) placeRanks() {
+	if r.allocation.ID != "" {
+		r.set(export.HookJob, r.allocation.ID)
+		r.set(export.HookRequest, export.HooksOff)
+	}
+	count := r.Request.Writers
+	if count <= 0 || count > len(r.allocation.Nodes) {
+		return
+	}
+	writers := r.allocation.Nodes[:count]
+	if r.advice != nil {
+		if chosen, err := hostlist.Expand(r.advice.Writers); err == nil && len(chosen) == count {
+			writers = chosen
+		}
+	}
+	perNode := slices.Max(r.allocation.Tasks)
+	if count*perNode > job.MaxRanks {
+		return
+	}
+	ranks := export.Repeat(writers, perNode, r.allocation.Cyclic)
+	hostfile, err := r.writeTemporary(export.Hostfile(ranks))
+	if err != nil {
+		r.say("could not move the ranks: %v", err)
+		return
+	}
+	r.set("OSTLER_ADVICE_HOSTFILE", hostfile)
+	switch env := r.Source.Getenv; {
+	case filepath.Base(r.Command[0]) == "aprun":
+		if list, err := export.NodeList(ranks); err == nil && allocation.ReadLaunch(r.Command).Hosts == "" {
+			r.Command = slices.Insert(r.Command, 1, "-L", list)
+		}
+	case env("SLURM_JOB_ID") != "" && env("FLUX_URI") == "":
+		r.set("SLURM_HOSTFILE", hostfile)
+		r.set("SLURM_DISTRIBUTION", "arbitrary")
+		for name, value := range map[string]int{"NTASKS": len(ranks), "NPROCS": len(ranks), "NNODES": count, "JOB_NUM_NODES": count, "NTASKS_PER_NODE": perNode} {
+			r.set("SLURM_"+name, strconv.Itoa(value))
+		}
+	case env("PBS_NODEFILE") != "":
+		r.set("PBS_NODEFILE", hostfile)
+	default:
+		r.say("the chosen writers are listed in the file $OSTLER_ADVICE_HOSTFILE; the command must start its ranks there")
+	}
+}
+
+func (r *Run) writeTemporary(text string) (string, error) {
+	file, err := os.CreateTemp("", "ostler-hosts-")
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	r.undo = append(r.undo, func() { _ = os.Remove(file.Name()) }) // the command may have removed it
+	_, err = file.WriteString(text)
+	return file.Name(), err
+}

@@ -1,0 +1,36 @@
+package export
+
+import (
+	"os"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/names"
+)
+
+// A job's steps inherit these variables, and their hooks read them instead of asking the controller.
+const (
+	// HookJob names the run that HookRequest is about, since a job that this one submits inherits both.
+	HookJob = "OSTLER_HOOK_JOB"
+	// HookRequest holds the request in the job's comment, HooksIdle or HooksOff.
+	HookRequest = "OSTLER_HOOK_REQUEST"
+	// HooksIdle says that the job's comment holds no request.
+	HooksIdle = "none"
+	// HooksOff says that "ostler run" looks after the step.
+	HooksOff = "off"
+)
+
+// siteHints is the file that ROMIO reads when ROMIO_HINTS is unset.
+const siteHints = "/etc/romio-hints"
+
+// MPIVariables hands an advice's hints to MPI-IO, writing ROMIO's to path. The user's own hints stay in force.
+func MPIVariables(advice *job.Advice, template names.Template, path string, getenv func(string) string) (variables []Variable) {
+	hints := NewHints(advice)
+	site, _ := os.ReadFile(siteHints) // most sites have none
+	if getenv("ROMIO_HINTS") == "" && os.WriteFile(path, []byte(hints.ROMIO(string(site))), 0o600) == nil {
+		variables = append(variables, Variable{"ROMIO_HINTS", path})
+	}
+	if cray := hints.Cray(template.Glob()); getenv("MPICH_MPIIO_HINTS") == "" && cray != "" {
+		variables = append(variables, Variable{"MPICH_MPIIO_HINTS", cray})
+	}
+	return variables
+}

@@ -1,0 +1,116 @@
+// Package export writes an advice in the forms that other tools take.
+package export
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/precreate"
+	"ostler.example/ostler/internal/lustre/layout"
+)
+
+// Quote makes text one word of a POSIX shell.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+const scriptHead = `#!/bin/sh
+# Creates a job's files with their advised layouts. It leaves alone whatever exists,
+# and a file whose OSTs are refused gets the default layout.
+place() {
+	kind=$1 path=$2
+	shift 2
+	if [ -e "$path" ] || [ -L "$path" ]; then
+		printf 'exists already: %s\n' "$path" >&2
+		return
+	fi
+	if [ "$kind" = directory ]; then dir=$path; else dir=${path%/*}/; fi
+	{ [ -d "$dir" ] || mkdir -p "$dir"; } && lfs setstripe "$@" "$path" ||
+		printf 'left to Lustre: %s\n' "$path" >&2
+}
+`
+
+// Script returns a shell script that makes the targets with lfs setstripe.
+func Script(targets []precreate.Target) string {
+	var script strings.Builder
+	script.WriteString(scriptHead)
+	for _, target := range targets {
+		kind := "file"
+		if target.Directory {
+			kind = "directory"
+		}
+		fmt.Fprintf(&script, "place %s %s %s\n", kind, Quote(target.Path), Setstripe(target.Layout))
+	}
+	return script.String()
+}
+
+// Setstripe returns the options of lfs setstripe for a layout, quoted for a shell.
+func Setstripe(l layout.Layout) string {
+	var words []string
+	add := func(option string, value any) { words = append(words, option, fmt.Sprint(value)) }
+	for _, extent := range l {
+		if len(l) > 1 {
+			add("-E", extent.End)
+		}
+		if extent.OnMDT {
+			add("-L", "mdt")
+			continue
+		}
+		if extent.Size > 0 {
+			add("-S", fmt.Sprintf("%dK", extent.Size>>10))
+		}
+		if len(extent.OSTs) > 0 {
+			add("-o", numbers(extent.OSTs))
+		} else if add("-c", extent.Count); extent.Start != layout.AnyOST {
+			add("-i", extent.Start)
+		}
+		if extent.Pool != "" {
+			add("-p", Quote(extent.Pool))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func numbers(list []int) string {
+	texts := make([]string, len(list))
+	for i, n := range list {
+		texts[i] = strconv.Itoa(n)
+	}
+	return strings.Join(texts, ",")
+}
+
+// Variable is one variable of an environment.
+type Variable struct{ Name, Value string }
+
+// Variables describes an advice, and one of its files if file is not nil. None of the names that
+// start with OSTLER_ADVICE_ is a flag's, so they do not steer an ostler command inside the job.
+func Variables(advice *job.Advice, file *job.File) []Variable {
+	variables := []Variable{
+		{"OSTLER_ADVICE_VERSION", strconv.FormatUint(advice.Version, 10)},
+		{"OSTLER_ADVICE_ABSTAIN", strconv.FormatBool(advice.Abstain)},
+		{"OSTLER_ADVICE_BYTES_PER_SECOND", strconv.FormatFloat(advice.Predicted, 'f', 0, 64)},
+	}
+	if advice.JobID != "" {
+		variables = append(variables, Variable{"OSTLER_JOB_ID", advice.JobID})
+	}
+	// Linux starts no program that has a variable over 128 KiB.
+	if advice.Writers != "" && len(advice.Writers) < 100_000 {
+		variables = append(variables, Variable{"OSTLER_ADVICE_WRITERS", advice.Writers})
+	}
+	if file != nil && !advice.Abstain {
+		variables = append(variables,
+			Variable{"OSTLER_ADVICE_OSTS", numbers(file.OSTs)},
+			Variable{"OSTLER_ADVICE_STRIPE_COUNT", strconv.Itoa(len(file.OSTs))},
+			Variable{"OSTLER_ADVICE_STRIPE_SIZE", strconv.FormatInt(file.StripeSize, 10)})
+	}
+	return variables
+}
+
+// Shell returns export commands for a POSIX shell.
+func Shell(variables []Variable) string {
+	var text strings.Builder
+	for _, v := range variables {
+		fmt.Fprintf(&text, "export %s=%s\n", v.Name, Quote(v.Value))
+	}
+	return text.String()
+}

@@ -1,0 +1,156 @@
+// Package request reads what a user says about a job's I/O: as flags, in a job's comment, or in a variable.
+package request
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/allocation"
+	"ostler.example/ostler/internal/launch/names"
+	"ostler.example/ostler/internal/textfile"
+	"ostler.example/ostler/internal/units"
+)
+
+// Request is a job's I/O, without its nodes.
+type Request struct {
+	Files, Filesystem, Pattern, Pool       string
+	Size, TransferSize                     string
+	StripeCount, SharedFiles, RanksPerNode int
+	Strided, Steer                         bool
+	MinGain                                float64
+	Dump                                   int
+	// Writers is not among the flags, since only a launcher can move ranks.
+	Writers int
+}
+
+// AddFlags adds the flags, whose names are also the keys that Parse takes.
+func (r *Request) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&r.Files, "files", "", "`template` of the files' names, such as 'out/data.{rank:08}'")
+	flags.StringVar(&r.Size, "size", "1GiB", "the `bytes` that each rank writes in one dump")
+	flags.StringVar(&r.Pattern, "pattern", "", "file-per-process, shared-file or single-writer (default: as the template suggests)")
+	flags.StringVar(&r.Filesystem, "filesystem", "", "the Lustre file system's `name` (default: that of the files' mount)")
+	flags.StringVar(&r.Pool, "pool", "", "stay within this OST pool")
+	flags.StringVar(&r.TransferSize, "transfer-size", "", "the `bytes` of one write")
+	flags.IntVar(&r.StripeCount, "stripe-count", 0, "stripes for each file (default: chosen)")
+	flags.IntVar(&r.SharedFiles, "shared-files", 0, "split the ranks among this many shared files")
+	flags.IntVar(&r.RanksPerNode, "ranks-per-node", 0, "ranks on each node (default: the scheduler's)")
+	flags.IntVar(&r.Dump, "dump", 0, "the `number` of the first dump, for {dump}")
+	flags.BoolVar(&r.Strided, "strided", false, "ranks take turns in the shared file")
+	flags.BoolVar(&r.Steer, "steer", false, "ask for idle routers")
+	flags.Float64Var(&r.MinGain, "min-gain", 0.05, "create nothing below this modelled gain over Lustre's default")
+}
+
+// Keys of a job's notes at the controller.
+const (
+	// NoteText holds the request as a hook found it.
+	NoteText = "request"
+	// NoteFiles holds the template, with its directory.
+	NoteFiles = "files"
+)
+
+// MaxLength bounds the text of a request.
+const MaxLength = 1536
+
+var (
+	marked = regexp.MustCompile(`(?i)(?:^|[\s;,])ostler:((?:[^;'"]|'[^']*'|"[^"]*"|['"])*)`)
+	word   = regexp.MustCompile(`(?:[^\s'"]|'[^']*'|"[^"]*"|['"])+`)
+	quoted = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
+)
+
+// InComment returns the request in a job's comment: from "ostler:" to a semicolon or the end.
+func InComment(comment string) (text string, found bool) {
+	match := marked.FindStringSubmatch(comment)
+	if match == nil {
+		return "", false
+	}
+	return strings.TrimSpace(match[1]), true
+}
+
+// Parse reads a request such as "files='my run/data.{rank}' size=2GiB strided".
+func Parse(text string) (Request, error) {
+	var r Request
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	r.AddFlags(flags)
+	if len(text) > MaxLength {
+		return r, fmt.Errorf("the request is longer than %d bytes", MaxLength)
+	}
+	for _, item := range word.FindAllString(strings.TrimPrefix(strings.TrimSpace(text), "ostler:"), -1) {
+		if strings.ContainsAny(quoted.ReplaceAllString(item, ""), `'"`) {
+			return r, fmt.Errorf("a quote in %.60q is never closed", item)
+		}
+		key, value, hasValue := strings.Cut(quoted.ReplaceAllString(item, "$1$2"), "=")
+		flag := flags.Lookup(strings.ReplaceAll(strings.TrimLeft(key, "-"), "_", "-"))
+		switch {
+		case key == "writers":
+			return r, errors.New("a hook cannot move ranks; use ostler run --writers")
+		case flag == nil:
+			var keys []string
+			flags.VisitAll(func(f *pflag.Flag) { keys = append(keys, f.Name) })
+			return r, fmt.Errorf("the key %.40q is unknown; %s", key, textfile.Suggest(key, keys))
+		case !hasValue:
+			value = flag.NoOptDefVal
+		}
+		if value == "" || flag.Value.Set(value) != nil {
+			return r, fmt.Errorf("%.60q has no valid value; write it like files=out/data.{rank} size=2GiB stripe-count=4", item)
+		}
+	}
+	if r.Files == "" {
+		return r, errors.New("files= is missing; write it like files=out/data.{rank:08}")
+	}
+	return r, nil
+}
+
+// Spec returns what to ask the controller. Its file system is the request's, and may be empty.
+func (r Request) Spec(template names.Template, a allocation.Allocation) (spec job.Spec, err error) {
+	spec = job.Spec{
+		Filesystem: "any", Nodes: hostlist.Compress(a.Nodes), Pattern: job.Pattern(r.Pattern), Pool: r.Pool,
+		StripeCount: r.StripeCount, SharedFiles: r.SharedFiles, Strided: r.Strided, Steer: r.Steer, Writers: r.Writers, MinGain: r.MinGain,
+	}
+	if r.MinGain == 0 {
+		spec.MinGain = job.AnyGain
+	}
+	if spec.BytesPerRank, err = units.ParseSize(r.Size); err != nil {
+		return spec, fmt.Errorf("size: %w", err)
+	}
+	if r.TransferSize != "" {
+		if spec.TransferSize, err = units.ParseSize(r.TransferSize); err != nil {
+			return spec, fmt.Errorf("transfer-size: %w", err)
+		}
+	}
+	if r.RanksPerNode != 0 {
+		a = a.WithTasks(r.RanksPerNode)
+	}
+	most := slices.Max(a.Tasks)
+	switch {
+	case r.PerNode(template):
+		spec.RanksPerNode, spec.BytesPerRank = 1, spec.BytesPerRank*int64(max(1, min(most, int((1<<62)/max(1, spec.BytesPerRank)))))
+	case most == slices.Min(a.Tasks) || r.Writers > 0:
+		spec.RanksPerNode = most
+	default:
+		spec.TasksPerNode = a.TasksPerNode()
+	}
+	if a.Cyclic {
+		spec.Distribution = job.Cyclic
+	}
+	if r.Pattern == "" {
+		spec.Pattern = job.FilePerProcess
+		if r.SharedFiles > 0 || !template.Has(names.Rank, names.File, names.Subfile, names.Node) {
+			spec.Pattern = job.SharedFile
+		}
+	}
+	_, _, _, err = spec.Count()
+	spec.Filesystem = r.Filesystem
+	return spec, err
+}
+
+// PerNode reports whether each node writes one file for all of its ranks.
+func (r Request) PerNode(template names.Template) bool {
+	return r.SharedFiles == 0 && template.Has(names.Subfile, names.Node) && !template.Has(names.Rank, names.File)
+}
