@@ -34,23 +34,12 @@ func NIDOn(nids []string, net string) string {
 	return ""
 }
 
-// StorageNet finds a site's net by either spelling of its name.
-func StorageNet(s *site.Site, name string) (site.NetID, bool) {
-	if id, ok := s.Net(PlainNet(name)); ok {
-		return id, true
-	}
-	return s.Net(PlainNet(name) + "0")
-}
-
 func clientSide(s *site.Site, nid string) bool {
 	net := NetOf(nid)
 	if net == "lo" || net == "" {
 		return false
 	}
 	id, storage := s.Net(net)
-	if !storage && (net[len(net)-1] < '0' || net[len(net)-1] > '9') {
-		id, storage = s.Net(net + "0")
-	}
 	return !storage || len(s.Nets[id].Routers) == 0
 }
 

@@ -41,3 +41,11 @@ func Abridge(list string) string {
 	}
 	return short
 }
+
+// Count writes a number of things: "1 client", "2 clients".
+func Count(n int, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return fmt.Sprint(n, " ", thing)
+}

@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"cmp"
 	"encoding/binary"
 	"hash/maphash"
 	"maps"
@@ -10,16 +9,14 @@ import (
 	"time"
 	"unique"
 
-	"ostler.example/ostler/internal/nid"
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
 const (
-	// maxRoutes and maxRules bound what one agent can make the controller keep.
+	// maxRoutes bounds what one agent can make the controller keep.
 	maxRoutes = 1 << 16
-	maxRules  = 1 << 16
 	// maxCachedTables only limits sharing: nodes keep their tables when the cache starts afresh.
 	maxCachedTables = 4096
 )
@@ -147,66 +144,6 @@ func (m *Manager) sequenceOf(v *pb.Version, n *node) uint64 {
 		return 0
 	}
 	return v.GetSequence()
-}
-
-// reportedRules is a server's real UDSP rules. The nil value has none.
-type reportedRules struct {
-	own     int
-	foreign []foreignRule
-	key     string
-}
-
-// foreignRule is one of the site's own rules.
-type foreignRule struct{ clients, routers nid.Range }
-
-func readRules(rules []*pb.UdspRule) *reportedRules {
-	read := &reportedRules{}
-	var key []byte
-	for _, rule := range rules[:min(len(rules), maxRules)] {
-		if rule.GetOwn() {
-			read.own++
-			continue
-		}
-		clients, clientsErr := nid.ParseRange(rule.GetDestination())
-		routers, routersErr := nid.ParseRange(rule.GetRouters())
-		if cmp.Or(clientsErr, routersErr) == nil {
-			read.foreign = append(read.foreign, foreignRule{clients, routers})
-			key = append(append(key, rule.GetDestination()...), ' ')
-		}
-	}
-	read.key = string(key)
-	return read
-}
-
-// foreignKey is equal for servers whose own rules name the same clients.
-func (r *reportedRules) foreignKey() string {
-	if r == nil {
-		return ""
-	}
-	return r.key
-}
-
-// covered returns the clients that a server's own rules name. ostler makes no rule for them.
-func (m *Manager) covered(server *node) site.NodeSet {
-	key := server.rules.foreignKey()
-	if key == "" {
-		return nil
-	}
-	if set, ok := m.shares.covered[key]; ok {
-		return set
-	}
-	set := site.NewNodeSet(len(m.site.Nodes))
-	for _, n := range m.clients {
-		named := func(rule foreignRule) bool { return slices.ContainsFunc(n.nids, rule.clients.Contains) }
-		if slices.ContainsFunc(server.rules.foreign, named) {
-			set.Add(n.id)
-		}
-	}
-	if len(m.shares.covered) > len(m.site.Servers) {
-		clear(m.shares.covered)
-	}
-	m.shares.covered[key] = set
-	return set
 }
 
 // publishServerRouters tells the planner which routers really carry each server's data.
