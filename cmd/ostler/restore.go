@@ -1,0 +1,36 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ostler.example/ostler/controller"
+)
+
+func init() { register("", newRestoreCommand) }
+
+func newRestoreCommand() *cobra.Command {
+	var config controller.Config
+	var replace bool
+	command := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Put a backup into a stopped controller's storage",
+		Long: `Put what "ostler backup" saved into a data folder or an etcd cluster, whichever it came from.
+
+Stop every replica first, and run this as the controller's user. The file is checked before
+anything is changed. Agents need no restart: they take the restored data as the newest.`,
+		Example: "  ostler restore --data-dir /var/lib/ostler --replace ostler.backup",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			taken, err := controller.Restore(command.Context(), config, args[0], replace)
+			if err == nil {
+				command.PrintErrf("Restored the data of %s. Start the controllers again.\n", taken.Format(time.RFC3339))
+			}
+			return err
+		},
+	}
+	config.AddStorageFlags(command.Flags())
+	command.Flags().BoolVar(&replace, "replace", false, "discard the data that is there")
+	return command
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
+
+	"ostler.example/ostler/internal/cli"
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/site/sitefile"
+	"ostler.example/ostler/internal/transport"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+// stateSource gives a command a site and its state, from files or from a controller.
+type stateSource struct {
+	site, state string
+	client      transport.Client
+}
+
+func (s *stateSource) addFlags(command *cobra.Command) {
+	command.Flags().StringVar(&s.site, "site", "", "site `file`, or preset:NAME, to work offline")
+	command.Flags().StringVar(&s.state, "state", "", "state `file` for --site (default: idle and healthy)")
+	s.client.AddFlags(command.Flags())
+}
+
+// live reports whether the state comes from a controller. --site wins, since --controller is often set for good.
+func (s *stateSource) live() bool { return s.site == "" && len(s.client.Controllers) > 0 }
+
+func (s *stateSource) load(ctx context.Context) (*site.State, error) {
+	switch {
+	case s.site != "":
+		loaded, err := sitefile.Load(s.site)
+		if err != nil {
+			return nil, err
+		}
+		return sitefile.LoadState(loaded, s.state)
+	case s.state != "":
+		return nil, cli.Usagef("--state needs --site, since a controller has a state of its own")
+	case !s.live():
+		return nil, cli.Usagef("give --site FILE to work offline, or --controller HOST:PORT")
+	}
+	files, state, err := fetchSnapshot(ctx, s.client)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := sitefile.Parse(files)
+	if err != nil {
+		return nil, fmt.Errorf("the controller's site: %w", err)
+	}
+	return sitefile.ParseState(parsed, "the controller's state", state)
+}
+
+// adminTimeout keeps a command from waiting for ever on a controller that hangs.
+const adminTimeout = 2 * time.Minute
+
+func fetchSnapshot(ctx context.Context, client transport.Client) (files sitefile.Bundle, state []byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	files = sitefile.Bundle{}
+	err = withAdmin(client, func(admin pb.AdminServiceClient) error {
+		stream, err := admin.GetSnapshot(ctx, &pb.GetSnapshotRequest{})
+		if err != nil {
+			return err
+		}
+		for {
+			response, err := stream.Recv()
+			if errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if chunk := response.GetSite(); chunk != nil {
+				files[chunk.GetName()] = append(files[chunk.GetName()], chunk.GetData()...)
+			}
+			state = append(state, response.GetState()...)
+		}
+	})
+	return files, state, err
+}
+
+// withAdmin makes calls to a controller, and puts its refusal in plain words.
+func withAdmin(client transport.Client, calls func(pb.AdminServiceClient) error) error {
+	conn, err := client.Dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	err = calls(pb.NewAdminServiceClient(conn))
+	if refusal, ok := status.FromError(err); ok && err != nil {
+		return fmt.Errorf("controller %s: %s", strings.Join(client.Controllers, ","), refusal.Message())
+	}
+	return err
+}

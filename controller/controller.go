@@ -1,0 +1,160 @@
+// Package controller runs ostler's controller: alone with an embedded etcd, or as one of several
+// replicas on an etcd cluster.
+package controller
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+
+	"ostler.example/ostler/controller/internal/api"
+	"ostler.example/ostler/controller/internal/auth"
+	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/internal/transport"
+	"ostler.example/ostler/internal/version"
+)
+
+// replica is one running controller.
+type replica struct {
+	config   Config
+	log      *slog.Logger
+	address  string // at which other replicas reach this one
+	db       *store.DB
+	api      *api.Server
+	registry *prometheus.Registry
+	sites    siteSource
+	// term is nil unless this replica leads and has a site.
+	term atomic.Pointer[term]
+}
+
+// Run serves until ctx ends, hands over to another replica if there is one, and returns nil.
+// It returns an error if it cannot start, or finds data that it must not touch.
+func Run(ctx context.Context, config Config) error {
+	if err := config.complete(); err != nil {
+		return err
+	}
+	r := &replica{config: config, log: config.Log, registry: prometheus.NewRegistry()}
+	secured, err := config.serverTLS()
+	if err != nil {
+		return err
+	}
+	storage, err := config.storage()
+	if err != nil {
+		return err
+	}
+	if err := r.sites.readFile(config.Site); err != nil {
+		return err
+	}
+	server, err := r.newServer(secured)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", config.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; give another --listen", err)
+	}
+	defer listener.Close()
+	if r.address, err = config.advertised(listener.Addr()); err != nil {
+		return err
+	}
+	httpAddress, stopHTTP, err := r.serveHTTP()
+	if err != nil {
+		return err
+	}
+	defer stopHTTP()
+	storage.Metrics = r.registry
+	if r.db, err = store.Open(ctx, storage); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	defer r.db.Close()
+	if !r.db.Embedded() {
+		r.sites.replica = r.address
+	}
+	if secured == nil {
+		r.log.Warn("serving without TLS: whoever can reach the port may do anything", "address", listener.Addr().String())
+	}
+	return r.serve(ctx, server, listener, httpAddress)
+}
+
+func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
+	r.config.Auth.Insecure = secured == nil
+	guard, err := auth.New(r.config.Auth)
+	if err != nil {
+		return nil, err
+	}
+	calls := grpcprom.NewServerMetrics(grpcprom.WithServerHandlingTimeHistogram())
+	r.registry.MustRegister(calls, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "ostler_build_info", Help: "The release of this controller.", ConstLabels: prometheus.Labels{"version": version.Version},
+	}, func() float64 { return 1 }))
+	server := grpc.NewServer(slices.Concat(transport.ServerOptions(secured), []grpc.ServerOption{
+		// TLS has a read buffer of its own, and 32 KiB more for each of 20,000 agents would be 625 MiB.
+		grpc.ReadBufferSize(0),
+		// Fixed windows spare every report the ping by which gRPC would size them.
+		grpc.StaticStreamWindowSize(1 << 20), grpc.StaticConnWindowSize(4 << 20),
+		grpc.MaxHeaderListSize(64 << 10),
+		grpc.ConnectionTimeout(30 * time.Second),
+		grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor()),
+		grpc.ChainStreamInterceptor(calls.StreamServerInterceptor()),
+	}, guard.ServerOptions())...)
+	r.api = api.New(server, services, r.registry, r.log)
+	return server, nil
+}
+
+// drainTime is how long calls may go on once a replica is told to stop. Watches last that long, and no longer.
+const drainTime = 3 * time.Second
+
+func (r *replica) serve(ctx context.Context, server *grpc.Server, listener net.Listener, httpAddress string) error {
+	// This outlives ctx, so that calls under way can be passed on to the next leader.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer stop()
+	failed := make(chan error, 2)
+	tasks.Go(func() { failed <- server.Serve(listener) })
+	tasks.Go(func() { failed <- r.takePart(running, ctx) })
+	tasks.Go(func() { r.db.Maintain(running) })
+	if !r.db.Embedded() {
+		tasks.Go(func() { r.api.ShedWhenCutOff(running) })
+	}
+	tasks.Go(func() {
+		if !r.api.WaitReady(running) {
+			return
+		}
+		r.log.Info("ready", "grpc", listener.Addr().String(), "http", httpAddress, "version", version.Version)
+		if r.config.Ready != nil {
+			r.config.Ready(listener.Addr().String(), httpAddress)
+		}
+	})
+	select {
+	case err := <-failed:
+		server.Stop()
+		return err
+	case <-ctx.Done():
+	}
+	r.log.Info("stopping")
+	patience := drainTime
+	if r.db.Embedded() {
+		patience = drainTime / 10 // there is no next leader to wait for
+	}
+	defer time.AfterFunc(patience, server.Stop).Stop()
+	// The listener closes first, so that agents that are sent away cannot come straight back.
+	tasks.Go(func() {
+		time.Sleep(20 * time.Millisecond)
+		r.api.Drain()
+	})
+	server.GracefulStop()
+	return nil
+}
