@@ -16,8 +16,8 @@ const (
 	checkEvery = 2 * time.Second
 	// compactEvery is also the least history that is kept, and so the time that a backup has to read.
 	compactEvery = 30 * time.Second
-	// reclaimEvery spaces out attempts on an etcd that stays full, since each one blocks its members.
-	reclaimEvery = 20 * time.Second
+	// Attempts on an etcd that stays full come ever further apart, up to reclaimEvery, since each blocks its members.
+	reclaimEvery = time.Minute
 	// worthDefragmenting is the least free space for which the embedded etcd is blocked.
 	worthDefragmenting = 64 << 20
 )
@@ -26,15 +26,20 @@ const (
 // since a full etcd elects no leader. A cluster's history is its operator's to keep until it is full.
 func (db *DB) Maintain(ctx context.Context) {
 	var compacted, reclaimed time.Time
+	var spacing time.Duration
 	var history int64 // the revision when it was last compacted
 	for pause := time.Duration(0); sleep(ctx, pause); pause = checkEvery + rand.N(checkEvery/4) {
 		state, alarms, err := db.check(ctx)
 		switch {
 		case err != nil:
 			continue // elections report an etcd that does not answer
-		case len(alarms) > 0 && time.Since(reclaimed) > reclaimEvery:
+		case len(alarms) > 0 && time.Since(reclaimed) > spacing:
+			db.metrics.reclaims.Inc()
 			db.log.Error("etcd is full; compacting and defragmenting it", "bytes", state.DbSize)
 			err, reclaimed = db.reclaim(ctx, state.Header.Revision, alarms), time.Now()
+			spacing = min(2*spacing+time.Second, reclaimEvery)
+		case len(alarms) == 0 && spacing > 0 && time.Since(reclaimed) > reclaimEvery:
+			spacing = 0
 		case db.Embedded() && time.Since(compacted) > compactEvery:
 			err = db.compact(ctx, history)
 			history, compacted = state.Header.Revision, time.Now()

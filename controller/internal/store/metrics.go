@@ -11,9 +11,9 @@ import (
 )
 
 type metrics struct {
-	up, full, size, used, quota prometheus.Gauge
-	writes, failures, bytes     prometheus.Counter
-	seconds                     prometheus.Histogram
+	up, full, size, used, quota       prometheus.Gauge
+	writes, failures, bytes, reclaims prometheus.Counter
+	seconds                           prometheus.Histogram
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -30,6 +30,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		size:     gauge("ostler_etcd_size_bytes", "Size of etcd's database file, which counts against its quota."),
 		used:     gauge("ostler_etcd_used_bytes", "Part of etcd's database file that is in use."),
 		quota:    gauge("ostler_etcd_quota_bytes", "etcd's quota, or 0 if it does not say."),
+		reclaims: counter("ostler_etcd_reclaims_total", "Times that this replica found etcd full and tried to make room."),
 		writes:   counter("ostler_etcd_writes_total", "Transactions that this replica has committed."),
 		failures: counter("ostler_etcd_write_failures_total", "Transactions that failed or whose outcome is unknown."),
 		bytes:    counter("ostler_etcd_written_bytes_total", "Bytes of the values in committed transactions."),

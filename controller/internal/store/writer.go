@@ -51,26 +51,30 @@ func (w *Writer) Term() Term { return w.term }
 //
 // A request that timed out may still be on its way, and must not overwrite a later one. So each
 // carries a rising stamp and applies only if the stored stamp is lower, which also makes it safe to repeat.
+//
+// Once sent, a write is seen through even if ctx ends, so that its caller learns the outcome.
 func (o *Office) commit(ctx, term context.Context, operations ...clientv3.Op) error {
-	ctx, cancel := context.WithCancel(ctx)
+	within, cancel := context.WithCancel(term)
 	defer cancel()
 	defer context.AfterFunc(o.ctx, cancel)()
-	defer context.AfterFunc(term, cancel)()
-	over := func() bool { return o.ctx.Err() != nil || term.Err() != nil }
 	select {
 	case o.writing <- struct{}{}:
 		defer func() { <-o.writing }()
+	case <-within.Done():
 	case <-ctx.Done():
-		if !over() {
-			return ctx.Err()
-		}
 	}
-	if over() {
+	if o.ctx.Err() != nil || term.Err() != nil {
 		return ErrDeposed
+	} else if ctx.Err() != nil {
+		return ctx.Err()
 	}
 	began := time.Now()
-	err := o.transact(ctx, operations)
+	err := o.transact(within, operations)
 	o.db.metrics.wrote(operations, time.Since(began), err)
+	if within.Err() == nil && unanswered(err) {
+		// What is in memory may now differ from what is stored, and only loading it again can tell.
+		o.end(fmt.Errorf("%w: the outcome of a write is unknown: %w", ErrDeposed, err))
+	}
 	return err
 }
 
