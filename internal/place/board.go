@@ -1,0 +1,88 @@
+package place
+
+import (
+	"ostler.example/ostler/internal/site"
+)
+
+// board holds loads in bytes on a site's own resources. It serves the searches whose moves carry
+// several OSTs at once, which bins cannot express: progressive layouts and existing files.
+type board struct {
+	*network
+	storage []float64 // by site.Resource, for OSTs, servers, controllers and nodes' ports
+	wayOf   []int32   // by lane
+	curve   *curve
+	scale   float64
+}
+
+func (n *network) newBoard() *board {
+	b := &board{network: n, storage: make([]float64, n.site.Resources()), wayOf: make([]int32, len(n.first))}
+	for w := range n.tableWays {
+		b.wayOf[n.ways[w].lane] = int32(w)
+	}
+	for i := range n.resources {
+		n.resources[i].load = 0
+	}
+	n.onNew = nil
+	return b
+}
+
+// aim sets the prices for a pass, from 0 on, around a time in seconds.
+func (b *board) aim(pass int, seconds float64) {
+	b.curve, b.scale = &curves()[schedule[min(pass, len(schedule)-1)]], 1/seconds
+}
+
+// send adds bytes between a source and a lane to the network, or with negative bytes removes them.
+func (b *board) send(from *source, lane int32, bytes float64) {
+	route := b.route(from, b.wayOf[lane])
+	for _, h := range route {
+		r := &b.resources[h.resource]
+		r.load = max(r.load+float64(bytes*float64(h.load)), 0)
+	}
+	b.work += int64(len(route) + 4)
+}
+
+// sendCost prices what send would add; it is never if there is no live route.
+func (b *board) sendCost(from *source, lane int32, bytes float64) float64 {
+	route := b.route(from, b.wayOf[lane])
+	if len(route) == 0 {
+		return never
+	}
+	cost := 0.0
+	for _, h := range route {
+		r, load := &b.resources[h.resource], float64(bytes*float64(h.load))
+		cost += float64(load * r.slowness * b.curve.at((r.load+load)*r.slowness*b.scale))
+	}
+	b.work += int64(len(route) + 4)
+	return cost
+}
+
+// store adds bytes to an OST, its server and its controller.
+func (b *board) store(ost site.OSTID, bytes float64) {
+	var uses [3]site.Use
+	for _, use := range b.state.StoragePath(uses[:0], ost) {
+		b.storage[use.Resource] += bytes
+	}
+}
+
+// storeCost prices what store would add; it is never if the OST has no room.
+func (b *board) storeCost(ost site.OSTID, bytes float64) (cost float64) {
+	if b.storage[b.site.Resource(site.KindOST, int(ost))]+bytes > float64(b.room(ost)) {
+		return never
+	}
+	var uses [3]site.Use
+	for _, use := range b.state.StoragePath(uses[:0], ost) {
+		rate := b.state.Available(use.Resource)
+		cost += float64(bytes / rate * b.curve.at((b.storage[use.Resource]+bytes)/rate*b.scale))
+	}
+	b.work += 25
+	return cost
+}
+
+// networkSeconds is the time that the busiest link or router needs.
+func (b *board) networkSeconds() (seconds float64) {
+	for i := range b.resources {
+		seconds = max(seconds, b.resources[i].load*b.resources[i].slowness)
+	}
+	b.work += int64(len(b.resources))
+	return seconds
+}

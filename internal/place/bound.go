@@ -1,0 +1,114 @@
+package place
+
+import "ostler.example/ostler/internal/site"
+
+// Any prices at all give a bound. Each stripe must pay at least its cheapest choice, and in a given
+// time the resources can sell only so much; if that is less, no plan is done in that time.
+
+// boundByLoads takes prices from how busy settling left each resource.
+func (s *search) boundByLoads() {
+	for _, steepness := range []int{4, 6} {
+		if s.proven() || !s.canBound() {
+			return
+		}
+		_, reference := s.span()
+		prices := make([]float64, len(s.resources))
+		for i := range prices {
+			if price := curves()[steepness].at(s.timeOf(i) / reference); price > 1e-3 {
+				prices[i] = price * s.resources[i].slowness
+			}
+		}
+		s.boundBy(prices)
+	}
+}
+
+// boundByWeights takes prices from the weights of a repair that failed.
+func (s *search) boundByWeights() {
+	if s.proven() || !s.canBound() {
+		return
+	}
+	heaviest := 1.0
+	for i := range s.resources {
+		heaviest = max(heaviest, s.resources[i].weight)
+	}
+	prices := make([]float64, len(s.resources))
+	for i := range prices {
+		prices[i] = max(s.resources[i].weight-1-float64((heaviest-1)/50), 0)
+	}
+	s.boundBy(prices)
+}
+
+// canBound reports whether a sweep over every choice is affordable. With spare nodes it never is.
+func (s *search) canBound() bool {
+	return s.spare == nil && s.sample == len(s.open) && s.best.time != never && s.ctx.Err() == nil
+}
+
+func (s *search) boundBy(prices []float64) {
+	owed, owedByBytes := s.leastPayment(prices)
+	var priced []int
+	sales := 0.0
+	for i, price := range prices {
+		if price > 0 {
+			priced, sales = append(priced, i), sales+price/s.resources[i].slowness
+		}
+	}
+	if sales == 0 {
+		return
+	}
+	if !s.mixed {
+		s.relaxed = max(s.relaxed, owedByBytes/sales)
+	}
+	tooShort := func(time float64) bool {
+		sold := 0.0
+		for _, i := range priced {
+			sold += float64(prices[i] * s.limitAt(i, time))
+		}
+		s.work += int64(4 * len(priced))
+		return sold < owed*(1-1e-9)
+	}
+	if !tooShort(s.lower * (1 + tolerance)) {
+		return
+	}
+	for high := s.best.time; high > s.lower*(1+tolerance/4); {
+		if middle := (s.lower + high) / 2; tooShort(middle) {
+			s.lower = middle
+		} else {
+			high = middle
+		}
+	}
+}
+
+// leastPayment sums the cheapest choice of every stripe: as planned, and by the bytes that it really holds.
+func (s *search) leastPayment(prices []float64) (planned, byBytes float64) {
+	for lane := range s.laneCost {
+		s.laneCost[lane] = never
+	}
+	for b := range s.bins {
+		price := prices[b]
+		if controller := s.controllers[b]; controller != site.None {
+			price += prices[controller]
+		}
+		s.laneCost[s.bins[b].lane] = min(s.laneCost[s.bins[b].lane], price*whole)
+	}
+	for i := range s.seats {
+		seat, least := &s.seats[i], never
+		for _, w := range s.open {
+			cost := s.laneCost[s.ways[w].lane]
+			if cost >= least {
+				continue
+			}
+			route := s.route(seat.source, w)
+			for _, h := range route {
+				if int(h.resource) < len(prices) {
+					cost += float64(prices[h.resource] * float64(h.load))
+				}
+			}
+			if s.work += int64(len(route) + 4); len(route) > 0 {
+				least = min(least, cost)
+			}
+		}
+		planned += float64(least * float64(len(seat.stripes)))
+		byBytes += float64(least*seat.bytes) / float64(s.unit)
+	}
+	return planned, byBytes
+}

@@ -1,0 +1,213 @@
+package place
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/site"
+)
+
+// Evaluate scores the plan that an advice lists, even if it abstains. An error says why the plan
+// is no longer valid: an OST takes no new files, a lent router is not up, or a node has no live route.
+func Evaluate(state *site.State, spec job.Spec, advice *job.Advice) (Score, error) {
+	r, err := newRequest(state, spec)
+	if err != nil {
+		return Score{}, err
+	}
+	p, err := r.readAdvice(advice, true)
+	if err != nil {
+		return Score{}, err
+	}
+	return r.score(context.Background(), p)
+}
+
+// EvaluateDefault scores the job as it runs with no advice: on its first nodes, by Lustre's round robin.
+func EvaluateDefault(state *site.State, spec job.Spec) (Score, error) {
+	r, err := newRequest(state, spec)
+	if err != nil {
+		return Score{}, err
+	}
+	baseline, err := r.baseline(context.Background())
+	return baseline.score, err
+}
+
+// Transfer is the bytes that one node moves to or from one OST for one file.
+type Transfer struct {
+	// Rank is the file's rank; for a shared file, the first of the node's ranks in it.
+	Rank  int
+	Node  site.NodeID
+	OST   site.OSTID
+	Bytes float64
+	// Steered holds the routers lent for it, if any. Transfers may share the slice.
+	Steered []site.RouterID
+}
+
+// Transfers lists the I/O of the plan that an advice lists, whatever has failed since it was given.
+func Transfers(state *site.State, spec job.Spec, advice *job.Advice) ([]Transfer, error) {
+	r, err := newRequest(state, spec)
+	if err != nil {
+		return nil, err
+	}
+	p, err := r.readAdvice(advice, false)
+	if err != nil {
+		return nil, err
+	}
+	transfers := make([]Transfer, 0, r.files)
+	r.flows(p, func(f flow) {
+		steered := p.steering[steerKey{f.node, r.server(r.laneOf(f.ost)).Net}]
+		transfers = append(transfers, Transfer{f.rank, f.node, f.ost, f.bytes, steered})
+	})
+	return transfers, nil
+}
+
+// readAdvice turns names back into a plan. If strict, all that it names must be fit for use.
+func (r *request) readAdvice(advice *job.Advice, strict bool) (*plan, error) {
+	if len(advice.Files) != r.files {
+		return nil, fmt.Errorf("the advice has %d files and the job has %d", len(advice.Files), r.files)
+	}
+	p := &plan{}
+	var err error
+	if p.ranks, err = r.readRanks(advice); err != nil {
+		return nil, err
+	}
+	if p.steering, err = r.readSteering(advice.Steering, strict); err != nil {
+		return nil, err
+	}
+	if p.layout, err = r.readLayouts(advice.Files, strict); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (r *request) readRanks(advice *job.Advice) ([]site.NodeID, error) {
+	if r.shared() {
+		if r.spec.Writers == 0 {
+			return r.ranksOn(r.nodes), nil
+		}
+		writers, err := r.lookUp(advice.Writers, r.spec.Writers)
+		if err != nil {
+			return nil, err
+		}
+		if len(writers) != r.spec.Writers {
+			return nil, fmt.Errorf("the advice has %d writers and the job has %d", len(writers), r.spec.Writers)
+		}
+		return r.ranksOn(writers), nil
+	}
+	ranks := make([]site.NodeID, r.files)
+	for i := range advice.Files {
+		name := advice.Files[i].Node
+		if i > 0 && name == advice.Files[i-1].Node {
+			ranks[i] = ranks[i-1]
+			continue
+		}
+		node, ok := r.site.Node(name)
+		if !ok {
+			return nil, fmt.Errorf("site %s has no node %q", r.site.Name, name)
+		}
+		ranks[i] = node
+	}
+	return ranks, nil
+}
+
+func (r *request) readSteering(rules []job.Steering, strict bool) (map[steerKey][]site.RouterID, error) {
+	if len(rules) == 0 {
+		return nil, nil
+	}
+	steering := map[steerKey][]site.RouterID{}
+	for _, rule := range rules {
+		net, ok := r.site.Net(rule.Net)
+		if !ok || len(rule.Routers) == 0 {
+			return nil, fmt.Errorf("site %s has no routers to lend for net %q", r.site.Name, rule.Net)
+		}
+		var routers []site.RouterID
+		for _, name := range rule.Routers {
+			router, ok := r.site.Router(name)
+			if !ok || !slices.Contains(r.site.Routers[router].Nets, net) {
+				return nil, fmt.Errorf("net %s has no router %q", rule.Net, name)
+			}
+			if state := r.state.Routers[router]; strict && state != site.RouterUp {
+				return nil, fmt.Errorf("router %s is %s", name, state)
+			}
+			routers = append(routers, router)
+		}
+		clients, err := r.lookUp(rule.Clients, 0)
+		if err != nil {
+			return nil, err
+		}
+		for _, client := range clients {
+			steering[steerKey{client, net}] = routers
+		}
+	}
+	return steering, nil
+}
+
+func (r *request) readLayouts(files []job.File, strict bool) (func([]extent, int) []extent, error) {
+	var allowed []bool
+	if strict && r.spec.Pool != "" && len(r.spec.Existing) == 0 {
+		allowed = make([]bool, len(r.site.OSTs))
+		for _, ost := range r.members(r.spec.Pool) {
+			allowed[ost] = true
+		}
+	}
+	extents, starts := make([]extent, 0, len(files)), make([]int32, 1, len(files)+1)
+	osts := make([]site.OSTID, 0, len(files))
+	var lustre allocators
+	for i := range files {
+		file := &files[i]
+		components := file.Components
+		if len(components) == 0 {
+			components = []job.Component{{End: -1, StripeSize: file.StripeSize, OSTs: file.OSTs}}
+		}
+		start := int64(0)
+		for _, c := range components {
+			e, from := extent{start: start, end: extentEnd(c.End), size: stripeSizeOr(c.StripeSize)}, len(osts)
+			for _, index := range c.OSTs {
+				ost, ok := r.site.OST(r.fs, index)
+				if !ok {
+					return nil, fmt.Errorf("%s has no OST %d", r.fs.Name, index)
+				}
+				if why := r.unfit(ost, allowed); strict && why != "" {
+					return nil, fmt.Errorf("OST %d of %s is %s", index, r.fs.Name, why)
+				}
+				osts = append(osts, ost)
+			}
+			if len(file.Components) > 0 && len(c.OSTs) == 0 && !c.OnMDT && start < r.fileSize() {
+				osts = lustre.of(r, c.Pool, 0).take(osts, c.StripeCount, nil)
+			}
+			e.osts, start = osts[from:], e.end
+			extents = append(extents, e)
+		}
+		starts = append(starts, int32(len(extents)))
+	}
+	return func(dst []extent, file int) []extent { return append(dst, extents[starts[file]:starts[file+1]]...) }, nil
+}
+
+// unfit says why the job cannot use an OST that its advice names, or returns "".
+func (r *request) unfit(ost site.OSTID, allowed []bool) string {
+	switch status := r.state.OSTs[ost].Status; {
+	case len(r.spec.Existing) > 0 && status == site.OSTInactive:
+		return string(status)
+	case len(r.spec.Existing) > 0:
+		return "" // the files are there, whether or not it takes new ones
+	case allowed != nil && !allowed[ost]:
+		return "no longer in pool " + r.spec.Pool
+	}
+	return r.unusable(ost)
+}
+
+func extentEnd(end int64) int64 {
+	if end < 0 {
+		return endOfFile
+	}
+	return end
+}
+
+// stripeSizeOr fills in a stripe size that is not known.
+func stripeSizeOr(size int64) int64 {
+	if size <= 0 {
+		return usualStripeSize
+	}
+	return size
+}

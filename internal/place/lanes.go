@@ -1,0 +1,107 @@
+package place
+
+import (
+	"fmt"
+	"slices"
+
+	"ostler.example/ostler/internal/fabric"
+	"ostler.example/ostler/internal/site"
+)
+
+// lanes groups a site's servers by the way to them: from any one client, data for all servers of
+// a lane crosses the same links, routers and uplinks. Titan's 288 servers make 36 lanes.
+type lanes struct {
+	state *site.State
+	site  *site.Site
+	first []site.ServerID // a server of each lane
+	of    []int32         // by ServerID
+
+	hops    []fabric.Hop
+	routers []site.RouterID
+}
+
+func newLanes(state *site.State) *lanes {
+	s := state.Site
+	l := &lanes{state: state, site: s, of: make([]int32, len(s.Servers))}
+	type key struct {
+		net      site.NetID
+		node     site.NodeID
+		leaf     site.LeafID
+		rotation string
+	}
+	uplinks := slices.ContainsFunc(s.Leaves, func(leaf site.Leaf) bool { return leaf.Uplink > 0 })
+	seen := map[key]int32{}
+	for id := range s.Servers {
+		server := &s.Servers[id]
+		k := key{net: server.Net}
+		if server.Net == site.None {
+			k.node = server.Node
+		} else if uplinks {
+			k.leaf = server.Leaf
+		}
+		if rotation, known := state.ServerRouters[site.ServerID(id)]; known {
+			k.rotation = fmt.Sprint(slices.Sorted(slices.Values(rotation)))
+		}
+		lane, ok := seen[k]
+		if !ok {
+			lane = int32(len(l.first))
+			seen[k], l.first = lane, append(l.first, site.ServerID(id))
+		}
+		l.of[id] = lane
+	}
+	return l
+}
+
+func (l *lanes) server(lane int32) *site.Server { return &l.site.Servers[l.first[lane]] }
+
+func (l *lanes) laneOf(ost site.OSTID) int32 { return l.of[l.state.OSTs[ost].Server] }
+
+// gateways returns the routers that the tables give a client for a lane, valid until the next call.
+// A lane on the fabric has none, and is always reached.
+func (l *lanes) gateways(client site.NodeID, lane int32) (routers []site.RouterID, reached bool) {
+	if l.server(lane).Net == site.None {
+		return nil, true
+	}
+	l.routers = l.state.Gateways(l.routers[:0], client, l.first[lane])
+	return l.routers, len(l.routers) > 0
+}
+
+func (l *lanes) reaches(client site.NodeID, lane int32) bool {
+	_, reached := l.gateways(client, lane)
+	return reached
+}
+
+// links returns what data crosses between a client's place and a gateway node, valid until the next call.
+func (l *lanes) links(client fabric.Place, gateway site.NodeID, direction site.Direction) []fabric.Hop {
+	from, to := client, l.site.Nodes[gateway].Place
+	if direction == site.Read {
+		from, to = to, from
+	}
+	l.hops = l.site.Fabric.Path(l.hops[:0], from, to)
+	return l.hops
+}
+
+// gatewayPort is the port of a router or direct server that file data crosses.
+func (l *lanes) gatewayPort(gateway site.NodeID, direction site.Direction) site.Resource {
+	if direction == site.Read {
+		return l.site.Resource(site.KindInject, int(gateway))
+	}
+	return l.site.Resource(site.KindEject, int(gateway))
+}
+
+// distance is the mean number of links between a client and its gateways for a lane.
+func (l *lanes) distance(client site.NodeID, lane int32) (hops float64, reached bool) {
+	from := l.site.Nodes[client].Place
+	routers, reached := l.gateways(client, lane)
+	if !reached {
+		return 0, false
+	}
+	if len(routers) == 0 {
+		return float64(l.site.Fabric.Distance(from, l.site.Nodes[l.server(lane).Node].Place)), true
+	}
+	sum := 0
+	for _, router := range routers {
+		sum += l.site.Fabric.Distance(from, l.site.Nodes[l.site.Routers[router].Node].Place)
+	}
+	return float64(sum) / float64(len(routers)), true
+}

@@ -1,0 +1,239 @@
+package place
+
+import (
+	"slices"
+
+	"ostler.example/ostler/internal/fabric"
+	"ostler.example/ostler/internal/site"
+)
+
+// whole is the load of one stripe. Loads are whole numbers, so adding and removing them never drifts;
+// this one divides evenly among up to 16 routers and is exact in a float32.
+const whole = 720720 * 16
+
+// maxCachedHops bounds the memory that traced routes take, at 8 bytes each.
+const maxCachedHops = 8 << 20
+
+// hop is the load that one stripe puts on one resource.
+type hop struct {
+	resource int32
+	load     float32
+}
+
+// resource is the search's view of one thing that bytes queue for.
+type resource struct {
+	load float64
+	// slowness is the time that a unit of load takes.
+	slowness float64
+	// limit is the load that it may take in the time aimed at, and weight what passing it costs.
+	limit, weight float64
+}
+
+// way is a lane together with a choice of routers for it.
+type way struct {
+	lane int32
+	net  site.NetID
+	// rule numbers the net's choice of routers. It is 0, with no routers, for the tables' own.
+	rule    int32
+	routers []site.RouterID
+}
+
+// source is where a stripe's bytes come from: one node, or for a shared file several.
+// Nodes that have the same place and routes share one.
+type source struct {
+	place fabric.Place
+	// gateways holds the tables' routers for each lane of the network in turn, each list ended by None.
+	gateways []site.RouterID
+	node     site.NodeID
+	parts    []part  // if there are several nodes
+	routes   [][]hop // by way; nil until traced, and empty if there is no live route
+}
+
+type part struct {
+	source *source
+	share  float64
+}
+
+// network traces routes on demand, and numbers the resources that they cross from 0.
+// The bins come first, and are on no route. Nodes' own ports are left out, since no choice of OST moves them.
+type network struct {
+	*request
+	bins        []bin
+	controllers []int32 // each bin's controller as a resource, or None
+	ways        []way   // first the tables' way to each lane that has a bin
+	tableWays   int
+
+	resources []resource
+	// grain is the greatest common divisor of the loads on each resource, or 0 if none is traced yet.
+	grain []int32
+	local []int32 // by site.Resource: the number here plus 1
+	// onNew prepares a resource that appears in the middle of a search.
+	onNew func(index int32)
+
+	byNode  map[site.NodeID]*source
+	byPlace map[fabric.Place][]*source
+	cached  []*source
+	arena   []hop
+	hopsIn  int
+	merging []float64
+	merged  []int32
+	scratch []site.RouterID
+
+	// work counts steps of about one resource priced; it stands in for time, the same on any machine.
+	work int64
+}
+
+func (r *request) newNetwork(osts []site.OSTID) *network {
+	n := &network{
+		request: r, bins: r.newBins(osts), local: make([]int32, r.site.Resources()),
+		byNode: map[site.NodeID]*source{}, byPlace: map[fabric.Place][]*source{},
+	}
+	seen := make([]bool, len(r.first))
+	for _, b := range n.bins {
+		n.append(b.rate, whole)
+		if !seen[b.lane] {
+			seen[b.lane], n.ways = true, append(n.ways, way{lane: b.lane, net: r.server(b.lane).Net})
+		}
+	}
+	n.tableWays = len(n.ways)
+	for _, b := range n.bins {
+		controller := int32(site.None)
+		if b.controller != site.None {
+			controller = n.number(r.site.Resource(site.KindController, int(b.controller)))
+			n.grain[controller] = whole
+		}
+		n.controllers = append(n.controllers, controller)
+	}
+	return n
+}
+
+func (n *network) append(rate float64, grain int32) int32 {
+	n.resources = append(n.resources, resource{slowness: 1 / (rate * whole)})
+	n.grain, n.merging = append(n.grain, grain), append(n.merging, 0)
+	return int32(len(n.resources) - 1)
+}
+
+func (n *network) number(id site.Resource) int32 {
+	if n.local[id] == 0 {
+		n.local[id] = n.append(n.state.Available(id), 0) + 1
+	}
+	return n.local[id] - 1
+}
+
+// sourceOf returns the source of a single node.
+func (n *network) sourceOf(node site.NodeID) *source {
+	if s, ok := n.byNode[node]; ok {
+		return s
+	}
+	n.scratch = n.scratch[:0]
+	for _, w := range n.ways[:n.tableWays] {
+		if w.net != site.None {
+			routers, _ := n.gateways(node, w.lane)
+			n.scratch = append(append(n.scratch, routers...), site.None)
+			n.work += int64(len(n.state.Routes.Rows[w.net]) + 4*len(routers))
+		}
+	}
+	place := n.site.Nodes[node].Place
+	at := slices.IndexFunc(n.byPlace[place], func(s *source) bool { return slices.Equal(s.gateways, n.scratch) })
+	if at < 0 {
+		at = len(n.byPlace[place])
+		n.byPlace[place] = append(n.byPlace[place], &source{place: place, node: node, gateways: slices.Clone(n.scratch)})
+	}
+	n.work += 100
+	n.byNode[node] = n.byPlace[place][at]
+	return n.byPlace[place][at]
+}
+
+// route returns what a stripe from a source crosses on a way, or nothing if there is no live route.
+func (n *network) route(s *source, w int32) []hop {
+	if int(w) < len(s.routes) && s.routes[w] != nil {
+		return s.routes[w]
+	}
+	return n.trace(s, w)
+}
+
+func (n *network) trace(s *source, w int32) []hop {
+	if n.hopsIn > maxCachedHops {
+		for _, cached := range n.cached {
+			cached.routes = nil
+		}
+		n.cached, n.hopsIn = n.cached[:0], 0
+	}
+	if s.routes == nil {
+		n.cached = append(n.cached, s)
+	}
+	if missing := len(n.ways) - len(s.routes); missing > 0 {
+		s.routes = append(s.routes, make([][]hop, missing)...)
+		n.hopsIn += 3 * missing
+	}
+	reached := len(s.parts) > 0 || n.merge(s, &n.ways[w], 1)
+	for _, p := range s.parts {
+		reached = reached && n.merge(p.source, &n.ways[w], p.share)
+	}
+	if n.arena == nil || cap(n.arena)-len(n.arena) < len(n.merged) {
+		n.arena = make([]hop, 0, max(len(n.merged), min(2*cap(n.arena), 64<<10), 2<<10))
+	}
+	start := len(n.arena)
+	for _, index := range n.merged {
+		// Rounding down keeps the search's bounds true.
+		if load := int32(float64(n.merging[index]*whole) + 1e-3); reached && load > 0 {
+			n.arena = append(n.arena, hop{index, float32(load)})
+			if grain := n.grain[index]; grain != load && grain != 1 {
+				if n.grain[index] = gcd(load, grain); n.grain[index] != grain && n.onNew != nil {
+					n.onNew(index)
+				}
+			}
+		}
+		n.merging[index] = 0
+	}
+	n.merged = n.merged[:0]
+	s.routes[w] = n.arena[start:len(n.arena):len(n.arena)]
+	n.hopsIn += len(s.routes[w])
+	return s.routes[w]
+}
+
+// merge adds one node's share of a stripe to the route being traced. Routers come before links:
+// they are the likelier to be full, which lets pricing give up on a route early.
+func (n *network) merge(s *source, w *way, share float64) bool {
+	server := n.server(w.lane)
+	routers, reached := n.gateways(s.node, w.lane)
+	if !reached {
+		return false // a lent router carries only the data, and requests still need a route
+	}
+	if w.net == site.None {
+		n.mergePath(s, server.Node, share)
+		return true
+	}
+	if w.rule != 0 {
+		routers = w.routers
+	}
+	share /= float64(len(routers))
+	var uses [2]site.Use
+	for _, id := range routers {
+		n.cross(n.site.Resource(site.KindRouter, int(id)), share)
+		for _, use := range n.site.LeafPath(uses[:0], n.site.Routers[id].Leaf, server.Leaf, n.direction, 1) {
+			n.cross(use.Resource, share)
+		}
+	}
+	for _, id := range routers {
+		n.mergePath(s, n.site.Routers[id].Node, share)
+	}
+	return true
+}
+
+func (n *network) mergePath(s *source, gateway site.NodeID, share float64) {
+	n.cross(n.gatewayPort(gateway, n.direction), share)
+	hops := n.links(s.place, gateway, n.direction)
+	for _, h := range hops {
+		n.cross(site.Resource(h.Link), share*h.Share)
+	}
+	n.work += int64(60 + 6*len(hops))
+}
+
+func (n *network) cross(id site.Resource, share float64) {
+	index := n.number(id)
+	if n.merging[index] == 0 {
+		n.merged = append(n.merged, index)
+	}
+	n.merging[index] += float64(share)
+}

@@ -1,0 +1,193 @@
+package place
+
+import (
+	"context"
+	"slices"
+
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/units"
+)
+
+// nearlyAll is the share of the best bandwidth that is good enough for a plan with fewer stripes.
+const nearlyAll = 0.99
+
+// planner plans one job.
+type planner struct {
+	*network
+	ctx  context.Context
+	menu menu
+	// ranks holds each rank's node. If spare is set, that is only where the search starts.
+	ranks   []site.NodeID
+	writers []site.NodeID
+	spare   []site.NodeID
+	// ports is the least time, in seconds, that the nodes' own ports need.
+	ports float64
+	// bound is a bandwidth that no plan beats.
+	bound bound
+}
+
+// bound is an upper bound on a job's bandwidth, and what sets it.
+type bound struct {
+	rate float64
+	why  string
+}
+
+func (b *bound) tighten(rate float64, why string) {
+	if b.rate == 0 || rate < b.rate*(1-tolerance) {
+		*b = bound{rate, why}
+	}
+}
+
+const (
+	boundByStorage = "what the usable OSTs, their servers and controllers carry"
+	boundByPorts   = "what the nodes' own ports carry"
+	boundByNetwork = "what the links and routers between the nodes and the OSTs carry"
+)
+
+func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool) (*planner, error) {
+	p := &planner{network: r.newNetwork(osts), ctx: ctx}
+	nodes := r.nodes
+	if r.spec.Writers > 0 {
+		candidates, err := p.candidates()
+		if err != nil {
+			return nil, err
+		}
+		nodes = scattered(candidates, r.spec.Writers, random(r.seed))
+		if p.writers = nodes; len(candidates) > len(nodes) {
+			p.spare = candidates
+		}
+	}
+	p.ranks, p.menu = r.ranksOn(nodes), p.newMenu(steer, len(nodes))
+	p.ports = r.portSeconds(p.ranks)
+	for _, node := range p.spare {
+		p.ports = min(p.ports, float64(r.total())/float64(len(nodes))/r.state.Available(r.port(node)))
+	}
+	p.bound.tighten(r.storageRate(p.bins), boundByStorage)
+	p.bound.tighten(float64(r.total())/p.ports, boundByPorts)
+	return p, nil
+}
+
+// budget is the work that a search over this many stripes may take. At the usual effort it is about
+// 3 ms for 128, at most a fifth of a second up to some 80,000, and from there in proportion.
+func (p *planner) budget(stripes int) int64 {
+	n := int64(stripes)
+	work := max(min(400_000+80*n*n, 70_000_000), 900*n)
+	if p.menu.spread != nil {
+		work = max(work, min(20*work, 85_000_000))
+	}
+	return work << p.spec.Effort >> DefaultEffort
+}
+
+// trial is the best plan found for one shape.
+type trial struct {
+	scored
+	shape shape
+	// bound holds for plans of this shape.
+	bound bound
+}
+
+// try plans a problem with the given share of the budget.
+func (p *planner) try(problem *problem, share float64) (trial, error) {
+	if problem.storageTime == never {
+		return trial{}, p.noRoom(problem)
+	}
+	problem.seatRanks(p.ranks)
+	if !p.shared() {
+		problem.spare = p.spare
+	}
+	o, err := problem.solve(p.ctx, p.menu, int64(float64(p.budget(problem.stripes))*share))
+	if err != nil {
+		return trial{}, err
+	}
+	osts, ok := problem.nameOSTs(o.choices, max(o.time, problem.portTime)*(1+tolerance))
+	if !ok {
+		return trial{}, cannotServe("filesystem", "the usable OSTs of %s that the nodes have live routes to cannot hold the files; "+
+			"bring routers up, free some space, or lower stripe_count", p.fs.Name)
+	}
+	t := trial{shape: problem.shape}
+	if t.plan = (&plan{ranks: p.ranks, writers: p.writers, layout: plainLayout(osts, problem.count, problem.size)}); problem.spare != nil {
+		t.plan = o.renumber(osts)
+	}
+	t.steering = o.steering()
+	if t.score, err = p.score(p.ctx, t.plan); err != nil {
+		return trial{}, err
+	}
+	if o.relaxed > 0 && (p.spec.Writers == 0 || len(p.nodes) == p.spec.Writers) {
+		p.bound.tighten(problem.rate(o.relaxed), boundByNetwork)
+	}
+	t.bound = p.bound
+	if problem.evenness > 0 {
+		t.bound.tighten(problem.rate(problem.storageTime*problem.evenness), boundByStorage)
+		if p.spec.Writers == 0 && o.lower > problem.floor() {
+			t.bound.tighten(problem.rate(o.lower*problem.evenness), boundByNetwork)
+		}
+	}
+	return t, nil
+}
+
+func (p *planner) noRoom(problem *problem) error {
+	if usable := p.usableCount(); problem.count > usable && !p.fs.Overstriping {
+		return cannotServe("stripe_count", "%d is more than the %d usable OSTs of %s, which allows no overstriping; lower it",
+			problem.count, usable, p.where())
+	}
+	return cannotServe("bytes_per_rank", "%s in %d stripes of up to %s do not fit on the usable OSTs of %s above their reserve; "+
+		"free some space, or move less data", units.Size(p.total()), problem.stripes, units.Size(problem.unit), p.where())
+}
+
+// where names the OSTs that the job may use.
+func (r *request) where() string {
+	if r.spec.Pool != "" {
+		return "pool " + r.fs.Name + "." + r.spec.Pool
+	}
+	return r.fs.Name
+}
+
+// plain plans files with one list of OSTs each.
+func (p *planner) plain(goodEnough float64) (trial, error) {
+	if p.shared() {
+		if err := p.fixWriters(); err != nil {
+			return trial{}, err
+		}
+	}
+	if p.spec.StripeCount == 0 {
+		return p.chooseShape(goodEnough)
+	}
+	t, err := p.try(p.newProblem(p.shapeOf(p.spec.StripeCount), p.ports), 1)
+	if err == nil && !p.shared() {
+		p.bound = t.bound
+	}
+	return t, err
+}
+
+// fixWriters chooses the writers for a job whose own search cannot move them,
+// as those that would do best with a file for each rank.
+func (p *planner) fixWriters() error {
+	if p.spare == nil {
+		return nil
+	}
+	separate := *p.request
+	separate.spec.Pattern, separate.spec.Strided, separate.files = "", false, len(p.rankNodes)
+	separate.spec.BytesPerRank, separate.spec.TransferSize = 1, 0
+	helper := *p
+	helper.network = separate.newNetwork(p.usableOSTs())
+	helper.menu, helper.ports = helper.newMenu(false, 0), p.ports/float64(p.spec.BytesPerRank)
+	t, err := helper.try(helper.newProblem(shape{1, usualStripeSize}, helper.ports), 0.25)
+	if err != nil {
+		return err
+	}
+	p.writers, p.ranks, p.spare = t.writers, t.ranks, nil
+	return nil
+}
+
+func (n *network) usableOSTs() []site.OSTID {
+	var osts []site.OSTID
+	for _, b := range n.bins {
+		for _, server := range b.servers {
+			for _, ost := range server.osts {
+				osts = append(osts, ost.id)
+			}
+		}
+	}
+	slices.Sort(osts)
+	return osts
+}

@@ -1,0 +1,198 @@
+package place
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"math"
+	"slices"
+
+	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/site"
+)
+
+// request is a job with its names looked up in a site.
+type request struct {
+	*lanes
+	spec      job.Spec
+	fs        *site.Filesystem
+	direction site.Direction
+	nodes     []site.NodeID // as listed
+	rankNodes []int32       // indexes nodes, or the chosen writers
+	files     int
+	// seed stands in for chance. It comes from the job, so that equal jobs get equal plans
+	// and different jobs do not all break their ties towards the same OSTs.
+	seed uint64
+}
+
+func newRequest(state *site.State, spec job.Spec) (*request, error) {
+	nodes, _, files, err := spec.Count()
+	if err != nil {
+		return nil, err
+	}
+	spec.Pattern = cmp.Or(spec.Pattern, job.FilePerProcess)
+	r := &request{
+		lanes: newLanes(state), spec: spec, files: files,
+		fs:        state.Site.Filesystem(spec.Filesystem),
+		direction: cmp.Or(site.Direction(spec.Direction), site.Write),
+	}
+	if r.fs == nil {
+		var names []string
+		for _, fs := range r.site.Filesystems {
+			names = append(names, fs.Name)
+		}
+		return nil, job.Faultf("filesystem", "site %s has no file system %.40q; choose one of %v", r.site.Name, spec.Filesystem, names)
+	}
+	if _, ok := state.Pool(r.fs, spec.Pool); spec.Pool != "" && !ok {
+		return nil, job.Faultf("pool", "%s has no pool %.40q; correct it, or add the pool to the site file", r.fs.Name, spec.Pool)
+	}
+	if r.nodes, err = r.lookUp(spec.Nodes, nodes); err != nil {
+		return nil, job.Faultf("nodes", "%v; correct the list, or add the node to the site's nodes", err)
+	}
+	if r.rankNodes, err = spec.RankNodes(); err != nil {
+		return nil, err
+	}
+	hash := fnv.New64a()
+	for _, node := range []site.NodeID{r.nodes[0], r.nodes[nodes/2], r.nodes[nodes-1]} {
+		fmt.Fprintln(hash, r.site.Nodes[node].Name)
+	}
+	r.seed = hash.Sum64()
+	return r, nil
+}
+
+// lookUp turns a host list of about count names into nodes.
+func (r *request) lookUp(list string, count int) ([]site.NodeID, error) {
+	nodes := make([]site.NodeID, 0, count)
+	var first string
+	unknown := 0
+	err := hostlist.Each(list, func(name []byte) {
+		if node, ok := r.site.Node(string(name)); ok {
+			nodes = append(nodes, node)
+		} else if unknown++; unknown == 1 {
+			first = string(name)
+		}
+	})
+	switch {
+	case unknown == 1:
+		err = fmt.Errorf("site %s has no node %q", r.site.Name, first)
+	case unknown > 1:
+		err = fmt.Errorf("site %s has no node %q, nor %d more of those listed", r.site.Name, first, unknown-1)
+	}
+	return nodes, err
+}
+
+func (r *request) shared() bool { return r.spec.Pattern == job.SharedFile }
+
+// total is the number of bytes that the job moves.
+func (r *request) total() int64 { return int64(len(r.rankNodes)) * r.spec.BytesPerRank }
+
+// fileRanks returns the ranks of a file, from first up to end.
+func (r *request) fileRanks(file int) (first, end int) {
+	ranks := len(r.rankNodes)
+	return job.FirstRank(file, r.files, ranks), job.FirstRank(file+1, r.files, ranks)
+}
+
+// fileSize is the size of the largest file, which is the first.
+func (r *request) fileSize() int64 {
+	_, end := r.fileRanks(0)
+	return int64(end) * r.spec.BytesPerRank
+}
+
+// ranksOn returns each rank's node, given the job's nodes or its chosen writers.
+func (r *request) ranksOn(nodes []site.NodeID) []site.NodeID {
+	ranks := make([]site.NodeID, len(r.rankNodes))
+	for rank, at := range r.rankNodes {
+		ranks[rank] = nodes[at]
+	}
+	return ranks
+}
+
+// port is the resource through which a node's data enters or leaves the fabric.
+func (r *request) port(node site.NodeID) site.Resource {
+	if r.direction == site.Read {
+		return r.site.Resource(site.KindEject, int(node))
+	}
+	return r.site.Resource(site.KindInject, int(node))
+}
+
+// members returns the OSTs of a pool by rising index, or all of the file system's for "".
+func (r *request) members(pool string) []site.OSTID {
+	if pool == "" {
+		return r.fs.OSTs
+	}
+	indices, _ := r.state.Pool(r.fs, pool)
+	var osts []site.OSTID
+	for _, index := range slices.Compact(slices.Sorted(slices.Values(indices))) {
+		if ost, ok := r.site.OST(r.fs, index); ok {
+			osts = append(osts, ost)
+		}
+	}
+	return osts
+}
+
+// room is how many bytes an OST may still be given, after its reserve and others' promises.
+func (r *request) room(ost site.OSTID) int64 {
+	now := &r.state.OSTs[ost]
+	free := now.Free
+	if free < 0 {
+		if now.Capacity == 0 {
+			return math.MaxInt64
+		}
+		free = now.Capacity // whatever is on it, it holds no more than this
+	}
+	return free - now.Promised - int64(r.fs.Reserve*float64(now.Capacity))
+}
+
+// unusable says why no new file may name an OST, or returns "".
+func (r *request) unusable(ost site.OSTID) string {
+	if status := r.state.OSTs[ost].Status; status != site.OSTActive {
+		return string(status)
+	}
+	if r.room(ost) <= 0 {
+		return "down to the reserve of free space"
+	}
+	return ""
+}
+
+// usable returns the OSTs of a pool that new files may name.
+func (r *request) usable(pool string) []site.OSTID {
+	return slices.DeleteFunc(slices.Clone(r.members(pool)), func(ost site.OSTID) bool { return r.unusable(ost) != "" })
+}
+
+func (r *request) maxStripes() int { return cmp.Or(r.fs.MaxStripes, job.MaxStripes) }
+
+// cannotServe returns the fault of a sound job that the site cannot serve now.
+func cannotServe(key, format string, args ...any) error {
+	return &job.Fault{Key: key, Message: fmt.Sprintf(format, args...), Transient: true}
+}
+
+func (r *request) noRoute(node site.NodeID, to string) error {
+	return cannotServe("nodes", "%s has no live route to %s; bring one of its routers up, give it a route, or leave the node out",
+		r.site.Nodes[node].Name, to)
+}
+
+// random is a small generator (SplitMix64) whose sequence no Go release can change.
+type random uint64
+
+func (g *random) next() uint64 {
+	*g += 0x9e3779b97f4a7c15
+	z := uint64(*g)
+	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+	z = (z ^ z>>27) * 0x94d049bb133111eb
+	return z ^ z>>31
+}
+
+// below returns a number from 0 up to n, which must be under 2^32.
+func (g *random) below(n int) int { return int(g.next() >> 32 * uint64(n) >> 32) }
+
+// shuffled returns the numbers from 0 up to n in any order.
+func (g *random) shuffled(n int) []int32 {
+	order := make([]int32, n)
+	for i := range order {
+		j := g.below(i + 1)
+		order[i] = order[j]
+		order[j] = int32(i)
+	}
+	return order
+}

@@ -1,0 +1,327 @@
+package place
+
+import (
+	"context"
+	"slices"
+
+	"ostler.example/ostler/internal/site"
+)
+
+// choice is where one stripe goes.
+type choice struct{ way, bin int32 }
+
+var nowhere = choice{site.None, site.None}
+
+// solution is a choice for every stripe, and the time that its busiest resource needs.
+type solution struct {
+	choices []choice
+	nodes   []site.NodeID // by seat
+	time    float64
+}
+
+// search looks for a problem's best solution over some of the network's ways.
+//
+// It settles first: each stripe in turn takes its cheapest choice, under prices that rise ever more
+// steeply with load. Then it repairs: it aims just below the best time so far, and moves stripes off
+// what is overloaded, raising the weight of whatever stays so. Searches of one network share its
+// loads, so only the latest may be used.
+type search struct {
+	*problem
+	ctx    context.Context
+	chance random
+	open   []int32 // the ways that may be chosen
+
+	choices []choice
+	best    solution
+	// lower is a time that no solution beats. relaxed also holds if files are cut in any other way.
+	lower, relaxed float64
+	// stop is the count of work at which the search ends.
+	stop int64
+
+	// curve is the price of each load, as a share of 1/scale; it is nil while repairing.
+	curve *curve
+	scale float64
+	// toll is the price of a bin's fullness while settling.
+	toll float64
+	// sample bounds the ways that one choice looks at.
+	sample int
+	round  uint64
+
+	// pins holds each seat's rule for each net, where there is a choice: a rule is for all of a node's files.
+	pins  []pin
+	taken site.NodeSet // the nodes that have a seat, where there are spare ones
+
+	repairs
+	laneCost []float64
+	laneBin  []int32
+	siblings []int32 // by bin: the stripes of the file at hand
+	undo     []choice
+}
+
+type pin struct{ rule, stripes int32 }
+
+func (p *problem) newSearch(ctx context.Context, open []int32, budget int64) *search {
+	s := &search{
+		problem: p, ctx: ctx, chance: random(p.seed), open: open, sample: len(open),
+		choices: slices.Repeat([]choice{nowhere}, p.stripes), best: solution{time: never},
+		lower: p.floor(), stop: p.work + budget,
+		laneCost: make([]float64, len(p.first)), laneBin: make([]int32, len(p.first)), siblings: make([]int32, len(p.bins)),
+	}
+	if slices.ContainsFunc(open, func(w int32) bool { return p.ways[w].rule != 0 }) {
+		s.pins = make([]pin, len(p.seats)*len(p.site.Nets))
+	}
+	for i := range p.resources {
+		p.resources[i].load = 0
+	}
+	p.onNew = nil
+	s.markTaken()
+	return s
+}
+
+func (s *search) markTaken() {
+	if s.spare != nil {
+		s.taken = site.NewNodeSet(len(s.site.Nodes))
+		for i := range s.seats {
+			s.taken.Add(s.seats[i].node)
+		}
+	}
+}
+
+func (s *search) spent() bool { return s.work >= s.stop || s.ctx.Err() != nil }
+
+// tolerance is the difference of times that counts as none; loads are rounded by about a tenth of it.
+const tolerance = 1e-5
+
+func (s *search) proven() bool { return s.best.time <= s.lower*(1+tolerance) }
+
+func (s *search) pin(seat int32, w *way) *pin {
+	if s.pins == nil || w.net == site.None {
+		return nil
+	}
+	return &s.pins[int(seat)*len(s.site.Nets)+int(w.net)]
+}
+
+// shift adds a stripe's load, or with a sign of -1 removes it.
+func (s *search) shift(stripe int32, c choice, sign float64) {
+	seat := s.seatOf[stripe]
+	route, resources := s.route(s.seats[seat].source, c.way), s.resources
+	for _, h := range route {
+		resources[h.resource].load += float64(sign * float64(h.load))
+	}
+	resources[c.bin].load += float64(sign * whole)
+	if controller := s.controllers[c.bin]; controller != site.None {
+		resources[controller].load += float64(sign * whole)
+	}
+	if pin := s.pin(seat, &s.ways[c.way]); pin != nil {
+		pin.rule = s.ways[c.way].rule
+		pin.stripes += int32(sign)
+	}
+	s.work += int64(len(route)/2 + 8)
+}
+
+// lift takes a stripe out of the plan, and returns where it was.
+func (s *search) lift(stripe int32) choice {
+	c := s.choices[stripe]
+	if c != nowhere {
+		s.shift(stripe, c, -1)
+		s.choices[stripe] = nowhere
+	}
+	return c
+}
+
+func (s *search) put(stripe int32, c choice) {
+	if s.choices[stripe] = c; c != nowhere {
+		s.shift(stripe, c, 1)
+	}
+}
+
+// cheapest returns the best choice for a lifted stripe among those that cost less than limit.
+func (s *search) cheapest(stripe int32, limit float64) (best choice, cost float64) {
+	s.priceLanes(stripe)
+	seat := s.seatOf[stripe]
+	source := s.seats[seat].source
+	best, cost = nowhere, limit
+	at := s.chance.below(len(s.open))
+	if s.sample < len(s.open) {
+		// Nodes that share routes look at the same few ways, so that few are traced.
+		window := random(s.round<<32 + uint64(s.site.Nodes[s.seats[seat].node].Place))
+		at = window.below(len(s.open))
+	}
+	for looked := 0; looked < len(s.open) && (looked < s.sample || cost == never); looked++ {
+		if at++; at == len(s.open) {
+			at = 0
+		}
+		w := &s.ways[s.open[at]]
+		if s.laneCost[w.lane] >= cost {
+			continue
+		}
+		if pin := s.pin(seat, w); pin != nil && pin.stripes > 0 && pin.rule != w.rule {
+			continue
+		}
+		if route := s.route(source, s.open[at]); len(route) > 0 {
+			if c := s.price(route, s.laneCost[w.lane], cost); c < cost {
+				best, cost = choice{s.open[at], s.laneBin[w.lane]}, c
+			}
+		}
+	}
+	s.work += int64(len(s.open))
+	return best, cost
+}
+
+// costOf prices one choice for a lifted stripe.
+func (s *search) costOf(stripe int32, c choice) float64 {
+	if c == nowhere {
+		return never
+	}
+	s.countSiblings(stripe, 1)
+	cost := s.binCost(c.bin)
+	s.countSiblings(stripe, -1)
+	return s.price(s.route(s.seats[s.seatOf[stripe]].source, c.way), cost, never)
+}
+
+// priceLanes finds the cheapest bin of each lane for a lifted stripe.
+func (s *search) priceLanes(stripe int32) {
+	for _, w := range s.ways[:s.tableWays] {
+		s.laneCost[w.lane] = never
+	}
+	s.countSiblings(stripe, 1)
+	for b := range s.bins {
+		lane := s.bins[b].lane
+		if cost := s.binCost(int32(b)); cost < s.laneCost[lane] {
+			s.laneCost[lane], s.laneBin[lane] = cost, int32(b)
+		}
+	}
+	s.countSiblings(stripe, -1)
+	s.work += int64(3 * len(s.bins))
+}
+
+func (s *search) countSiblings(stripe, sign int32) {
+	if !s.distinct {
+		return
+	}
+	first := int(s.fileOf(stripe)) * s.count
+	for _, c := range s.choices[first : first+s.count] {
+		if c != nowhere {
+			s.siblings[c.bin] += sign
+		}
+	}
+	s.work += int64(s.count)
+}
+
+// regroup lifts some of a seat's stripes and places them afresh from the given node, if that is cheaper.
+// It moves what cannot move one at a time: a writer, or the stripes that share a rule.
+func (s *search) regroup(at int32, stripes []int32, node site.NodeID) bool {
+	seat := &s.seats[at]
+	oldNode, oldSource, budget := seat.node, seat.source, 0.0
+	s.undo = s.undo[:0]
+	for _, stripe := range stripes {
+		s.track(stripe, false)
+		c := s.lift(stripe)
+		s.undo, budget = append(s.undo, c), budget+s.costOf(stripe, c)
+	}
+	if node != oldNode {
+		seat.node, seat.source = node, s.sourceOf(node)
+	}
+	placed := 0
+	for _, stripe := range stripes {
+		c, cost := s.cheapest(stripe, budget)
+		if c == nowhere {
+			break
+		}
+		s.put(stripe, c)
+		if placed++; budget != never {
+			budget -= cost
+		}
+	}
+	moved := placed == len(stripes)
+	if !moved {
+		for _, stripe := range stripes[:placed] {
+			s.lift(stripe)
+		}
+		seat.node, seat.source = oldNode, oldSource
+		for i, stripe := range stripes {
+			s.put(stripe, s.undo[i])
+		}
+	} else if node != oldNode {
+		s.taken.Remove(oldNode)
+		s.taken.Add(node)
+	}
+	for _, stripe := range stripes {
+		s.track(stripe, true)
+	}
+	return moved
+}
+
+// relocate tries a seat on one of the spare nodes.
+func (s *search) relocate(seat int32) bool {
+	for range 8 {
+		if node := s.spare[s.chance.below(len(s.spare))]; !s.taken.Has(node) {
+			return s.regroup(seat, s.seats[seat].stripes, node)
+		}
+	}
+	return false
+}
+
+// span returns the time that the busiest resource needs, which is never if a bin cannot hold its stripes,
+// and the time of the busiest among the rest.
+func (s *search) span() (time, finite float64) {
+	note := func(t float64) {
+		if time = max(time, t); t != never {
+			finite = max(finite, t)
+		}
+	}
+	for b, levels := range s.levels {
+		note(levels.at(int(s.resources[b].load / whole)))
+	}
+	busiest := 0.0
+	for i := len(s.bins); i < len(s.resources); i++ {
+		if t := s.resources[i].load * s.resources[i].slowness; t > busiest {
+			busiest = t
+		}
+	}
+	note(busiest)
+	if s.distinct {
+		for first := 0; first < s.stripes; first += s.count {
+			for _, c := range s.choices[first : first+s.count] {
+				s.siblings[c.bin]++
+			}
+			for _, c := range s.choices[first : first+s.count] {
+				note(s.widths[c.bin].at(int(s.siblings[c.bin])))
+				s.siblings[c.bin] = 0
+			}
+		}
+		s.work += int64(4 * s.stripes)
+	}
+	s.work += int64(len(s.resources))
+	return time, finite
+}
+
+// keep makes the present choices the best solution.
+func (s *search) keep(time float64) {
+	s.best.time, s.best.choices, s.best.nodes = time, append(s.best.choices[:0], s.choices...), s.best.nodes[:0]
+	for i := range s.seats {
+		s.best.nodes = append(s.best.nodes, s.seats[i].node)
+	}
+	s.work += int64(s.stripes/4 + len(s.seats))
+}
+
+// restore goes back to a solution.
+func (s *search) restore(to solution) {
+	s.mobile = nil
+	for stripe, c := range to.choices {
+		if seat := s.seatOf[stripe]; c != s.choices[stripe] || s.seats[seat].node != to.nodes[seat] {
+			s.lift(int32(stripe))
+		}
+	}
+	for i, node := range to.nodes {
+		if seat := &s.seats[i]; seat.node != node {
+			seat.node, seat.source = node, s.sourceOf(node)
+		}
+	}
+	s.markTaken()
+	for stripe, c := range to.choices {
+		if s.choices[stripe] == nowhere {
+			s.put(int32(stripe), c)
+		}
+	}
+}

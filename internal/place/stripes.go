@@ -1,0 +1,234 @@
+package place
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"ostler.example/ostler/internal/job"
+)
+
+// maxChosenStripes bounds the stripes of a job whose count is chosen, unless it has more files than that.
+// By then every OST of a large file system has many.
+const maxChosenStripes = 20_000
+
+// option is a shape that the job might take.
+type option struct {
+	shape
+	// ceiling is the bandwidth that storage and the nodes' ports allow it; it is 0 if the files do not fit.
+	ceiling float64
+	trial   *trial
+	failed  bool
+}
+
+// chooseShape finds the fewest stripes that get nearly all of the bandwidth that any count does.
+// Where the job gives its transfer size, each rank of a shared file stays on one OST if that gets goodEnough.
+func (p *planner) chooseShape(goodEnough float64) (trial, error) {
+	if !p.shared() {
+		// One stripe is often enough, and finding out gives a bound that spares other trials.
+		first := p.newProblem(p.shapeOf(1), p.ports)
+		if p.files >= maxChosenStripes/2 && first.storageTime != never {
+			return p.try(first, 1)
+		}
+		return p.bestOption(p.separateOptions(first))
+	}
+	whole, split := p.sharedOptions()
+	if p.spec.TransferSize > 0 {
+		if t, err := p.bestOption(whole); err == nil && t.score.Rate >= goodEnough || len(split) == 0 {
+			return t, err
+		}
+	}
+	return p.bestOption(append(whole, split...))
+}
+
+func (p *planner) ceiling(problem *problem) float64 { return problem.rate(problem.floor()) }
+
+// separateOptions lists stripe counts for files of one rank each.
+func (p *planner) separateOptions(first *problem) []*option {
+	options := []*option{{shape: first.shape, ceiling: p.ceiling(first)}}
+	if options[0].ceiling >= p.bound.rate*nearlyAll && first.stripes >= p.usableCount() {
+		return options
+	}
+	smallest := max(p.spec.TransferSize, 1<<20)
+	most := int(min(int64(min(p.maxStripes(), p.usableCount(), max(maxChosenStripes/p.files, 2))), p.spec.BytesPerRank/smallest))
+	for count := 2; count <= most; count++ {
+		options = append(options, &option{shape: shape{count: count}, ceiling: -1})
+		if count >= 16 && count < most {
+			count = min(count+count/8, most) - 1
+		}
+	}
+	return options
+}
+
+// sharedOptions lists the shapes that keep each rank on as few OSTs as can be, and those that split ranks.
+func (p *planner) sharedOptions() (whole, split []*option) {
+	_, ranks := p.fileRanks(0)
+	most := min(p.maxStripes(), max(p.usableCount()/p.files, 1))
+	perOST, _ := p.stacking(shape{count: most})
+	if p.fs.Overstriping && p.files == 1 {
+		most = p.maxStripes()
+	}
+	// Space aside, the time for a number of stripes does not depend on their size.
+	times := p.storageTimes(p.allLevels(1, perOST), p.files*most)
+	most = min(most, (len(times)-1)/p.files)
+	size := p.wholeStripeSize()
+	top := 0.0
+	for count := 1; count <= most; count++ {
+		s, intact := shape{count, size}, ranks%count == 0
+		if !p.spec.Strided {
+			s = p.shapeOf(count)
+			intact = s.size == size
+			if !intact && (s.size < 1<<20 || p.fileSize()/s.size < int64(count)) {
+				break
+			}
+		} else if int64(count) > p.fileSize()/size {
+			break
+		}
+		seconds := max(times[p.files*count]*float64(p.unit(s)), p.ports)
+		o := &option{shape: s, ceiling: float64(p.total()) / seconds}
+		tidy := p.fileSize()%(s.size*int64(count)) == 0
+		switch {
+		case p.spec.Strided && !intact && count%ranks != 0 && o.ceiling < 1.2*top:
+			continue // it would put every rank on many OSTs for little gain
+		case !tidy && o.ceiling <= top:
+			continue
+		case intact:
+			whole = append(whole, o)
+		default:
+			split = append(split, o)
+		}
+		top = max(top, o.ceiling)
+	}
+	if len(whole) == 0 {
+		whole = append(whole, &option{shape: shape{1, size}, ceiling: -1})
+	}
+	return whole, split
+}
+
+// bestOption tries few of many options. It starts with the fewest stripes that storage would allow nearly
+// all of the bound, goes up for as long as that gains, and then down for as long as that loses nothing.
+func (p *planner) bestOption(options []*option) (trial, error) {
+	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(a.count, b.count) })
+	c := chooser{planner: p, options: options, share: 0.4}
+	if len(options) == 1 {
+		c.share = 1
+	}
+	at := c.firstAbove(0, p.bound.rate*nearlyAll)
+	if at < 0 {
+		at = c.firstAbove(0, c.highestCeiling()*nearlyAll)
+	}
+	if !p.shared() && at > 0 && c.ceilingOf(0) > 0 && p.files*options[at].count > 2000 {
+		c.try(0) // its bound may show that the network needs far fewer stripes than storage does
+		if fewer := c.firstAbove(0, p.bound.rate*nearlyAll); fewer >= 0 {
+			at = fewer
+		}
+	}
+	c.try(max(at, 0))
+	for misses := 0; misses < 2 && c.trials < 5 && c.rate < p.bound.rate*nearlyAll && c.fatal == nil; {
+		next := at + 1
+		for next < len(options) && options[next].count*2 < options[at].count*3 && next < len(options)-1 && c.rate < c.ceilingOf(at)*nearlyAll {
+			next++ // the network is the limit, and a few more stripes would not change that
+		}
+		if at = c.firstAbove(next, c.rate/nearlyAll); at < 0 {
+			break
+		}
+		before := c.rate
+		if c.try(at); c.rate*nearlyAll <= before {
+			misses++
+		}
+	}
+	for low := 0; c.trials < 8 && c.fatal == nil; {
+		chosen := c.chosen()
+		var open []int
+		for i := low; i < len(options) && options[i] != chosen; i++ {
+			if o := options[i]; o.trial == nil && !o.failed && c.ceilingOf(i) >= c.rate*nearlyAll && c.ceilingOf(i) > 0 {
+				open = append(open, i)
+			}
+		}
+		if len(open) == 0 {
+			break
+		}
+		at = open[(len(open)-1)/2]
+		if c.try(at); c.chosen() != options[at] {
+			low = at + 1
+		}
+	}
+	if chosen := c.chosen(); chosen != nil && c.fatal == nil {
+		return *chosen.trial, nil
+	}
+	return trial{}, cmp.Or(c.fatal, c.fault)
+}
+
+// chooser keeps the trials of one job's options.
+type chooser struct {
+	*planner
+	options []*option
+	share   float64 // of the budget, for the next trial
+	trials  int
+	rate    float64 // the best so far
+	// fault is why the first option failed; fatal ends the search.
+	fault, fatal error
+}
+
+func (c *chooser) ceilingOf(i int) float64 {
+	o := c.options[i]
+	if o.ceiling < 0 {
+		if o.size == 0 {
+			o.shape = c.shapeOf(o.count)
+		}
+		o.ceiling = c.ceiling(c.newProblem(o.shape, c.ports))
+	}
+	return o.ceiling
+}
+
+func (c *chooser) highestCeiling() (highest float64) {
+	for i := range c.options {
+		highest = max(highest, c.ceilingOf(i))
+	}
+	return highest
+}
+
+// firstAbove returns the first option from an index on whose ceiling reaches a rate, or -1.
+func (c *chooser) firstAbove(from int, rate float64) int {
+	fastest := 0.0
+	for _, b := range c.bins {
+		for _, server := range b.servers {
+			for _, ost := range server.osts {
+				fastest = max(fastest, ost.rate)
+			}
+		}
+	}
+	for i := from; i < len(c.options); i++ {
+		if float64(c.files*c.options[i].count)*fastest >= rate && c.ceilingOf(i) >= rate {
+			return i
+		}
+	}
+	return -1
+}
+
+func (c *chooser) try(i int) {
+	o := c.options[i]
+	if c.ceilingOf(i); o.trial != nil || o.failed {
+		return
+	}
+	// The budget follows the job's ranks rather than its stripes, since there are several trials.
+	problem := c.newProblem(o.shape, c.ports)
+	share := c.share * min(1, 4*float64(c.budget(len(c.rankNodes)))/float64(c.budget(problem.stripes)))
+	t, err := c.planner.try(problem, share)
+	c.trials, c.share = c.trials+1, max(c.share*0.6, 0.1)
+	if _, isFault := errors.AsType[*job.Fault](err); isFault {
+		o.failed, c.fault = true, cmp.Or(c.fault, err)
+	} else if c.fatal = err; err == nil {
+		o.trial, c.rate = &t, max(c.rate, t.score.Rate)
+	}
+}
+
+// chosen returns the option with the fewest stripes among those that get nearly the best rate, or nil.
+func (c *chooser) chosen() *option {
+	for _, o := range c.options {
+		if o.trial != nil && o.trial.score.Rate >= c.rate*nearlyAll {
+			return o
+		}
+	}
+	return nil
+}
