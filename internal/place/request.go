@@ -168,6 +168,9 @@ func cannotServe(key, format string, args ...any) error {
 }
 
 func (r *request) noRoute(node site.NodeID, to string) error {
+	if n := &r.site.Nodes[node]; n.Role == site.RoleRouter {
+		return job.Faultf("nodes", "%s is a router, and so has no route to %s; leave it out", n.Name, to)
+	}
 	return cannotServe("nodes", "%s has no live route to %s; bring one of its routers up, give it a route, or leave the node out",
 		r.site.Nodes[node].Name, to)
 }
