@@ -21,6 +21,11 @@ type Preset struct {
 func All() []Preset {
 	return []Preset{
 		{"blue-waters", "Cray XE6/XK7 at NCSA: 27,648 nodes on a Gemini torus, 576 routers, three file systems", blueWaters},
+		{"fat-tree", "A made-up modern cluster to copy from: 256 nodes, 2:1 uplinks, servers on the fabric", fatTree},
+		{"jaguar-direct", "Cray XT5 at ORNL: 18,688 clients on a SeaStar torus, with 96 servers as its nodes", jaguarDirect},
+		{"jaguar-routed", "Jaguar reaching Spider's 192 servers through 192 routers, by projection", jaguarRouted},
+		{"kraken", "Cray XT5 at NICS: 8,253 clients, 48 servers on the torus, 336 OSTs", kraken},
+		{"red-storm", "Sandia's Red Storm: 12,960 clients on a mesh, 160 servers, 80 shared controllers", redStorm},
 	}
 }
 
@@ -51,17 +56,25 @@ func (f *files) route(net string, priority int, routers []int, clients string) {
 	fmt.Fprintf(&f.routes, "%s,%d,%q,%q\n", net, priority, nodeList(routers), clients)
 }
 
-// crayNodes writes a node for each NID of a three-dimensional machine. Those that roles lacks compute.
+// crayNodes writes a node for each NID of a three-dimensional machine. Those that roles lacks compute,
+// and those with an empty role are left out.
 func (f *files) crayNodes(count int, roles map[int]string, place func(nid int) (x, y, z int)) {
 	f.nodes.WriteString("name,role,x,y,z\n")
 	for nid := range count {
 		role, special := roles[nid]
 		if !special {
 			role = "compute"
+		} else if role == "" {
+			continue
 		}
 		x, y, z := place(nid)
 		fmt.Fprintf(&f.nodes, "%s,%s,%d,%d,%d\n", nodeName(nid), role, x, y, z)
 	}
+}
+
+// box numbers the places of a machine with these y and z sizes, z varying fastest.
+func box(sizeY, sizeZ int) func(nid int) (x, y, z int) {
+	return func(nid int) (x, y, z int) { return nid / sizeZ / sizeY, nid / sizeZ % sizeY, nid % sizeZ }
 }
 
 func nodeName(nid int) string { return fmt.Sprintf("nid%05d", nid) }
