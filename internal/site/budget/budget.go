@@ -24,7 +24,7 @@ type Budget struct {
 	EvenRate  float64 `json:"even_bytes_per_second"`
 	EvenLimit string  `json:"even_limit"`
 	// Problems says what keeps clients from this file system.
-	Problems []string `json:"problems"`
+	Problems []string `json:"-"`
 }
 
 // Tier is one kind of resource on the way.

@@ -27,7 +27,7 @@ var formats = []format{
 	{"Slurm's topology.yaml", `(- +)?topology: +\S`, readSlurmYAML},
 	{"lctl dl -t", `\d+ +[A-Z]{2} +(osc|mdc|mgc) `, readDevices},
 	{"osc imports", `.*\bcurrent_connection:`, readImports},
-	{"osc connections", `osc\.\S+\.ost_conn_uuid=`, readConnections},
+	{"osc connections", `osc\.\S+\.ost_(conn|server)_uuid=`, readConnections},
 	{"lfs df", `\S*(OST|MDT)[[:xdigit:]]{4}(_UUID)?(\s+[\d.]+[KMGTPE]?\s+\d|\s*: inactive)`, readDF},
 	{"lfs osts", `\d+: \S+-OST[[:xdigit:]]{4}_UUID\s+(IN)?ACTIVE`, readOSTList},
 	{"lfs pool_list", `Pool: \S+\.\S+`, readPools},
