@@ -94,7 +94,7 @@ func (g *Guard) admit(ctx context.Context) (context.Context, error) {
 	if !need.metBy(caller) {
 		return nil, status.Errorf(codes.PermissionDenied, "%s may not call %s, which is for %s", caller, method, need)
 	}
-	return WithCaller(ctx, caller), nil
+	return context.WithValue(WithCaller(ctx, caller), guardKey{}, g), nil
 }
 
 func (g *Guard) identify(ctx context.Context, method string) (Identity, error) {
@@ -142,14 +142,18 @@ func (g *Guard) openCredential(ctx context.Context, method string) (uint32, erro
 }
 
 func (g *Guard) charge(caller Identity, method string) error {
-	if caller.UID == nil || caller.Scheduler {
-		return nil
+	if costly(method) {
+		return g.plans.charge(caller)
 	}
-	if costly(method) && !g.plans.allow(caller.String()) {
-		return status.Errorf(codes.ResourceExhausted, "%s is over the quota of %g such calls a second; try again shortly", caller, float64(g.plans.rate))
-	}
-	if !g.calls.allow(caller.String()) {
-		return status.Errorf(codes.ResourceExhausted, "%s is over the quota of %d calls a second; try again shortly", caller, callsPerSecond)
+	return g.calls.charge(caller)
+}
+
+type guardKey struct{}
+
+// MayPlan charges the caller for a call that turns out to need planning, or refuses it.
+func MayPlan(ctx context.Context) error {
+	if g, ok := ctx.Value(guardKey{}).(*Guard); ok {
+		return g.plans.charge(Caller(ctx))
 	}
 	return nil
 }

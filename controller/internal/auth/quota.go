@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 const (
@@ -30,7 +32,13 @@ func newQuota(perSecond float64, burst int) *quota {
 	return &quota{rate: rate.Limit(perSecond), burst: burst, buckets: map[string]*rate.Limiter{}}
 }
 
-func (q *quota) allow(caller string) bool { return q.bucket(caller).Allow() }
+// charge refuses an ordinary user who is over the quota.
+func (q *quota) charge(caller Identity) error {
+	if caller.UID == nil || caller.Scheduler || q.bucket(caller.String()).Allow() {
+		return nil
+	}
+	return status.Errorf(codes.ResourceExhausted, "%s is over the quota of %g such calls a second; try again shortly", caller, float64(q.rate))
+}
 
 func (q *quota) wait(ctx context.Context, caller string) {
 	_ = q.bucket(caller).Wait(ctx) // the call is refused either way

@@ -60,7 +60,7 @@ func (n need) metBy(caller Identity) bool {
 	}
 }
 
-// costly reports whether a method plans, or looks at the whole machine, rather than at one job.
+// costly reports whether a method looks at the whole machine, rather than at one job.
 func costly(fullMethod string) bool {
-	return fullMethod == "/ostler.v1.JobService/Advise" || !strings.HasPrefix(fullMethod, "/ostler.v1.JobService/")
+	return !strings.HasPrefix(fullMethod, "/ostler.v1.JobService/")
 }

@@ -78,7 +78,12 @@ func (f *Fleet) Observe(reuse *Observation) *Observation {
 	}
 	for id := range f.osts {
 		o := &f.osts[id]
-		seen.Fresh[f.site.Resource(site.KindOST, id)] = o.heard.within(fresh, now)
+		if o.heard.within(fresh, now) {
+			var uses [3]site.Use
+			for _, use := range seen.State.StoragePath(uses[:0], site.OSTID(id)) {
+				seen.Fresh[use.Resource] = true
+			}
+		}
 		if seen.osts[id] = [2]map[string]float64{}; o.heard.within(remembered, now) {
 			seen.osts[id] = [2]map[string]float64{o.jobs, o.earlier}
 		}
@@ -108,4 +113,14 @@ func (f *Fleet) Observe(reuse *Observation) *Observation {
 // Other nodes report later in each interval than servers, so their counters may still show the earlier one.
 func (o *Observation) RecentRate(statsID string, ost site.OSTID) float64 {
 	return max(o.osts[ost][0][statsID], o.osts[ost][1][statsID])
+}
+
+// Claimed sums the rates on an OST of the job_stats ids that pass a test.
+func (o *Observation) Claimed(ost site.OSTID, counts func(statsID string) bool) (rate float64) {
+	for id, r := range o.osts[ost][0] {
+		if counts(id) {
+			rate += r
+		}
+	}
+	return rate
 }

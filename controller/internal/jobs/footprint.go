@@ -1,0 +1,100 @@
+package jobs
+
+import (
+	"cmp"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/place"
+	"ostler.example/ostler/internal/site"
+)
+
+// footprint is where a job's bytes go. It never changes.
+type footprint struct {
+	uses  []site.Use // shares of each byte
+	rate  float64    // modelled
+	bytes float64
+	// heavy holds the uses that a full resource would slow, with others' measured load when the plan was made.
+	heavy []heavyUse
+}
+
+type heavyUse struct {
+	site.Use
+	baseline float64
+}
+
+// newFootprint takes over a score's memory. Others is the measured load that is not the job's own.
+func (m *Manager) newFootprint(score place.Score, others []float64) *footprint {
+	f := &footprint{uses: score.Bytes, rate: score.Rate, bytes: score.Total}
+	for i := range f.uses {
+		use := &f.uses[i]
+		use.Share /= score.Total
+		// Even a full resource yields a twentieth of its bandwidth.
+		if use.Share*f.rate > m.bandwidth[use.Resource]/20 || use.Resource >= m.site.Resource(site.KindOST, 0) {
+			f.heavy = append(f.heavy, heavyUse{*use, others[use.Resource]})
+		}
+	}
+	return f
+}
+
+// resume carries over, into a footprint that nobody shares yet, what was assumed when its plan was made.
+func (f *footprint) resume(old *footprint) {
+	baselines := make(map[site.Resource]float64, len(old.heavy))
+	for _, use := range old.heavy {
+		baselines[use.Resource] = use.baseline
+	}
+	for i := range f.heavy {
+		f.heavy[i].baseline = baselines[f.heavy[i].Resource]
+	}
+	f.rate = cmp.Or(old.rate, f.rate)
+}
+
+// rateIn is the job's modelled rate in a state with the same paths.
+func (f *footprint) rateIn(state *site.State) float64 {
+	rate := f.rate
+	for _, use := range f.heavy {
+		rate = min(rate, state.Available(use.Resource)/use.Share)
+	}
+	return rate
+}
+
+// hold is what the ledger keeps for a job that already moves data at ownRate.
+func (f *footprint) hold(spec job.Spec, promise, ownRate, moved float64) *hold {
+	h := &hold{uses: f.uses, rate: max(0, promise*f.rate-ownRate)}
+	if site.Direction(spec.Direction) != site.Read {
+		// Space is kept while the job lives: it will write its files, however long it computes first.
+		h.bytes = max(0, f.bytes-moved)
+	}
+	return h
+}
+
+// plan is a job's advice with its footprints. Its advice never changes; the rest is guarded by Manager.mu.
+type plan struct {
+	advice *job.Advice
+	// listed is the footprint of the advice's files, and booked that of what the job will really do:
+	// Lustre's default if the advice abstains, or the layouts that launchers read back.
+	listed, booked *footprint
+	held           *footprint // that the job's hold was made from
+	movedBefore    uint64     // the job's bytes before this advice
+}
+
+// trace finds an advice's footprints. It fails if the advice is not valid in this state.
+func (m *Manager) trace(state *site.State, others []float64, spec job.Spec, advice *job.Advice) (*plan, error) {
+	p := &plan{advice: advice, listed: &footprint{}}
+	if len(advice.Files) > 0 {
+		score, err := place.Evaluate(state, spec, advice)
+		if err != nil {
+			return nil, err
+		}
+		p.listed = m.newFootprint(score, others)
+	}
+	if p.booked = p.listed; advice.Abstain {
+		p.booked = &footprint{}
+		if score, err := place.EvaluateDefault(state, spec); err == nil { // else the job can do no I/O at all
+			p.booked = m.newFootprint(score, others)
+		}
+	}
+	return p, nil
+}
+
+// steers reports whether an advice needs rules on the servers.
+func steers(advice *job.Advice) bool { return len(advice.Steering) > 0 && !advice.Abstain }

@@ -1,0 +1,127 @@
+package jobs
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/wire"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+const (
+	// doubtFor is how long no new file is sent to an OST that refused one. By then an agent has said why.
+	doubtFor = 10 * time.Minute
+	// maxReporters bounds the reports that are remembered to tell a repeat from a new one.
+	maxReporters = 100_000
+)
+
+// layouts is what launchers have said of a job's files.
+type layouts struct {
+	reported   map[reporter]bool
+	deviations map[int]job.File // from the present advice, by rank
+	changed    bool             // since the job's footprint was traced
+}
+
+type reporter struct {
+	name    string
+	version uint64
+}
+
+// ReportLayouts implements the JobService.
+func (m *Manager) ReportLayouts(ctx context.Context, report *pb.ReportLayoutsRequest) (*pb.ReportLayoutsResponse, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b, err := m.find(ctx, report.GetJobId())
+	if err != nil {
+		return nil, err
+	}
+	deviating := len(report.GetDeviations())
+	switch {
+	case report.GetVersion() > b.plan.advice.Version:
+		return nil, status.Errorf(codes.InvalidArgument, "job %s has no advice of version %d", b.id, report.GetVersion())
+	case len(report.GetReporter()) > 255:
+		return nil, status.Error(codes.InvalidArgument, "the reporter's name is over 255 bytes")
+	case report.GetVersion() == b.plan.advice.Version && int(report.GetAsPlanned())+deviating > b.files:
+		return nil, status.Errorf(codes.InvalidArgument, "the report counts more than the job's %d files", b.files)
+	}
+	who := reporter{report.GetReporter(), report.GetVersion()}
+	if b.layouts.reported[who] {
+		return &pb.ReportLayoutsResponse{}, nil
+	}
+	if b.layouts.reported == nil || len(b.layouts.reported) >= maxReporters {
+		b.layouts.reported = map[reporter]bool{}
+	}
+	b.layouts.reported[who] = true
+	b.AsPlanned, b.Deviating = b.AsPlanned+report.GetAsPlanned(), b.Deviating+uint32(deviating)
+	b.Followed, b.touched = max(b.Followed, report.GetVersion()), time.Now()
+	b.Promise = 1 // files are made just before they are written
+	b.saveWithin(5 * time.Second)
+	if report.GetVersion() == b.plan.advice.Version {
+		b.noteDeviations(report.GetDeviations())
+	}
+	m.doubt(b, report.GetRefusedOsts())
+	m.rebook(b)
+	m.metrics.files(report.GetAsPlanned(), deviating)
+	return &pb.ReportLayoutsResponse{}, nil
+}
+
+func (b *booking) noteDeviations(files []*pb.FileLayout) {
+	for _, file := range files {
+		if n := len(file.GetOsts()); n > 0 && n <= job.MaxStripes && int(file.GetRank()) < b.plan.advice.Ranks {
+			if b.layouts.deviations == nil {
+				b.layouts.deviations = map[int]job.File{}
+			}
+			b.layouts.deviations[int(file.GetRank())], b.layouts.changed = wire.FileFromProto(file), true
+		}
+	}
+}
+
+// asMade is the job's advice with the layouts that its files really have. It needs Manager.mu.
+func (b *booking) asMade() *job.Advice {
+	if len(b.layouts.deviations) == 0 {
+		return b.plan.advice
+	}
+	made := *b.plan.advice
+	made.Files = slices.Clone(made.Files)
+	for i := range made.Files {
+		file := &made.Files[i]
+		if actual, ok := b.layouts.deviations[file.Rank]; ok {
+			file.OSTs, file.Components = actual.OSTs, nil
+			if actual.StripeSize > 0 {
+				file.StripeSize = actual.StripeSize
+			}
+		}
+	}
+	return &made
+}
+
+// doubt keeps new files off OSTs that refused one. Any user can say so, so it takes only OSTs that the job
+// was sent to, and never more than a tenth of the file system. It needs Manager.mu.
+func (m *Manager) doubt(b *booking, refused []uint32) {
+	fs := m.site.Filesystem(b.spec.Filesystem)
+	if len(refused) == 0 || fs == nil {
+		return
+	}
+	room := max(1, len(fs.OSTs)/10)
+	for _, id := range fs.OSTs {
+		if time.Now().Before(m.doubted[id]) {
+			room--
+		}
+	}
+	for _, use := range b.plan.listed.heavy {
+		kind, id := m.site.Identify(use.Resource)
+		if kind != site.KindOST || room <= 0 || time.Now().Before(m.doubted[site.OSTID(id)]) ||
+			!slices.Contains(refused, uint32(m.site.OSTs[id].Index)) {
+			continue
+		}
+		m.doubted[site.OSTID(id)], room = time.Now().Add(doubtFor), room-1
+		b.review.broken = m.site.Describe(use.Resource) + " refused a file"
+		m.config.Log.Warn("an OST refused a file, and is left out of new advice", "ost", m.site.Describe(use.Resource), "for", doubtFor)
+	}
+}
