@@ -57,6 +57,7 @@ Exit status: 0 after SIGINT or SIGTERM, 1 if it cannot start, 2 for wrong usage.
 	flags.BoolVar(&config.Apply, "apply", false, "let the controller change this node's LNet routes and selection rules")
 	flags.StringVar(&config.StateDir, "state-dir", "/var/lib/ostler", "`folder` in which the agent remembers the changes it has made")
 	flags.StringVar(&config.HTTP, "http", "", "serve /metrics and /healthz on this `address`")
+	cli.Daemon(root, "agent")
 	root.AddCommand(newProbeCommand(&node))
 	return root
 }

@@ -54,6 +54,11 @@ func Main(root *cobra.Command) int {
 func prepare(command *cobra.Command) {
 	if run := command.RunE; run != nil {
 		command.RunE = func(c *cobra.Command, args []string) error {
+			if c.Annotations[settingsAnnotation] != "own" {
+				if err := FillSettings(c); err != nil {
+					return usageError{err}
+				}
+			}
 			if err := run(c, args); err != nil {
 				return failure{err}
 			}

@@ -33,7 +33,7 @@ func needOf(fullMethod string) need {
 			return needsUser
 		}
 	case "ostler.v1.StatusService", "ostler.v1.RouteService":
-		if reads {
+		if reads && method != "ListChanges" { // the record names other users and their jobs
 			return needsUser
 		}
 	case "ostler.v1.AdminService":

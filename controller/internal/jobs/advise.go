@@ -33,6 +33,9 @@ func (m *Manager) Advise(asked *pb.AdviseRequest, stream grpc.ServerStreamingSer
 
 func (m *Manager) advise(ctx context.Context, asked *pb.AdviseRequest) (*job.Advice, outcome, error) {
 	caller := auth.Caller(ctx)
+	if spec := asked.GetSpec(); spec != nil && spec.GetFilesystem() == "" && len(m.site.Filesystems) > 0 {
+		spec.Filesystem = m.site.Filesystems[0].Name
+	}
 	r, err := readRequest(asked)
 	if err == nil {
 		err = r.setOwner(caller)

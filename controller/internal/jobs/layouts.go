@@ -23,15 +23,12 @@ const (
 
 // layouts is what launchers have said of a job's files.
 type layouts struct {
-	reported   map[reporter]bool
+	reported   map[string]tally // by reporter
 	deviations map[int]job.File // from the present advice, by rank
 	changed    bool             // since the job's footprint was traced
 }
 
-type reporter struct {
-	name    string
-	version uint64
-}
+type tally struct{ asPlanned, deviating uint32 }
 
 // ReportLayouts implements the JobService.
 func (m *Manager) ReportLayouts(ctx context.Context, report *pb.ReportLayoutsRequest) (*pb.ReportLayoutsResponse, error) {
@@ -50,15 +47,12 @@ func (m *Manager) ReportLayouts(ctx context.Context, report *pb.ReportLayoutsReq
 	case report.GetVersion() == b.plan.advice.Version && int(report.GetAsPlanned())+deviating > b.files:
 		return nil, status.Errorf(codes.InvalidArgument, "the report counts more than the job's %d files", b.files)
 	}
-	who := reporter{report.GetReporter(), report.GetVersion()}
-	if b.layouts.reported[who] {
-		return &pb.ReportLayoutsResponse{}, nil
-	}
 	if b.layouts.reported == nil || len(b.layouts.reported) >= maxReporters {
-		b.layouts.reported = map[reporter]bool{}
+		b.layouts.reported = map[string]tally{}
 	}
-	b.layouts.reported[who] = true
-	b.AsPlanned, b.Deviating = b.AsPlanned+report.GetAsPlanned(), b.Deviating+uint32(deviating)
+	before, now := b.layouts.reported[report.GetReporter()], tally{report.GetAsPlanned(), uint32(deviating)}
+	b.layouts.reported[report.GetReporter()] = now
+	b.AsPlanned, b.Deviating = b.AsPlanned-before.asPlanned+now.asPlanned, b.Deviating-before.deviating+now.deviating
 	b.Followed, b.touched = max(b.Followed, report.GetVersion()), time.Now()
 	b.Promise = 1 // files are made just before they are written
 	b.saveWithin(5 * time.Second)
@@ -67,7 +61,7 @@ func (m *Manager) ReportLayouts(ctx context.Context, report *pb.ReportLayoutsReq
 	}
 	m.doubt(b, report.GetRefusedOsts())
 	m.rebook(b)
-	m.metrics.files(report.GetAsPlanned(), deviating)
+	m.metrics.files(now.asPlanned-min(now.asPlanned, before.asPlanned), now.deviating-min(now.deviating, before.deviating))
 	return &pb.ReportLayoutsResponse{}, nil
 }
 

@@ -162,3 +162,10 @@ func (m *Manager) Finished() []*pb.JobStatus {
 	defer m.mu.Unlock()
 	return slices.Clone(m.finished)
 }
+
+// Count is the number of running jobs.
+func (m *Manager) Count() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.running)
+}

@@ -47,11 +47,7 @@ func newMetrics(m *Manager) *metrics {
 		}
 		return vector
 	}
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "ostler_jobs", Help: "Running jobs."}, func() float64 {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return float64(len(m.running))
-	})
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "ostler_jobs", Help: "Running jobs."}, func() float64 { return float64(m.Count()) })
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "ostler_promised_bytes_per_second", Help: "Modelled bandwidth that is set aside for jobs and does not show in the counters.",
 	}, func() (sum float64) {
@@ -102,7 +98,7 @@ func (m *metrics) advised(result outcome, advice *job.Advice, took time.Duration
 
 func (m *metrics) pushed(why cause) { m.pushes.WithLabelValues(string(why)).Inc() }
 
-func (m *metrics) files(asPlanned uint32, deviating int) {
+func (m *metrics) files(asPlanned, deviating uint32) {
 	m.layouts.WithLabelValues("as_planned").Add(float64(asPlanned))
 	m.layouts.WithLabelValues("deviating").Add(float64(deviating))
 }

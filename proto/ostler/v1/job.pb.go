@@ -78,8 +78,9 @@ func (JobState) EnumDescriptor() ([]byte, []int) {
 type AdviseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to 128 letters, digits and ._-+:@ characters. Empty asks for advice that is not booked.
-	JobId string   `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
-	Spec  *JobSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	JobId string `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// An empty filesystem is the site's first.
+	Spec *JobSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// How long the job lives after its last call, watch or I/O; unset takes the controller's default.
 	Ttl *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// The job's id in Lustre's job_stats. The default is job_id up to its first colon.
@@ -442,7 +443,7 @@ type ReportLayoutsRequest struct {
 	JobId string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	// The advice that was followed.
 	Version uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
-	// Tells a job's reports apart, such as by node, so that one sent twice counts once.
+	// Tells a job's reports apart, such as by node, so that a later one replaces an earlier one.
 	Reporter string `protobuf:"bytes,3,opt,name=reporter,proto3" json:"reporter,omitempty"`
 	// How many files were read back as planned.
 	AsPlanned uint32 `protobuf:"varint,4,opt,name=as_planned,json=asPlanned,proto3" json:"as_planned,omitempty"`

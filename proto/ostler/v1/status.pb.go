@@ -71,10 +71,12 @@ type GetStatusResponse struct {
 	Busiest []*ResourceLoad `protobuf:"bytes,7,rep,name=busiest,proto3" json:"busiest,omitempty"`
 	// What an administrator should look at; at most 100.
 	Findings []*Finding `protobuf:"bytes,8,rep,name=findings,proto3" json:"findings,omitempty"`
+	// How many findings there are in all.
+	FindingCount uint32 `protobuf:"varint,11,opt,name=finding_count,json=findingCount,proto3" json:"finding_count,omitempty"`
 	// How far the route plan has got.
-	Rollout *RolloutCount `protobuf:"bytes,9,opt,name=rollout,proto3" json:"rollout,omitempty"`
-	// The newest events first.
-	Events        []*Event `protobuf:"bytes,10,rep,name=events,proto3" json:"events,omitempty"`
+	Rollout *Rollout `protobuf:"bytes,9,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	// The newest entries of the record of changes, newest first.
+	Changes       []*RouteChange `protobuf:"bytes,10,rep,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,16 +167,23 @@ func (x *GetStatusResponse) GetFindings() []*Finding {
 	return nil
 }
 
-func (x *GetStatusResponse) GetRollout() *RolloutCount {
+func (x *GetStatusResponse) GetFindingCount() uint32 {
+	if x != nil {
+		return x.FindingCount
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetRollout() *Rollout {
 	if x != nil {
 		return x.Rollout
 	}
 	return nil
 }
 
-func (x *GetStatusResponse) GetEvents() []*Event {
+func (x *GetStatusResponse) GetChanges() []*RouteChange {
 	if x != nil {
-		return x.Events
+		return x.Changes
 	}
 	return nil
 }
@@ -370,135 +379,6 @@ func (x *Finding) GetDetail() string {
 	return ""
 }
 
-type RolloutCount struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Nodes that are told to apply their routes, and how many have reached each step.
-	Nodes         uint32 `protobuf:"varint,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	Sent          uint32 `protobuf:"varint,2,opt,name=sent,proto3" json:"sent,omitempty"`
-	Accepted      uint32 `protobuf:"varint,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
-	Applied       uint32 `protobuf:"varint,4,opt,name=applied,proto3" json:"applied,omitempty"`
-	Frozen        bool   `protobuf:"varint,5,opt,name=frozen,proto3" json:"frozen,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RolloutCount) Reset() {
-	*x = RolloutCount{}
-	mi := &file_ostler_v1_status_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RolloutCount) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RolloutCount) ProtoMessage() {}
-
-func (x *RolloutCount) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_status_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RolloutCount.ProtoReflect.Descriptor instead.
-func (*RolloutCount) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_status_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *RolloutCount) GetNodes() uint32 {
-	if x != nil {
-		return x.Nodes
-	}
-	return 0
-}
-
-func (x *RolloutCount) GetSent() uint32 {
-	if x != nil {
-		return x.Sent
-	}
-	return 0
-}
-
-func (x *RolloutCount) GetAccepted() uint32 {
-	if x != nil {
-		return x.Accepted
-	}
-	return 0
-}
-
-func (x *RolloutCount) GetApplied() uint32 {
-	if x != nil {
-		return x.Applied
-	}
-	return 0
-}
-
-func (x *RolloutCount) GetFrozen() bool {
-	if x != nil {
-		return x.Frozen
-	}
-	return false
-}
-
-type Event struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Event) Reset() {
-	*x = Event{}
-	mi := &file_ostler_v1_status_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Event) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Event) ProtoMessage() {}
-
-func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_status_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Event.ProtoReflect.Descriptor instead.
-func (*Event) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_status_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Event) GetTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Time
-	}
-	return nil
-}
-
-func (x *Event) GetText() string {
-	if x != nil {
-		return x.Text
-	}
-	return ""
-}
-
 type ListAgentsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only those that are away, disagree with the site, or have a collector that fails.
@@ -510,7 +390,7 @@ type ListAgentsRequest struct {
 
 func (x *ListAgentsRequest) Reset() {
 	*x = ListAgentsRequest{}
-	mi := &file_ostler_v1_status_proto_msgTypes[7]
+	mi := &file_ostler_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +402,7 @@ func (x *ListAgentsRequest) String() string {
 func (*ListAgentsRequest) ProtoMessage() {}
 
 func (x *ListAgentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_status_proto_msgTypes[7]
+	mi := &file_ostler_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +415,7 @@ func (x *ListAgentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAgentsRequest.ProtoReflect.Descriptor instead.
 func (*ListAgentsRequest) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_ostler_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListAgentsRequest) GetTroubled() bool {
@@ -562,7 +442,7 @@ type ListAgentsResponse struct {
 
 func (x *ListAgentsResponse) Reset() {
 	*x = ListAgentsResponse{}
-	mi := &file_ostler_v1_status_proto_msgTypes[8]
+	mi := &file_ostler_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -574,7 +454,7 @@ func (x *ListAgentsResponse) String() string {
 func (*ListAgentsResponse) ProtoMessage() {}
 
 func (x *ListAgentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_status_proto_msgTypes[8]
+	mi := &file_ostler_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -587,7 +467,7 @@ func (x *ListAgentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAgentsResponse.ProtoReflect.Descriptor instead.
 func (*ListAgentsResponse) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_ostler_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListAgentsResponse) GetAgents() []*AgentStatus {
@@ -617,7 +497,7 @@ type AgentStatus struct {
 
 func (x *AgentStatus) Reset() {
 	*x = AgentStatus{}
-	mi := &file_ostler_v1_status_proto_msgTypes[9]
+	mi := &file_ostler_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +509,7 @@ func (x *AgentStatus) String() string {
 func (*AgentStatus) ProtoMessage() {}
 
 func (x *AgentStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_status_proto_msgTypes[9]
+	mi := &file_ostler_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +522,7 @@ func (x *AgentStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentStatus.ProtoReflect.Descriptor instead.
 func (*AgentStatus) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_ostler_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AgentStatus) GetRegistration() *Registration {
@@ -684,8 +564,8 @@ var File_ostler_v1_status_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x16ostler/v1/status.proto\x12\tostler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15ostler/v1/agent.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xde\x04\n" +
+	"\x16ostler/v1/status.proto\x12\tostler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15ostler/v1/agent.proto\x1a\x15ostler/v1/route.proto\"\x12\n" +
+	"\x10GetStatusRequest\"\x86\x05\n" +
 	"\x11GetStatusResponse\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12-\n" +
 	"\x12controller_version\x18\x02 \x01(\tR\x11controllerVersion\x12-\n" +
@@ -694,10 +574,11 @@ const file_ostler_v1_status_proto_rawDesc = "" +
 	"\x04osts\x18\x05 \x03(\v2&.ostler.v1.GetStatusResponse.OstsEntryR\x04osts\x12!\n" +
 	"\frunning_jobs\x18\x06 \x01(\rR\vrunningJobs\x121\n" +
 	"\abusiest\x18\a \x03(\v2\x17.ostler.v1.ResourceLoadR\abusiest\x12.\n" +
-	"\bfindings\x18\b \x03(\v2\x12.ostler.v1.FindingR\bfindings\x121\n" +
-	"\arollout\x18\t \x01(\v2\x17.ostler.v1.RolloutCountR\arollout\x12(\n" +
-	"\x06events\x18\n" +
-	" \x03(\v2\x10.ostler.v1.EventR\x06events\x1a:\n" +
+	"\bfindings\x18\b \x03(\v2\x12.ostler.v1.FindingR\bfindings\x12#\n" +
+	"\rfinding_count\x18\v \x01(\rR\ffindingCount\x12,\n" +
+	"\arollout\x18\t \x01(\v2\x12.ostler.v1.RolloutR\arollout\x120\n" +
+	"\achanges\x18\n" +
+	" \x03(\v2\x16.ostler.v1.RouteChangeR\achanges\x1a:\n" +
 	"\fRoutersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a7\n" +
@@ -719,16 +600,7 @@ const file_ostler_v1_status_proto_rawDesc = "" +
 	"\aFinding\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\x86\x01\n" +
-	"\fRolloutCount\x12\x14\n" +
-	"\x05nodes\x18\x01 \x01(\rR\x05nodes\x12\x12\n" +
-	"\x04sent\x18\x02 \x01(\rR\x04sent\x12\x1a\n" +
-	"\baccepted\x18\x03 \x01(\rR\baccepted\x12\x18\n" +
-	"\aapplied\x18\x04 \x01(\rR\aapplied\x12\x16\n" +
-	"\x06frozen\x18\x05 \x01(\bR\x06frozen\"K\n" +
-	"\x05Event\x12.\n" +
-	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"N\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"N\n" +
 	"\x11ListAgentsRequest\x12\x1a\n" +
 	"\btroubled\x18\x01 \x01(\bR\btroubled\x12\x1d\n" +
 	"\n" +
@@ -762,46 +634,45 @@ func file_ostler_v1_status_proto_rawDescGZIP() []byte {
 	return file_ostler_v1_status_proto_rawDescData
 }
 
-var file_ostler_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_ostler_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_ostler_v1_status_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),      // 0: ostler.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),     // 1: ostler.v1.GetStatusResponse
 	(*AgentCount)(nil),            // 2: ostler.v1.AgentCount
 	(*ResourceLoad)(nil),          // 3: ostler.v1.ResourceLoad
 	(*Finding)(nil),               // 4: ostler.v1.Finding
-	(*RolloutCount)(nil),          // 5: ostler.v1.RolloutCount
-	(*Event)(nil),                 // 6: ostler.v1.Event
-	(*ListAgentsRequest)(nil),     // 7: ostler.v1.ListAgentsRequest
-	(*ListAgentsResponse)(nil),    // 8: ostler.v1.ListAgentsResponse
-	(*AgentStatus)(nil),           // 9: ostler.v1.AgentStatus
-	nil,                           // 10: ostler.v1.GetStatusResponse.RoutersEntry
-	nil,                           // 11: ostler.v1.GetStatusResponse.OstsEntry
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*Registration)(nil),          // 13: ostler.v1.Registration
+	(*ListAgentsRequest)(nil),     // 5: ostler.v1.ListAgentsRequest
+	(*ListAgentsResponse)(nil),    // 6: ostler.v1.ListAgentsResponse
+	(*AgentStatus)(nil),           // 7: ostler.v1.AgentStatus
+	nil,                           // 8: ostler.v1.GetStatusResponse.RoutersEntry
+	nil,                           // 9: ostler.v1.GetStatusResponse.OstsEntry
+	(*Rollout)(nil),               // 10: ostler.v1.Rollout
+	(*RouteChange)(nil),           // 11: ostler.v1.RouteChange
+	(*Registration)(nil),          // 12: ostler.v1.Registration
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 	(*CollectorStatus)(nil),       // 14: ostler.v1.CollectorStatus
 }
 var file_ostler_v1_status_proto_depIdxs = []int32{
 	2,  // 0: ostler.v1.GetStatusResponse.agents:type_name -> ostler.v1.AgentCount
-	10, // 1: ostler.v1.GetStatusResponse.routers:type_name -> ostler.v1.GetStatusResponse.RoutersEntry
-	11, // 2: ostler.v1.GetStatusResponse.osts:type_name -> ostler.v1.GetStatusResponse.OstsEntry
+	8,  // 1: ostler.v1.GetStatusResponse.routers:type_name -> ostler.v1.GetStatusResponse.RoutersEntry
+	9,  // 2: ostler.v1.GetStatusResponse.osts:type_name -> ostler.v1.GetStatusResponse.OstsEntry
 	3,  // 3: ostler.v1.GetStatusResponse.busiest:type_name -> ostler.v1.ResourceLoad
 	4,  // 4: ostler.v1.GetStatusResponse.findings:type_name -> ostler.v1.Finding
-	5,  // 5: ostler.v1.GetStatusResponse.rollout:type_name -> ostler.v1.RolloutCount
-	6,  // 6: ostler.v1.GetStatusResponse.events:type_name -> ostler.v1.Event
-	12, // 7: ostler.v1.Event.time:type_name -> google.protobuf.Timestamp
-	9,  // 8: ostler.v1.ListAgentsResponse.agents:type_name -> ostler.v1.AgentStatus
-	13, // 9: ostler.v1.AgentStatus.registration:type_name -> ostler.v1.Registration
-	12, // 10: ostler.v1.AgentStatus.last_report:type_name -> google.protobuf.Timestamp
-	14, // 11: ostler.v1.AgentStatus.collectors:type_name -> ostler.v1.CollectorStatus
-	0,  // 12: ostler.v1.StatusService.GetStatus:input_type -> ostler.v1.GetStatusRequest
-	7,  // 13: ostler.v1.StatusService.ListAgents:input_type -> ostler.v1.ListAgentsRequest
-	1,  // 14: ostler.v1.StatusService.GetStatus:output_type -> ostler.v1.GetStatusResponse
-	8,  // 15: ostler.v1.StatusService.ListAgents:output_type -> ostler.v1.ListAgentsResponse
-	14, // [14:16] is the sub-list for method output_type
-	12, // [12:14] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	10, // 5: ostler.v1.GetStatusResponse.rollout:type_name -> ostler.v1.Rollout
+	11, // 6: ostler.v1.GetStatusResponse.changes:type_name -> ostler.v1.RouteChange
+	7,  // 7: ostler.v1.ListAgentsResponse.agents:type_name -> ostler.v1.AgentStatus
+	12, // 8: ostler.v1.AgentStatus.registration:type_name -> ostler.v1.Registration
+	13, // 9: ostler.v1.AgentStatus.last_report:type_name -> google.protobuf.Timestamp
+	14, // 10: ostler.v1.AgentStatus.collectors:type_name -> ostler.v1.CollectorStatus
+	0,  // 11: ostler.v1.StatusService.GetStatus:input_type -> ostler.v1.GetStatusRequest
+	5,  // 12: ostler.v1.StatusService.ListAgents:input_type -> ostler.v1.ListAgentsRequest
+	1,  // 13: ostler.v1.StatusService.GetStatus:output_type -> ostler.v1.GetStatusResponse
+	6,  // 14: ostler.v1.StatusService.ListAgents:output_type -> ostler.v1.ListAgentsResponse
+	13, // [13:15] is the sub-list for method output_type
+	11, // [11:13] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_status_proto_init() }
@@ -810,13 +681,14 @@ func file_ostler_v1_status_proto_init() {
 		return
 	}
 	file_ostler_v1_agent_proto_init()
+	file_ostler_v1_route_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_status_proto_rawDesc), len(file_ostler_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

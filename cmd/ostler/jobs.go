@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ostler.example/ostler/internal/transport"
+	"ostler.example/ostler/internal/units"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+func init() { register("", newJobsCommand) }
+
+func newJobsCommand() *cobra.Command {
+	var client transport.Client
+	var all bool
+	command := &cobra.Command{
+		Use:   "jobs [JOB-ID]",
+		Short: "List jobs, with their measured I/O rate beside the prediction",
+		Long: `List your running jobs (an administrator sees everyone's), or show one job.
+
+ADVISED and DEFAULT are modelled. MEASURED is the job's bytes in Lustre's job_stats over the time in
+which it did I/O, and LAYOUTS says how many files launchers read back as planned.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	output := outputFlag(command, "table", "json")
+	command.Flags().BoolVar(&all, "all", false, "list the last 1,000 finished jobs too")
+	client.AddFlags(command.Flags())
+	command.RunE = func(command *cobra.Command, args []string) error {
+		return call(command.Context(), client, pb.NewJobServiceClient, func(ctx context.Context, service pb.JobServiceClient) error {
+			out := command.OutOrStdout()
+			if len(args) == 1 {
+				one, err := service.GetJob(ctx, &pb.GetJobRequest{JobId: args[0]})
+				if err != nil {
+					return err
+				} else if *output == "json" {
+					return printJSON(out, one)
+				}
+				return printJob(out, one.GetJob())
+			}
+			list, err := listJobs(ctx, service, all)
+			if err != nil {
+				return err
+			} else if *output == "json" {
+				return printJSON(out, &pb.ListJobsResponse{Jobs: list})
+			}
+			return printJobs(out, list)
+		})
+	}
+	return command
+}
+
+func listJobs(ctx context.Context, service pb.JobServiceClient, finished bool) (list []*pb.JobStatus, err error) {
+	for request := (&pb.ListJobsRequest{Finished: finished}); ; {
+		page, err := service.ListJobs(ctx, request)
+		if list = append(list, page.GetJobs()...); err != nil || page.GetNextPageToken() == "" {
+			return list, err
+		}
+		request.PageToken = page.GetNextPageToken()
+	}
+}
+
+func printJobs(w io.Writer, list []*pb.JobStatus) error {
+	table := newTable(w)
+	fmt.Fprintln(table, "JOB\tUID\tSTATE\tNODES\tFILES\tADVICE\tDEFAULT\tADVISED\tMEASURED\tLAYOUTS")
+	for _, j := range list {
+		owner, advice := "-", j.GetAdvice()
+		if j.OwnerUid != nil {
+			owner = strconv.Itoa(int(j.GetOwnerUid()))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\tv%d\t%s\t%s\t%s\t%s\n", j.GetJobId(), owner, jobState(j), j.GetNodes(), j.GetFiles(), advice.GetVersion(),
+			units.Rate(advice.GetDefaultBytesPerSecond()), units.Rate(advice.GetPredictedBytesPerSecond()), measuredRate(j), appliedLayouts(j))
+	}
+	return table.Flush()
+}
+
+func printJob(w io.Writer, j *pb.JobStatus) error {
+	table, advice := newTable(w), j.GetAdvice()
+	fmt.Fprintf(table, "job\t%s, %s, started %s\n", j.GetJobId(), jobState(j), j.GetStarted().AsTime().Local().Format(time.DateTime))
+	fmt.Fprintf(table, "files\t%d on %s, from %d nodes\n", j.GetFiles(), advice.GetFilesystem(), j.GetNodes())
+	fmt.Fprintf(table, "advice\tversion %d: %s\n", advice.GetVersion(), advice.GetReason())
+	fmt.Fprintf(table, "modelled\t%s advised, %s by default\n", units.Rate(advice.GetPredictedBytesPerSecond()), units.Rate(advice.GetDefaultBytesPerSecond()))
+	fmt.Fprintf(table, "bottleneck\t%s\n", advice.GetBottleneck())
+	fmt.Fprintf(table, "measured\t%s, %s in all\n", measuredRate(j), units.Size(int64(j.GetMeasuredBytes())))
+	fmt.Fprintf(table, "layouts\t%s\n", appliedLayouts(j))
+	for _, warning := range advice.GetWarnings() {
+		fmt.Fprintf(table, "warning\t%s\n", warning)
+	}
+	return table.Flush()
+}
+
+func jobState(j *pb.JobStatus) string {
+	return strings.ToLower(strings.TrimPrefix(j.GetState().String(), "JOB_STATE_"))
+}
+
+func measuredRate(j *pb.JobStatus) string {
+	if j.MeasuredBytesPerSecond == nil {
+		return "unknown"
+	}
+	return units.Rate(j.GetMeasuredBytesPerSecond())
+}
+
+func appliedLayouts(j *pb.JobStatus) string {
+	switch reported := j.GetFilesAsPlanned() + j.GetFilesDeviating(); {
+	case reported > 0:
+		return fmt.Sprintf("%d of %d as planned", j.GetFilesAsPlanned(), reported)
+	case j.GetAdvice().GetAbstain():
+		return "left to Lustre"
+	}
+	return "none reported"
+}
