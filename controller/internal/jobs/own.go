@@ -137,11 +137,6 @@ func (o ownTraffic) load(state *site.State, spec job.Spec) []float64 {
 
 // loadUnder charges each OST's rate to every resource that any of its transfers crosses, and marks those OSTs.
 func (o ownTraffic) loadUnder(state *site.State, spec job.Spec, advice *job.Advice, explained map[site.OSTID]bool) map[site.Resource]float64 {
-	// The job goes on using its files on an OST that takes no new ones.
-	state = state.Clone()
-	for i := range state.OSTs {
-		state.OSTs[i].Status, state.OSTs[i].Free = site.OSTActive, -1
-	}
 	transfers, err := place.Transfers(state, spec, advice)
 	if err != nil {
 		return nil

@@ -39,6 +39,8 @@ type request struct {
 	nodes, files int
 	// size is roughly how much work it is to plan.
 	size int
+	// weight is its files as quotas count them: nodes, and wide stripes, take memory too.
+	weight int
 }
 
 func readRequest(m *pb.AdviseRequest) (*request, error) {
@@ -62,6 +64,7 @@ func readRequest(m *pb.AdviseRequest) (*request, error) {
 		return nil, asStatus(err)
 	}
 	r.nodes, r.files, r.size = nodes, files, max(nodes, ranks, files*r.spec.StripeCount)*max(1, r.spec.Effort)
+	r.weight = max(files, nodes, files*r.spec.StripeCount/8)
 	return r, nil
 }
 
@@ -80,14 +83,14 @@ func (r *request) asks(other *request) bool { return reflect.DeepEqual(r.spec, o
 
 // checkQuota refuses a job that would not fit. It needs Manager.mu, and leaves out a job of the same id.
 func (m *Manager) checkQuota(r *request, caller auth.Identity) error {
-	allJobs, allFiles, ownJobs, ownFiles := 1, r.files, 1, r.files
+	allJobs, allFiles, ownJobs, ownFiles := 1, r.weight, 1, r.weight
 	for _, b := range m.running {
 		if b.id == r.id {
 			continue
 		}
-		allJobs, allFiles = allJobs+1, allFiles+b.files
+		allJobs, allFiles = allJobs+1, allFiles+b.weight
 		if b.owner != nil && r.owner != nil && *b.owner == *r.owner {
-			ownJobs, ownFiles = ownJobs+1, ownFiles+b.files
+			ownJobs, ownFiles = ownJobs+1, ownFiles+b.weight
 		}
 	}
 	limits := m.config.Options
