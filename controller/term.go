@@ -12,7 +12,9 @@ import (
 
 	"ostler.example/ostler/controller/internal/api"
 	"ostler.example/ostler/controller/internal/fleet"
+	"ostler.example/ostler/controller/internal/jobs"
 	"ostler.example/ostler/controller/internal/routing"
+	"ostler.example/ostler/controller/internal/status"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -30,6 +32,7 @@ type term struct {
 	registry *prometheus.Registry
 	fleet    *fleet.Fleet
 	routing  *routing.Manager
+	jobs     *jobs.Manager
 }
 
 // sweepEvery is how often the chunks of unfinished writes are cleared away.
@@ -83,14 +86,11 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 				return err
 			}
 		}
-		admin.view = func() *site.State {
-			state := t.fleet.Measured().Clone()
-			t.routing.Overlay(state)
-			return state
-		}
+		admin.view = t.jobs.View
 		t.addTo(&backend)
 		tasks.Go(func() { t.fleet.Run(ctx) })
 		tasks.Go(func() { t.routing.Run(ctx) })
+		tasks.Go(func() { t.jobs.Run(ctx) })
 		r.term.Store(t)
 		defer r.term.Store(nil)
 		r.log.Info("leading", "site", t.site.Name, "epoch", kv.Term().Epoch, "term", kv.Term().Number, "took", time.Since(began).Round(time.Millisecond))
@@ -117,6 +117,10 @@ func (r *replica) openTerm(ctx context.Context, kv *store.Writer, s *site.Site, 
 	if err != nil {
 		return nil, fmt.Errorf("loading the routes: %w", err)
 	}
+	t.jobs, err = jobs.Open(ctx, jobs.Config{Fleet: t.fleet, Routing: t.routing, Store: kv, Metrics: t.registry, Log: r.log, Options: r.config.Jobs})
+	if err != nil {
+		return nil, fmt.Errorf("loading the jobs: %w", err)
+	}
 	return t, nil
 }
 
@@ -130,7 +134,9 @@ func (t *term) addTo(backend *api.Backend) {
 	for _, server := range t.site.Servers {
 		backend.Roles[server.Name] = string(site.RoleServer)
 	}
+	backend.Services[pb.JobService_ServiceDesc.ServiceName] = t.jobs
 	backend.Services[pb.RouteService_ServiceDesc.ServiceName] = t.routing
+	backend.Services[pb.StatusService_ServiceDesc.ServiceName] = status.New(t.fleet, t.jobs, t.routing)
 }
 
 // Register implements api.Agents.

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ostler.example/ostler/controller"
+	"ostler.example/ostler/internal/cli"
 )
 
 func init() { register("", newControllerCommand) }
@@ -39,5 +40,6 @@ since the last start is taken; an unchanged one does not undo a later "ostler si
 		},
 	}
 	config.AddFlags(command.Flags())
+	cli.Daemon(command, "controller")
 	return command
 }

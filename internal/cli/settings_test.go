@@ -58,7 +58,7 @@ func TestSettings(t *testing.T) {
 		"only comments":               {"# data-files: f\n", nil, "serve", 0, "[] false default"},
 		"the environment outranks it": {"controller: a\n", env{"OSTLER_CONTROLLER": "b,c"}, "serve", 0, "[b c] false default"},
 		"a flag outranks both":        {"data-files: f\n", env{"OSTLER_DATA_FILES": "g"}, "serve --data-files h", 0, "[] false h"},
-		"a misspelt key":              {"\ndata-fils: f\n", nil, "serve", 2, `settings.yaml:2: "data-fils" is no setting; did you mean "data-files"?`},
+		"a misspelt key":              {"\ndata-fils: f\n", nil, "serve", 2, `settings.yaml:2: data-fils is no setting; did you mean "data-files"?`},
 		"a bad value":                 {"insecure: maybe\n", nil, "serve", 2, "settings.yaml:1: insecure:"},
 		"a misspelt variable":         {"", env{"OSTLER_INSECRUE": "1"}, "serve", 2, "did you mean OSTLER_INSECURE?"},
 		"others' variables":           {"", env{"OSTLER_SERVICE_HOST": "x", "OSTLER_CONTROLLER_PORT": "1", "OSTLER_IO": "x"}, "serve", 0, "[] false default"},
