@@ -93,10 +93,35 @@ type Pin struct {
 	Clients []site.NodeID
 }
 
-// Pins returns the UDSP rules that make a server with these routes follow its clients' tables:
-// none if it does already. Clients that have failed over get rules of their own, so that a
-// failure leaves the rules of all other clients as they are.
-func Pins(states []site.RouterState, server List, groups []Group) (pins []Pin) {
+// Follow returns the routes and UDSP rules with which a server follows the tables of some clients,
+// and goes on as before for the others. It returns no rule if the routes do that by themselves.
+//
+// Among the routers of one rule LNet still goes by priority. So where a rule, or one of the loans
+// to jobs, spans several priorities, all live routers get the best, and rules alone decide.
+func Follow(states []site.RouterState, server List, followed, others []Group, loans []Pin) (List, []Pin) {
+	pins := pinGroups(states, server, followed)
+	spans := func(pin Pin) bool {
+		named := slices.DeleteFunc(slices.Clone(server), func(g Gateway) bool { return !slices.Contains(pin.Routers, g.Router) })
+		return len(named) > 1 && named[0].Priority != named[len(named)-1].Priority
+	}
+	if !slices.ContainsFunc(pins, spans) && !slices.ContainsFunc(loans, spans) {
+		return server, pins
+	}
+	level, groups := server, slices.Clone(followed)
+	for _, g := range server {
+		if states[g.Router] == site.RouterUp {
+			level = level.With(g.Router, server[0].Priority)
+		}
+	}
+	for _, group := range others {
+		groups = append(groups, Group{server, group.Clients})
+	}
+	return level, pinGroups(states, level, groups)
+}
+
+// pinGroups gives clients that have failed over rules of their own, so that
+// a failure leaves the rules of all other clients as they are.
+func pinGroups(states []site.RouterState, server List, groups []Group) (pins []Pin) {
 	rotation, places := server.Best(states), map[string]int{}
 	for _, group := range groups {
 		best := group.Routes.Best(states)

@@ -112,3 +112,20 @@ func evenShares(state *site.State, net site.NetID, loads []float64) (shares []ro
 	}
 	return shares
 }
+
+// RulesNote warns of a table that servers cannot follow without UDSP rules, or returns "".
+func RulesNote(s *site.Site, x *Index) string {
+	clientNet := siteClientNet(s)
+	for net := range s.Nets {
+		if !s.Nets[net].Managed || !NeedsRules(s, x, site.NetID(net), clientNet) {
+			continue
+		}
+		if Older(s.ServerVersion, 15) {
+			return "this table gives clients different routers, and Lustre " + s.ServerVersion + " on the servers has no UDSP rules to follow it with: " +
+				"it would move no file data unless each router's clients get a net of their own"
+		}
+		return "this table gives clients different routers, so it moves no file data until the servers have UDSP rules: " +
+			"'ostler routes apply' installs them, and '-o lnetctl --node SERVER' prints them"
+	}
+	return ""
+}

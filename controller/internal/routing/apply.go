@@ -11,6 +11,7 @@ import (
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
+	"ostler.example/ostler/internal/textfile"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -63,7 +64,11 @@ func (m *Manager) unlocked(work func(current *plan)) {
 func (m *Manager) requestedTable(ctx context.Context, request *pb.ApplyPlanRequest) (table *site.Table, source string, err error) {
 	if request.GetTableGzip() != nil {
 		name := plain(request.GetFileName(), 200)
-		if table, err = sitefile.ParseRoutes(m.site, name, request.GetTableGzip()); err != nil {
+		text, err := textfile.Clean(name, request.GetTableGzip())
+		if err == nil {
+			table, err = sitefile.ParseRoutes(m.site, name, text)
+		}
+		if err != nil {
 			return nil, "", status.Error(codes.InvalidArgument, err.Error())
 		}
 		return table, "file " + name, nil

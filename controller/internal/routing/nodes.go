@@ -180,6 +180,8 @@ func (m *Manager) learn(n *node, claimed []string, version string) {
 		m.factsChanged(n)
 		if n.router != site.None {
 			m.indexRouters()
+		} else if n.isClient() {
+			m.shares.ranges = nil
 		}
 	}
 }
@@ -239,7 +241,7 @@ func (m *Manager) indexRouters() {
 	if slices.Equal(nets, m.routerNets) {
 		return
 	}
-	m.routerNets, m.shares.regroupSoon = nets, true
+	m.routerNets, m.shares.regroupSoon, m.shares.ranges = nets, true, nil
 	for _, n := range m.clients {
 		n.clientNet = route.ClientNet(n.nids, nets)
 	}

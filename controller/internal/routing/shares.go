@@ -26,6 +26,7 @@ type shares struct {
 	nets    []netView // by NetID
 	bundles map[class]*bundle
 	covered map[string]site.NodeSet
+	ranges  map[string][]string
 }
 
 // bundle is a share without its version.
