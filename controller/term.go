@@ -148,13 +148,10 @@ func (t *term) Register(registration *pb.Registration) (*pb.Welcome, error) {
 	return welcome, err
 }
 
-// Report implements api.Agents. Routing sees only reports that the fleet found sound.
+// Report implements api.Agents. Routing sees even a faulty report, or one broken counter would make a router look silent.
 func (t *term) Report(node string, report *pb.Report) error {
-	err := t.fleet.Report(node, report)
-	if err == nil {
-		t.routing.Report(node, report)
-	}
-	return err
+	t.routing.Report(node, report)
+	return t.fleet.Report(node, report)
 }
 
 // Disconnect implements api.Agents.
