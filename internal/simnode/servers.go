@@ -50,11 +50,13 @@ func (m *Machine) FollowClients(ctx context.Context) (rules int) {
 		for _, clientNet := range a.clientNets {
 			groups := index.Groups(site.NetID(id), clients[clientNet])
 			list := route.ServerRoutes(s, site.NetID(id), groups, route.Standby(s.Routes), func(site.RouterID) bool { return true })
+			if s.ReturnPath != site.ReturnAny {
+				var needed []route.Pin
+				list, needed = route.Follow(states, list, groups, nil, nil)
+				pins = append(pins, a.patterns(needed)...)
+			}
 			for _, gateway := range list {
 				routes = append(routes, lnetctl.Route{Net: clientNet, Gateway: on(a.routers[gateway.Router], net.Name), Hops: 1, Priority: uint32(gateway.Priority)})
-			}
-			if s.ReturnPath != site.ReturnAny {
-				pins = append(pins, a.patterns(route.Pins(states, list, groups))...)
 			}
 		}
 		for _, server := range s.Servers {
