@@ -2,6 +2,7 @@
 package transport
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type Client struct {
 	TLS         Files
 	// MungeSocket is where munged listens; empty is its default. MUNGE is used when there is no certificate.
 	MungeSocket string
+	// Dialer, if set, makes connections in place of TCP, as tests on a simulated clock need.
+	Dialer func(ctx context.Context, address string) (net.Conn, error)
 }
 
 // AddFlags adds --controller and the flags that secure the connection.
@@ -72,6 +75,9 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 			MinConnectTimeout: 20 * time.Second,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
+	}
+	if c.Dialer != nil {
+		options = append(options, grpc.WithContextDialer(c.Dialer))
 	}
 	conn, err := grpc.NewClient("ostler:///controller", slices.Concat(options, secured, extra)...)
 	if err != nil {
