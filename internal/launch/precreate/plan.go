@@ -75,6 +75,9 @@ func matches(want, got layout.Layout) bool {
 		switch {
 		case w.End != g.End || w.OnMDT != g.OnMDT || w.Size != 0 && w.Size != g.Size:
 			return false
+		case len(w.OSTs) > 0 && w.End != layout.EOF && int64(len(g.OSTs))*g.Size >= w.End:
+			// Lustre gives a first extent no more stripes than fit in it.
+			return slices.Equal(w.OSTs[:min(len(w.OSTs), len(g.OSTs))], g.OSTs)
 		case len(w.OSTs) > 0:
 			return slices.Equal(w.OSTs, g.OSTs)
 		case w.Start == layout.AnyOST:

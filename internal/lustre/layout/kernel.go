@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -47,11 +48,13 @@ type linux struct{}
 const (
 	lustreSuperMagic = 0x0BD00BD0
 	ioctlSetStripe   = 0x4008669A
+	ioctlGetStripe   = 0x4008669B
 	ioctlSwapLayouts = 0x402066DB
 	ioctlSetLease    = 0xC00C66F3
 	writeLease       = 2
 	swapAndClose     = 0x10
 	layoutAttribute  = "lustre.lov"
+	maxLayoutBytes   = 64 << 10
 )
 
 func (linux) Filesystem(path string) (string, error) {
@@ -110,8 +113,35 @@ func (linux) SetStripe(file *os.File, data []byte) error {
 	return ioctl(file, ioctlSetStripe, data)
 }
 
-func (linux) GetStripe(path string) ([]byte, error) {
-	for size := 1 << 10; ; size = 64 << 10 {
+func (l linux) GetStripe(path string) ([]byte, error) {
+	data, err := getAttribute(path)
+	if err != nil {
+		return nil, err
+	}
+	// The attribute is the cheaper to read, but it hides the start of an extent that has no objects yet.
+	layout, err := Decode(data)
+	if err != nil || !slices.ContainsFunc(layout, func(e Extent) bool { return len(e.OSTs) == 0 && !e.OnMDT }) {
+		return data, nil
+	}
+	file, err := l.Open(path, os.O_RDONLY|unix.O_NOFOLLOW|DelayCreate)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	// Lustre is not told the buffer's size, and the layout may have grown since.
+	whole := make([]byte, maxLayoutBytes)
+	copy(whole, data[:headerBytes])
+	if err := ioctl(file, ioctlGetStripe, whole); err != nil {
+		return nil, err
+	}
+	if le.Uint32(whole) == magicComposite {
+		return whole, nil
+	}
+	return whole[:len(data)], nil
+}
+
+func getAttribute(path string) ([]byte, error) {
+	for size := 1 << 10; ; size = maxLayoutBytes {
 		data, n := make([]byte, size), 0
 		err := retry(func() (err error) {
 			n, err = unix.Lgetxattr(path, layoutAttribute, data)
@@ -120,7 +150,7 @@ func (linux) GetStripe(path string) ([]byte, error) {
 		if err == nil {
 			return data[:n], nil
 		}
-		if !errors.Is(err, unix.ERANGE) || size == 64<<10 {
+		if !errors.Is(err, unix.ERANGE) || size == maxLayoutBytes {
 			return nil, err
 		}
 	}
