@@ -65,6 +65,17 @@ func walk(name []byte, pattern []part, visit func([]byte)) {
 		visit(name)
 		return
 	}
+	// In Slurm the last group varies fastest, and then the others from first to last.
+	if slowest := len(pattern) - 3; slowest > 0 {
+		outer, last := pattern[slowest], pattern[slowest+1]
+		for _, s := range outer.spans {
+			for n := s.first; n <= s.last; n++ {
+				fixed := part{outer.text + string(appendPadded(nil, n, s.width)) + last.text, last.spans}
+				walk(name, append(pattern[:slowest:slowest], fixed, pattern[slowest+2]), visit)
+			}
+		}
+		return
+	}
 	name = append(name, pattern[0].text...)
 	if pattern[0].spans == nil {
 		visit(name)

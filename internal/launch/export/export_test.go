@@ -1,0 +1,103 @@
+package export
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/names"
+	"ostler.example/ostler/internal/launch/precreate"
+)
+
+func options(template, dir string) Options {
+	return Options{Template: func() (names.Template, error) { return names.Parse(template, dir) }}
+}
+
+var (
+	perProcess = &job.Advice{JobID: "42", Ranks: 3, Pool: "it's", Files: []job.File{
+		{Rank: 0, Node: "nid00012", OSTs: []int{4, 1}, StripeSize: 1 << 20},
+		{Rank: 1, Node: "nid00013", OSTs: []int{2}, StripeSize: 1 << 20},
+		{Rank: 2, Node: "nid00007", OSTs: []int{3}, StripeSize: 1 << 20},
+	}}
+	shared = &job.Advice{Ranks: 4, Writers: "n[3,1]", Files: []job.File{{Node: "n3", OSTs: []int{4, 1}, StripeSize: 1 << 20}}}
+)
+
+func TestForms(t *testing.T) {
+	const hints = "striping_factor 2\nstriping_unit 1048576\n"
+	for _, tt := range []struct {
+		form       string
+		advice     *job.Advice
+		want, lost string
+	}{
+		{"hostfile", perProcess, "nid00012\nnid00013\nnid00007\n", ""},
+		{"hostfile", shared, "n3\nn3\nn1\nn1\n", ""},
+		{"aprun", perProcess, "12-13,7\n", "order"},
+		{"romio", perProcess, hints, "differ from file to file"},
+		{"romio", shared, hints + "start_iodevice 4\nromio_lustre_start_iodevice 4\ncb_nodes 2\ncb_config_list n3:1,n1:1,*:1\n", "cannot list OSTs"},
+		{"romio", &job.Advice{Abstain: true, Files: shared.Files}, "", "no hints"},
+		{"cray", perProcess, "*a*b.*:striping_factor=2:striping_unit=1048576\n", "the pool"},
+	} {
+		got, lost, err := Write(tt.form, tt.advice, options("dir/a:b.{rank}", "/"))
+		if err != nil || got != tt.want || !strings.Contains(strings.Join(lost, "\n"), tt.lost) {
+			t.Errorf("%s = %q, %q, %v; want %q and a word on %q", tt.form, got, lost, err, tt.want, tt.lost)
+		}
+	}
+}
+
+func TestHintsFitWhatROMIOReads(t *testing.T) {
+	advice := *shared
+	advice.Writers = "nid[00001-01000]"
+	hints := NewHints(&advice)
+	text := hints.ROMIO(strings.Repeat("romio_cb_write enable\n", 400))
+	if len(text) >= 4096 || !strings.HasSuffix(text, "enable\n") || strings.Contains(text, "cb_config_list") || !strings.Contains(fmt.Sprint(hints.Lost), "4096") {
+		t.Errorf("%d bytes, losing %q:\n%s", len(text), hints.Lost, text)
+	}
+}
+
+func TestShellFormsKeepTextAsText(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(dir+"/lfs", []byte("#!/bin/sh\nprintf '<%s>' \"$@\"; echo\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	const odd = "-a b'$(touch ran)`touch ran`\"*;\\"
+	if err := os.WriteFile(filepath.Join(dir, odd+"1"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	advice := *perProcess
+	advice.JobID = odd
+	script, _, err := Write("lfs", &advice, options(odd+"{rank}", dir))
+	exports, _, _ := Write("shell", &advice, Options{Rank: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	command := exec.Command("sh", "-c", script+exports+`printf '%s on %s' "$OSTLER_JOB_ID" "$OSTLER_ADVICE_OSTS"`)
+	command.Dir, command.Env = dir, []string{"PATH=" + dir + ":/usr/bin:/bin"}
+	got, err := command.Output()
+	want := fmt.Sprintf("<setstripe><-S><1024K><-o><4,1><-p><it's><%[1]s/%[2]s0>\n<setstripe><-S><1024K><-o><3><-p><it's><%[1]s/%[2]s2>\n%[2]s on 2", dir, odd)
+	if _, ran := os.Stat(dir + "/ran"); err != nil || string(got) != want || ran == nil {
+		t.Errorf("got %v and\n%s\nwant\n%s", err, got, want)
+	}
+}
+
+func TestProgressiveSetstripe(t *testing.T) {
+	got := Setstripe(precreate.LayoutOf(job.File{Components: []job.Component{
+		{End: 1 << 20, OnMDT: true, StripeSize: 1 << 20}, {End: 1 << 30, StripeSize: 1 << 20, OSTs: []int{4, 5}}, {End: -1, StripeCount: -1},
+	}}, "", false))
+	if want := "-E 1048576 -L mdt -E 1073741824 -S 1024K -c 2 -i 4 -E -1 -c -1"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestReadAdvice(t *testing.T) {
+	for text, want := range map[string]string{
+		"\ufeff{\"files\": [{\"osts\": [1]}]}\r\n": "<nil>", "{\n\"files\": 3}": "standard input:2", "{\n\n,": "standard input:3", "{}": "lists no files", "": "advise -o json",
+	} {
+		if _, err := ReadAdvice("-", strings.NewReader(text)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("ReadAdvice(%q) = %v, want %s", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package request
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/allocation"
+	"ostler.example/ostler/internal/launch/names"
+)
+
+func TestInComment(t *testing.T) {
+	for comment, want := range map[string]string{
+		"ostler: files=a size=1GiB":            "files=a size=1GiB",
+		"project X; Ostler:files='a;b'; other": "files='a;b'",
+		"hostler: no":                          "",
+		"stripe=4":                             "",
+	} {
+		if got, found := InComment(comment); got != want || found != (want != "") {
+			t.Errorf("InComment(%q) = %q, %v, want %q", comment, got, found, want)
+		}
+	}
+}
+
+func specOf(text string) (job.Spec, error) {
+	r, err := Parse(text)
+	if err != nil {
+		return job.Spec{}, err
+	}
+	template, err := names.Parse(r.Files, "/")
+	if err != nil {
+		return job.Spec{}, err
+	}
+	return r.Spec(template, allocation.Allocation{Nodes: []string{"n1", "n2", "n3"}, Tasks: []int{2, 2, 1}})
+}
+
+func TestSpec(t *testing.T) {
+	for text, want := range map[string]job.Spec{
+		`files="my run/d.{rank}" size=2MiB stripe_count=2`:       {Pattern: job.FilePerProcess, TasksPerNode: "2(x2),1", BytesPerRank: 2 << 20, StripeCount: 2},
+		"files=all ranks-per-node=4 strided transfer-size=1MiB":  {Pattern: job.SharedFile, RanksPerNode: 4, BytesPerRank: 1 << 30, Strided: true, TransferSize: 1 << 20},
+		"ostler: files=out.bp/data.{subfile} filesystem=scratch": {Pattern: job.FilePerProcess, RanksPerNode: 1, BytesPerRank: 2 << 30, Filesystem: "scratch"},
+		"files=part.{file} shared-files=2":                       {Pattern: job.SharedFile, TasksPerNode: "2(x2),1", BytesPerRank: 1 << 30, SharedFiles: 2},
+	} {
+		want.Nodes, want.MinGain = "n[1-3]", 0.05
+		got, err := specOf(text)
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Errorf("%s: %v %s", text, err, diff)
+		}
+	}
+}
+
+func TestFaultyRequests(t *testing.T) {
+	for text, want := range map[string]string{
+		"size=1GiB": "files= is missing", "files=a szie=1GiB": "size", "files='a": "never closed", "files=a size=5": "size: ",
+		"files=a stripe-count=x": "no valid value", "files": "no valid value", "files=a pattern=odd": "pattern", "files=a writers=2": "ostler run",
+		"files=a ranks-per-node=-1": "ranks_per_node", "files=" + strings.Repeat("a", MaxLength): "longer",
+	} {
+		if _, err := specOf(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40s: got %v, want an error with %q", text, err, want)
+		}
+	}
+}
