@@ -149,12 +149,16 @@ func (r *request) defaultComponents() []site.Component {
 }
 
 func (r *request) roundRobin(chance *random) (baseline, error) {
+	return r.allocate(new(allocators), chance)
+}
+
+// allocate creates the job's files with allocators that other jobs may have used before.
+func (r *request) allocate(lustre *allocators, chance *random) (baseline, error) {
 	components, start := r.defaultComponents(), chance.next()
 	p := &plan{ranks: r.ranksOn(r.nodes), progressive: r.progressive()}
 	if r.spec.Writers > 0 {
 		p.writers = r.nodes[:r.spec.Writers]
 	}
-	var lustre allocators
 	shapes := r.componentExtents(components)
 	chosen, starts := make([]site.OSTID, 0, r.files), make([][2]int32, r.files*len(components))
 	reach := r.newReach(p.ranks)
@@ -184,7 +188,7 @@ func (r *request) roundRobin(chance *random) (baseline, error) {
 		return dst
 	}
 	result := baseline{scored: scored{plan: p}}
-	for _, a := range lustre {
+	for _, a := range *lustre {
 		result.stranded = result.stranded || a.skipped
 	}
 	return result, nil
