@@ -124,6 +124,7 @@ const jobStatsText = `job_stats:
 
 func TestParseJobStats(t *testing.T) {
 	equal(t, "jobs", must(ParseJobStats(strings.NewReader(jobStatsText))), map[string]Traffic{"17": {5, 8}, "my job:?": {0, 3}})
+	equal(t, "an empty file", must(ParseJobStats(strings.NewReader(""))), map[string]Traffic{})
 }
 
 const nisText = `nid status alive refs peer rtr max tx min

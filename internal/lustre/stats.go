@@ -57,13 +57,14 @@ func ParseStats(text []byte) (Stats, error) {
 }
 
 // ParseJobStats reads an OST's job_stats file as a stream, since it can hold many megabytes.
-// Jobs that have moved no data are left out.
+// Jobs that have moved no data are left out. With no jobs at all, Lustre 2.17 prints not even the heading.
 func ParseJobStats(r io.Reader) (map[string]Traffic, error) {
 	jobs := map[string]Traffic{}
 	scanner := bufio.NewScanner(r)
 	var id string
-	recognised := false
+	recognised, empty := false, true
 	for number := 1; scanner.Scan(); number++ {
+		empty = empty && len(bytes.TrimSpace(scanner.Bytes())) == 0
 		key, value, _ := bytes.Cut(bytes.TrimLeft(scanner.Bytes(), " -"), []byte(":"))
 		switch string(key) {
 		case "job_stats":
@@ -92,7 +93,7 @@ func ParseJobStats(r io.Reader) (map[string]Traffic, error) {
 	if err := scanner.Err(); err != nil {
 		return nil, err
 	}
-	if !recognised {
+	if !recognised && !empty {
 		return nil, errors.New(`there is no "job_stats:" line`)
 	}
 	return jobs, nil
