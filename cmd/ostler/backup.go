@@ -69,7 +69,7 @@ func saveBackup(ctx context.Context, client transport.Client, path string) error
 }
 
 func fetchBackup(ctx context.Context, client transport.Client, w io.Writer) error {
-	return withAdmin(client, func(admin pb.AdminServiceClient) error {
+	return call(ctx, client, pb.NewAdminServiceClient, func(ctx context.Context, admin pb.AdminServiceClient) error {
 		stream, err := admin.Backup(ctx, &pb.BackupRequest{})
 		if err != nil {
 			return err

@@ -41,31 +41,29 @@ On a terminal the command asks before it applies anything.`,
 			if err != nil {
 				return err
 			}
-			return withAdmin(client, func(admin pb.AdminServiceClient) error {
-				preview, err := sendSite(command.Context(), admin, files, &pb.ApplySiteRequest{DryRun: true})
-				if err != nil {
+			preview, err := sendSite(command.Context(), client, files, &pb.ApplySiteRequest{DryRun: true})
+			if err != nil {
+				return err
+			}
+			for _, change := range preview.GetChanges() {
+				fmt.Fprintln(command.OutOrStdout(), change)
+			}
+			if len(preview.GetChanges()) == 0 {
+				command.PrintErrln("The controller's site does not differ.")
+			}
+			if dryRun {
+				return nil
+			}
+			if len(preview.GetChanges()) > 0 && !yes {
+				if err := confirmSite(command); err != nil {
 					return err
 				}
-				for _, change := range preview.GetChanges() {
-					fmt.Fprintln(command.OutOrStdout(), change)
-				}
-				if len(preview.GetChanges()) == 0 {
-					command.PrintErrln("The controller's site does not differ.")
-				}
-				if dryRun {
-					return nil
-				}
-				if len(preview.GetChanges()) > 0 && !yes {
-					if err := confirmSite(command); err != nil {
-						return err
-					}
-				}
-				done, err := sendSite(command.Context(), admin, files, &pb.ApplySiteRequest{ExpectedDigest: preview.GetPreviousDigest()})
-				if done.GetApplied() {
-					command.PrintErrln("Applied.")
-				}
-				return err
-			})
+			}
+			done, err := sendSite(command.Context(), client, files, &pb.ApplySiteRequest{ExpectedDigest: preview.GetPreviousDigest()})
+			if done.GetApplied() {
+				command.PrintErrln("Applied.")
+			}
+			return err
 		},
 	}
 	client.AddFlags(command.Flags())
@@ -94,13 +92,7 @@ func confirmSite(command *cobra.Command) error {
 	return errors.New("nothing was applied")
 }
 
-func sendSite(ctx context.Context, admin pb.AdminServiceClient, files sitefile.Bundle, first *pb.ApplySiteRequest) (*pb.ApplySiteResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	stream, err := admin.ApplySite(ctx)
-	if err != nil {
-		return nil, err
-	}
+func sendSite(ctx context.Context, client transport.Client, files sitefile.Bundle, first *pb.ApplySiteRequest) (response *pb.ApplySiteResponse, err error) {
 	requests := []*pb.ApplySiteRequest{first}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		requests = append(requests, &pb.ApplySiteRequest{Site: &pb.FileChunk{Name: name}}) // even an empty file exists
@@ -108,10 +100,18 @@ func sendSite(ctx context.Context, admin pb.AdminServiceClient, files sitefile.B
 			requests = append(requests, &pb.ApplySiteRequest{Site: &pb.FileChunk{Name: name, Data: chunk}})
 		}
 	}
-	for _, request := range requests {
-		if stream.Send(request) != nil {
-			break // CloseAndRecv has the reason
+	err = call(ctx, client, pb.NewAdminServiceClient, func(ctx context.Context, admin pb.AdminServiceClient) error {
+		stream, err := admin.ApplySite(ctx)
+		if err != nil {
+			return err
 		}
-	}
-	return stream.CloseAndRecv()
+		for _, request := range requests {
+			if stream.Send(request) != nil {
+				break // CloseAndRecv has the reason
+			}
+		}
+		response, err = stream.CloseAndRecv()
+		return err
+	})
+	return response, err
 }

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/status"
 
 	"ostler.example/ostler/internal/cli"
 	"ostler.example/ostler/internal/site"
@@ -57,14 +54,9 @@ func (s *stateSource) load(ctx context.Context) (*site.State, error) {
 	return sitefile.ParseState(parsed, "the controller's state", state)
 }
 
-// adminTimeout keeps a command from waiting for ever on a controller that hangs.
-const adminTimeout = 2 * time.Minute
-
 func fetchSnapshot(ctx context.Context, client transport.Client) (files sitefile.Bundle, state []byte, err error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
 	files = sitefile.Bundle{}
-	err = withAdmin(client, func(admin pb.AdminServiceClient) error {
+	err = call(ctx, client, pb.NewAdminServiceClient, func(ctx context.Context, admin pb.AdminServiceClient) error {
 		stream, err := admin.GetSnapshot(ctx, &pb.GetSnapshotRequest{})
 		if err != nil {
 			return err
@@ -85,16 +77,3 @@ func fetchSnapshot(ctx context.Context, client transport.Client) (files sitefile
 	return files, state, err
 }
 
-// withAdmin makes calls to a controller, and puts its refusal in plain words.
-func withAdmin(client transport.Client, calls func(pb.AdminServiceClient) error) error {
-	conn, err := client.Dial()
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	err = calls(pb.NewAdminServiceClient(conn))
-	if refusal, ok := status.FromError(err); ok && err != nil {
-		return fmt.Errorf("controller %s: %s", strings.Join(client.Controllers, ","), refusal.Message())
-	}
-	return err
-}

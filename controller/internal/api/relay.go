@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -31,7 +32,7 @@ func (s *Server) Follow(ctx context.Context, conn *grpc.ClientConn) {
 		if !sleep(ctx, pause) {
 			return
 		}
-		if pause == 500*time.Millisecond {
+		if pause == 500*time.Millisecond && !errors.Is(err, errNotLeader) {
 			s.complain("cannot reach the leader; check its --advertise address and certificate", "error", err)
 			conn.ResetConnectBackoff()
 		}

@@ -107,3 +107,12 @@ func (p *Proxy) connect(client net.Conn) {
 	go pass(client, server)
 	<-done
 }
+
+// CutAll cuts proxies wholly, and returns the function that mends them.
+func CutAll(proxies []*Proxy) (mend func()) {
+	var all links
+	for _, proxy := range proxies {
+		all = append(all, link{proxy, ""})
+	}
+	return all.Isolate()
+}
