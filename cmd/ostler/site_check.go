@@ -106,7 +106,7 @@ Exit status 1 means that the site is invalid, or that there is a finding.`,
 }
 
 func liveFindings(ctx context.Context, client transport.Client) (findings []siteFinding, err error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := client.Dial()
 	if err != nil {
