@@ -115,6 +115,9 @@ func (n *Node) forwards(from, to string) bool {
 }
 
 func (n *Node) believesUp(r route, now time.Time) bool {
+	if n.network.options.Oblivious {
+		return true
+	}
 	gateway := n.network.nids[r.Gateway]
 	if age := now.Sub(r.added); age < firstAnswer || (age < firstSilence && (gateway == nil || !gateway.worksOn(netOf(r.Gateway)))) {
 		return true

@@ -18,6 +18,8 @@ import (
 type Options struct {
 	// CommandTime is how long each run of lnetctl takes before it acts.
 	CommandTime time.Duration
+	// Oblivious keeps every route up, so that only a change to a table moves traffic.
+	Oblivious bool
 	// Changed, if set, is called after lnetctl has changed a node's routes or rules. It may call the node's methods.
 	Changed func(*Node, Change)
 }

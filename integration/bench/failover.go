@@ -1,0 +1,216 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"ostler.example/ostler/integration/internal/rig"
+	"ostler.example/ostler/internal/site/sitefile"
+	"ostler.example/ostler/internal/transport"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+func init() {
+	commands["failover"] = command{"time from a router's death until nodes' tables are off it", func(ctx context.Context, args []string) error {
+		return runFailover(ctx, args, os.Stdout)
+	}}
+}
+
+// maxDeaths, of each kind, leaves every client a backup and stays under the cap on suspicion.
+const maxDeaths = storageNets
+
+type failoverBench struct {
+	agents, processes, deaths int
+	commandTime               time.Duration
+	ostler                    string
+
+	routes pb.RouteServiceClient
+	shards shards
+}
+
+func runFailover(ctx context.Context, args []string, out io.Writer) error {
+	var b failoverBench
+	flags := flag.NewFlagSet("failover", flag.ContinueOnError)
+	flags.IntVar(&b.agents, "agents", 2000, "agents in all: 48 routers, 48 servers, and the rest clients")
+	flags.IntVar(&b.processes, "processes", 4, "processes that run the agents")
+	flags.IntVar(&b.deaths, "deaths", maxDeaths, "routers that die in each of the two ways")
+	flags.DurationVar(&b.commandTime, "command-time", 10*time.Millisecond, "how long each run of lnetctl takes")
+	flags.StringVar(&b.ostler, "ostler", "", "`path` of the ostler program (default: build it)")
+	target := flags.Duration("target", 3*time.Second, "fail if a 99th percentile is above this; 0 for no target")
+	limit := flags.Duration("timeout", 10*time.Minute, "give up after this long")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if b.agents < otherAgents+routersPerNet || b.processes < 1 || b.deaths < 1 || b.deaths > maxDeaths {
+		return fmt.Errorf("give at least %d agents and one process, and 1 to %d deaths", otherAgents+routersPerNet, maxDeaths)
+	}
+	ctx, cancel := context.WithTimeout(ctx, *limit)
+	defer cancel()
+	stop, err := b.start(ctx)
+	defer stop()
+	if err != nil {
+		return err
+	}
+
+	results := map[bool][]departure{}
+	for death := range 2 * b.deaths {
+		silent := death%2 == 1
+		router := routerName(death/2, death%2*routersPerNet/2)
+		departures, err := b.kill(ctx, fault{Router: router, Silent: silent})
+		if err != nil {
+			return fmt.Errorf("after the death of %s: %w", router, err)
+		}
+		results[silent] = append(results[silent], departures...)
+	}
+	fmt.Fprintf(out, "%d agents in %d processes; %d deaths of each kind; lnetctl takes %v a command.\n", b.agents, b.processes, b.deaths, b.commandTime)
+	fmt.Fprintln(out, "Seconds from the death until a node's table is off the router. This times table changes, not the recovery of I/O.")
+	if worst := printDepartures(out, results); *target > 0 && worst > *target {
+		return fmt.Errorf("a 99th percentile is %v, above the target of %v", worst.Round(time.Millisecond), *target)
+	}
+	return nil
+}
+
+// start returns once every agent has applied its share. Call stop even after an error.
+func (b *failoverBench) start(ctx context.Context) (stop func(), err error) {
+	var undo []func()
+	stop = func() {
+		for _, step := range slices.Backward(undo) {
+			step()
+		}
+	}
+	dir, err := os.MkdirTemp("", "ostler-failover-")
+	if err != nil {
+		return stop, err
+	}
+	undo = append(undo, func() { os.RemoveAll(dir) })
+	if b.ostler == "" {
+		b.ostler = filepath.Join(dir, "ostler")
+		if err := rig.Build(dir, "", "cmd/ostler"); err != nil {
+			return stop, err
+		}
+	}
+	bundle, names := failoverSite(b.agents)
+	site := filepath.Join(dir, "site", "site.yaml")
+	address, err := rig.Address()
+	if err := errors.Join(err, sitefile.WriteBundle(filepath.Dir(site), bundle, false)); err != nil {
+		return stop, err
+	}
+	controller := &rig.Process{Path: b.ostler, LogFile: filepath.Join(dir, "controller.log"), Args: []string{
+		"controller", "--site", site, "--data-dir", filepath.Join(dir, "data"), "--listen", address, "--http", "", "--insecure",
+	}}
+	if err := controller.Start(); err != nil {
+		return stop, err
+	}
+	undo = append(undo, controller.Kill)
+	conn, err := transport.Client{Controllers: []string{address}, Insecure: true}.Dial()
+	if err != nil {
+		return stop, err
+	}
+	undo = append(undo, func() { conn.Close() })
+	b.routes = pb.NewRouteServiceClient(conn)
+	err = until(ctx, func() (bool, error) {
+		if !controller.Running() {
+			return false, fmt.Errorf("the controller has ended:\n%s", controller.Log())
+		}
+		_, err := b.routes.SetApplying(ctx, &pb.SetApplyingRequest{On: true})
+		return err == nil, nil
+	})
+	if err != nil {
+		return stop, err
+	}
+	b.shards, err = startShards(shardConfig{Site: site, Controller: address, Agents: names, CommandTime: b.commandTime}, b.processes)
+	if undo = append(undo, b.shards.stop); err != nil {
+		return stop, err
+	}
+	return stop, b.settle(ctx)
+}
+
+func (b *failoverBench) settle(ctx context.Context) error {
+	var rollout *pb.Rollout
+	err := until(ctx, func() (bool, error) {
+		response, err := b.routes.GetRollout(ctx, &pb.GetRolloutRequest{}, grpc.WaitForReady(true))
+		if err == nil {
+			rollout = response.GetRollout()
+		}
+		applied := int(rollout.GetClients().GetApplied() + rollout.GetServers().GetApplied())
+		return err == nil && rollout.GetSettled() && applied == b.agents-storageNets*routersPerNet, nil
+	})
+	if err != nil {
+		return fmt.Errorf("the roll-out stopped at %v: %w", rollout, err)
+	}
+	return nil
+}
+
+// kill returns the affected nodes once all have left the router and nothing changes any more.
+func (b *failoverBench) kill(ctx context.Context, f fault) (departures []departure, err error) {
+	// Agents act on the wall clock's ticks, so a death must fall anywhere between them.
+	f.At = time.Now().Add(500*time.Millisecond + rand.N(500*time.Millisecond))
+	if departures, err = b.shards.ask(f); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(departures, func(d departure) bool { return d.Server }) || !slices.ContainsFunc(departures, func(d departure) bool { return !d.Server }) {
+		return nil, errors.New("it was not in use on both sides")
+	}
+	allOff := func() (bool, error) {
+		departures, err = b.shards.ask(fault{})
+		return !slices.ContainsFunc(departures, func(d departure) bool { return !d.Off }), err
+	}
+	if err := until(ctx, allOff); err != nil {
+		return nil, fmt.Errorf("some nodes are still on it: %w", err)
+	}
+	if err := b.settle(ctx); err != nil {
+		return nil, err
+	}
+	err = until(ctx, allOff)
+	return departures, err
+}
+
+func until(ctx context.Context, done func() (bool, error)) error {
+	for {
+		if finished, err := done(); finished || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}
+
+// printDepartures returns the worst 99th percentile.
+func printDepartures(out io.Writer, results map[bool][]departure) (worst time.Duration) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	defer table.Flush()
+	fmt.Fprintln(table, "DEATH\tNODES\tCOUNT\tP50\tP99\tMAX\tLAST CHANGE")
+	for _, silent := range []bool{false, true} {
+		for _, server := range []bool{false, true} {
+			var times []time.Duration
+			var last time.Duration
+			for _, d := range results[silent] {
+				if d.Server == server {
+					times, last = append(times, d.After), max(last, d.LastChange)
+				}
+			}
+			slices.Sort(times)
+			rank := func(share float64) time.Duration { return times[int(math.Ceil(share*float64(len(times))))-1] }
+			worst = max(worst, rank(0.99))
+			fmt.Fprintf(table, "%s\t%s\t%d\t%.2f\t%.2f\t%.2f\t%.2f\n",
+				map[bool]string{false: "link down", true: "silence"}[silent], map[bool]string{false: "clients", true: "servers"}[server],
+				len(times), rank(0.5).Seconds(), rank(0.99).Seconds(), rank(1).Seconds(), last.Seconds())
+		}
+	}
+	return worst
+}

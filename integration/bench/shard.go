@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"ostler.example/ostler/agent"
+	"ostler.example/ostler/internal/lustre/lnetsim"
+	"ostler.example/ostler/internal/simnode"
+	"ostler.example/ostler/internal/site/sitefile"
+	"ostler.example/ostler/internal/transport"
+)
+
+func init() { commands["shard"] = command{run: serveShard} }
+
+// A shard is a process that runs some of the agents. Each has its own copy of the simulated machine,
+// so a fault is sent to all of them. It reads JSON on stdin, answers on stdout, and ends with its stdin.
+type shard struct {
+	process *exec.Cmd
+	input   io.WriteCloser
+	output  *json.Decoder
+}
+
+// shardConfig is a shard's first input.
+type shardConfig struct {
+	Site, Controller string
+	Agents           []string
+	CommandTime      time.Duration
+}
+
+// fault is a router's death. A request without a router only asks for the progress of the last one.
+type fault struct {
+	Router string
+	// Silent is a loss of power. Otherwise the router loses its storage side, and says so.
+	Silent bool
+	At     time.Time
+}
+
+type shards []*shard
+
+// startShards deals the agents out among some processes.
+func startShards(config shardConfig, processes int) (started shards, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	for i := range processes {
+		s := &shard{process: exec.Command(self, "shard")}
+		s.process.Stderr = os.Stderr
+		output, outputErr := s.process.StdoutPipe()
+		if s.input, err = s.process.StdinPipe(); errors.Join(err, outputErr) != nil {
+			return started, errors.Join(err, outputErr)
+		}
+		if err := s.process.Start(); err != nil {
+			return started, err
+		}
+		s.output, started = json.NewDecoder(output), append(started, s)
+		own := config
+		own.Agents = nil
+		for j := i; j < len(config.Agents); j += processes {
+			own.Agents = append(own.Agents, config.Agents[j])
+		}
+		if err := json.NewEncoder(s.input).Encode(own); err != nil {
+			return started, err
+		}
+	}
+	return started, nil
+}
+
+func (all shards) stop() {
+	for _, s := range all {
+		s.input.Close()
+	}
+	for _, s := range all {
+		_ = s.process.Wait() // one that failed has said why
+	}
+}
+
+// ask sends a request to every shard, and joins their answers.
+func (all shards) ask(request fault) (departures []departure, err error) {
+	for _, s := range all {
+		if err := json.NewEncoder(s.input).Encode(request); err != nil {
+			return nil, fmt.Errorf("a process of agents has ended: %w", err)
+		}
+	}
+	for _, s := range all {
+		var answer []departure
+		if err := s.output.Decode(&answer); err != nil {
+			return nil, fmt.Errorf("a process of agents has ended: %w", err)
+		}
+		departures = append(departures, answer...)
+	}
+	return departures, nil
+}
+
+func serveShard(ctx context.Context, _ []string) error {
+	input, output := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	var config shardConfig
+	if err := input.Decode(&config); err != nil {
+		return err
+	}
+	s, err := sitefile.Load(config.Site)
+	if err != nil {
+		return err
+	}
+	watcher := &watcher{agents: config.Agents}
+	watcher.machine = simnode.New(s, lnetsim.Options{CommandTime: config.CommandTime, Oblivious: true, Changed: watcher.changed})
+	for _, node := range s.Nodes {
+		watcher.machine.Node(node.Name) // to answer the pings of this shard's servers
+	}
+	failed := sync.OnceFunc(func() { os.Stdin.Close() })
+	for _, name := range config.Agents {
+		node := watcher.machine.Node(name)
+		client := transport.Client{Controllers: []string{config.Controller}, Insecure: true}
+		if node.LNet.Router {
+			client.Dialer = dialFrom(node.LNet)
+		}
+		go func() {
+			if err := agent.Run(ctx, agent.Config{Name: name, Client: client, Root: node, Runner: node, Apply: true}); err != nil {
+				fmt.Fprintf(os.Stderr, "agent %s: %v\n", name, err)
+				failed()
+			}
+		}()
+	}
+	for {
+		var request fault
+		if input.Decode(&request) != nil {
+			return nil
+		}
+		if request.Router != "" {
+			watcher.strike(request)
+		}
+		if err := output.Encode(watcher.departures()); err != nil {
+			return err
+		}
+	}
+}
+
+// dialFrom makes connections that fall silent with their node: the controller gets no reset to tell it.
+func dialFrom(node *lnetsim.Node) func(context.Context, string) (net.Conn, error) {
+	return func(ctx context.Context, address string) (net.Conn, error) {
+		if node.Silent() {
+			return nil, errors.New("the node has no power")
+		}
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		return mortalConn{conn, node}, nil
+	}
+}
+
+type mortalConn struct {
+	net.Conn
+	node *lnetsim.Node
+}
+
+func (c mortalConn) Write(data []byte) (int, error) {
+	if c.node.Silent() {
+		return len(data), nil
+	}
+	return c.Conn.Write(data)
+}

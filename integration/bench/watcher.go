@@ -1,0 +1,124 @@
+package main
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ostler.example/ostler/internal/lustre/lnetsim"
+	"ostler.example/ostler/internal/simnode"
+	"ostler.example/ostler/internal/site"
+)
+
+// departure is how one node has left a dead router. Times count from the death.
+type departure struct {
+	Server bool
+	// Off says that the node's table and rules now send nothing through the router, as they have since After.
+	Off   bool
+	After time.Duration
+	// LastChange is when the node last changed anything, such as putting the route back as a last resort.
+	LastChange time.Duration
+}
+
+// watcher follows a shard's nodes off one router after another.
+type watcher struct {
+	machine *simnode.Machine
+	agents  []string
+	outage  atomic.Pointer[outage]
+}
+
+type outage struct {
+	router *lnetsim.Node
+	// affected holds the nodes that would have used the router, each with the NIDs that it reached by it.
+	affected map[*lnetsim.Node][]string
+
+	mu         sync.Mutex
+	died       time.Time
+	departures map[*lnetsim.Node]*departure
+}
+
+func (w *watcher) strike(f fault) {
+	s, network := w.machine.Site, w.machine.LNet
+	o := &outage{router: network.Node(f.Router), affected: map[*lnetsim.Node][]string{}, died: f.At, departures: map[*lnetsim.Node]*departure{}}
+	id, _ := s.Router(f.Router)
+	var clients, servers []string
+	for _, node := range s.Nodes {
+		if node.Role == site.RoleCompute {
+			clients = append(clients, network.Node(node.Name).NIDs[0])
+		}
+	}
+	for _, net := range s.Routers[id].Nets {
+		if at := slices.IndexFunc(s.Servers, func(server site.Server) bool { return server.Net == net }); at >= 0 {
+			servers = append(servers, network.Node(s.Servers[at].Name).NIDs[0])
+		}
+	}
+	for _, name := range w.agents {
+		node, peers := network.Node(name), servers
+		_, isServer := s.Server(name)
+		if isServer {
+			peers = clients
+		}
+		if !slices.ContainsFunc(o.routesOf(node), o.isRouter) {
+			continue
+		}
+		peers = slices.DeleteFunc(slices.Clone(peers), func(peer string) bool { return !o.carries(node, peer) })
+		if len(peers) > 0 {
+			o.affected[node], o.departures[node] = peers, &departure{Server: isServer}
+		}
+	}
+	w.outage.Store(o)
+	time.AfterFunc(time.Until(f.At), func() {
+		if f.Silent {
+			o.router.SetSilent(true)
+			return
+		}
+		for _, nid := range o.router.NIDs[1:] {
+			o.router.SetLink(nid, false)
+		}
+	})
+}
+
+func (o *outage) routesOf(node *lnetsim.Node) (gateways []string) {
+	for _, route := range node.Routes() {
+		gateways = append(gateways, route.Gateway)
+	}
+	return gateways
+}
+
+func (o *outage) isRouter(nid string) bool { return slices.Contains(o.router.NIDs, nid) }
+
+func (o *outage) carries(node *lnetsim.Node, peer string) bool {
+	return slices.Contains(node.Gateways(peer), o.router)
+}
+
+// changed looks at a node after each of its changes, so one that returns to the router is timed anew.
+func (w *watcher) changed(node *lnetsim.Node, _ lnetsim.Change) {
+	o := w.outage.Load()
+	if o == nil || o.affected[node] == nil {
+		return
+	}
+	elapsed := time.Since(o.died)
+	off := !slices.ContainsFunc(o.affected[node], func(peer string) bool {
+		gateways := node.Gateways(peer)
+		return len(gateways) == 0 || slices.Contains(gateways, o.router)
+	})
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	d := o.departures[node]
+	if off && !d.Off {
+		d.After = elapsed
+	}
+	d.Off, d.LastChange = off, elapsed
+}
+
+func (w *watcher) departures() (all []departure) {
+	if o := w.outage.Load(); o != nil {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		for _, d := range o.departures {
+			all = append(all, *d)
+		}
+	}
+	return all
+}
