@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"ostler.example/ostler/agent"
-	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -43,6 +42,10 @@ func (d *demo) startAgents(ctx context.Context) error {
 	}
 	status := pb.NewStatusServiceClient(d.conn)
 	err := await(ctx, "every agent has connected", func(ctx context.Context) bool {
+		// Advice that is given before the servers have read their routes would soon be taken back.
+		if slices.ContainsFunc(servers, func(name string) bool { return d.machine.Node(name).LNet.Commands() < 2 }) {
+			return false
+		}
 		response, _ := status.GetStatus(ctx, &pb.GetStatusRequest{})
 		connected := 0
 		for _, count := range response.GetAgents() {
@@ -50,17 +53,6 @@ func (d *demo) startAgents(ctx context.Context) error {
 		}
 		return connected >= len(d.stopAgent)
 	})
-	// Advice that is given before the servers have told their routes would soon be taken back.
-	if err == nil && len(routers) > 0 {
-		routed := slices.DeleteFunc(slices.Clone(servers), func(name string) bool {
-			id, _ := d.site.Server(name)
-			return d.site.Servers[id].Net == site.None
-		})
-		err = await(ctx, "the agents have reported their routes", func(ctx context.Context) bool {
-			audit, _ := d.routes.GetAudit(ctx, &pb.GetAuditRequest{})
-			return int(audit.GetTables()) >= len(compute)+len(routed)
-		})
-	}
 	if err == nil {
 		d.say("   %s report to it over gRPC: on %s, %s and %s.", counted(len(d.stopAgent), "agent"),
 			counted(len(routers), "router"), counted(len(servers), "server"), counted(len(compute), "compute node"))

@@ -145,19 +145,12 @@ func (d *demo) showPush(ctx context.Context, j *runningJob, fault func(), heeds 
 	}); err != nil {
 		return err
 	}
-	moved := 0
-	for i, file := range after.Files[:min(len(after.Files), len(before.Files))] {
-		if !slices.Equal(file.OSTs, before.Files[i].OSTs) {
-			moved++
-		}
-	}
 	reason, _, _ := strings.Cut(after.Reason, "; ")
 	d.say("   After %.1f s the job is pushed new advice: %s.", time.Since(began).Seconds(), reason)
 	if after.Abstain {
-		d.say("   Its next files are left to Lustre's default, at %s (modelled).", units.Rate(after.Default))
+		d.say("   Its next checkpoint is left to Lustre's default, at %s (modelled).", units.Rate(after.Default))
 	} else {
-		d.say("   %d of its next %s get other OSTs, for %s against the default's %s (modelled).",
-			moved, counted(len(after.Files), "file"), units.Rate(after.Predicted), units.Rate(after.Default))
+		d.say("   Its next checkpoint gets %s, where the default would now get %s (modelled).", units.Rate(after.Predicted), units.Rate(after.Default))
 	}
 	return nil
 }

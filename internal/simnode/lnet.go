@@ -9,6 +9,7 @@ import (
 	"ostler.example/ostler/internal/lustre/lnetctl"
 	"ostler.example/ostler/internal/lustre/lnetsim"
 	"ostler.example/ostler/internal/nid"
+	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
 )
 
@@ -17,10 +18,22 @@ type addresses struct {
 	site       *site.Site
 	clientNets []string
 	routers    [][]string // by RouterID
+	index      *route.Index
+	// numbers gives each node the number of its made-up addresses. Clients with the same
+	// routes are numbered in a run, so that few selection rules name them all.
+	numbers []int
 }
 
 func newAddresses(s *site.Site) *addresses {
-	a := &addresses{site: s}
+	a := &addresses{site: s, index: route.NewIndex(s, s.Routes), numbers: make([]int, len(s.Nodes))}
+	order := make([]int, len(s.Nodes))
+	for id := range order {
+		order[id] = id
+	}
+	slices.SortStableFunc(order, func(x, y int) int { return cmp.Compare(a.index.Kind[x], a.index.Kind[y]) })
+	for number, id := range order {
+		a.numbers[id] = number
+	}
 	for _, node := range s.Nodes {
 		if node.Role != site.RoleRouter && len(node.NIDs) > 0 && !slices.Contains(a.clientNets, nid.Net(node.NIDs[0])) {
 			a.clientNets = append(a.clientNets, nid.Net(node.NIDs[0]))
@@ -34,7 +47,7 @@ func newAddresses(s *site.Site) *addresses {
 		for _, net := range router.Nets {
 			nets = append(nets, s.Nets[net].Name)
 		}
-		a.routers = append(a.routers, completed(s.Nodes[router.Node].NIDs, int(router.Node), nets...))
+		a.routers = append(a.routers, completed(s.Nodes[router.Node].NIDs, a.numbers[router.Node], nets...))
 	}
 	return a
 }
@@ -68,7 +81,7 @@ func (a *addresses) ofClient(id site.NodeID) []string {
 	if nids := a.site.Nodes[id].NIDs; len(nids) > 0 {
 		return nids
 	}
-	return completed(nil, int(id), a.clientNets[0])
+	return completed(nil, a.numbers[id], a.clientNets[0])
 }
 
 func (a *addresses) ofServer(id site.ServerID) []string {
@@ -105,20 +118,9 @@ func (n *Node) joinLNet(name string) {
 }
 
 func (a *addresses) clientRoutes(client site.NodeID, ownNet string) (routes []lnetctl.Route) {
-	for net, rows := range a.site.Routes.Rows {
-		first := len(routes)
-		for _, row := range rows {
-			if !row.Clients.Has(client) {
-				continue
-			}
-			for _, router := range row.Routers {
-				route := lnetctl.Route{Net: a.site.Nets[net].Name, Gateway: on(a.routers[router], ownNet), Hops: 1, Priority: uint32(row.Priority)}
-				if at := slices.IndexFunc(routes[first:], func(r lnetctl.Route) bool { return r.Gateway == route.Gateway }); at >= 0 {
-					routes[first+at].Priority = min(routes[first+at].Priority, route.Priority)
-				} else {
-					routes = append(routes, route)
-				}
-			}
+	for id, net := range a.site.Nets {
+		for _, gateway := range a.index.List(site.NetID(id), client) {
+			routes = append(routes, lnetctl.Route{Net: net.Name, Gateway: on(a.routers[gateway.Router], ownNet), Hops: 1, Priority: uint32(gateway.Priority)})
 		}
 	}
 	return routes

@@ -36,7 +36,7 @@ func (m *Machine) Addressed() *site.Site {
 // It returns the number of rules. A release without rules gets none.
 func (m *Machine) FollowClients(ctx context.Context) (rules int) {
 	s, a := m.Site, m.addresses
-	index, states := route.NewIndex(s, s.Routes), site.NewState(s).Routers
+	states := site.NewState(s).Routers
 	clients := map[string][]site.NodeID{}
 	for id, node := range s.Nodes {
 		if node.Role != site.RoleRouter {
@@ -48,7 +48,7 @@ func (m *Machine) FollowClients(ctx context.Context) (rules int) {
 		var routes []lnetctl.Route
 		var pins [][2]string
 		for _, clientNet := range a.clientNets {
-			groups := index.Groups(site.NetID(id), clients[clientNet])
+			groups := a.index.Groups(site.NetID(id), clients[clientNet])
 			list := route.ServerRoutes(s, site.NetID(id), groups, route.Standby(s.Routes), func(site.RouterID) bool { return true })
 			if s.ReturnPath != site.ReturnAny {
 				var needed []route.Pin
