@@ -26,7 +26,15 @@ type dragonfly struct {
 	grid
 	graph
 	groups, chassis, slots, globals int
-	damaged                         bool // some link is down
+	damaged                         bool              // some link is down
+	switches                        []dragonflySwitch // by Place
+	globalLinks                     []Link            // by sender's group, receiver's group and number
+}
+
+// dragonflySwitch spares Path its divisions and searches.
+type dragonflySwitch struct {
+	group, chassis, slot int
+	firstLocal           Link // its links within the group follow this one, by receiver
 }
 
 func newDragonfly(c Config) (unfinished, error) {
@@ -56,7 +64,8 @@ func newDragonfly(c Config) (unfinished, error) {
 		}
 	}
 	for place := range Place(d.places) {
-		group, chassis, slot := d.split(place)
+		group, chassis, slot := int(place)/size, int(place)%size/d.slots, int(place)%d.slots
+		d.switches = append(d.switches, dragonflySwitch{group: group, chassis: chassis, slot: slot})
 		for other := range d.slots {
 			link(place, d.at(group, chassis, other), spec.SlotBandwidth)
 		}
@@ -72,15 +81,41 @@ func newDragonfly(c Config) (unfinished, error) {
 		}
 	}
 	d.graph = newGraph(d.places, edges)
+	d.indexLinks()
 	return d, nil
+}
+
+func (d *dragonfly) indexLinks() {
+	for place := range Place(d.places) {
+		d.switches[place].firstLocal, _ = d.between(place, d.at(d.switches[place].group, 0, 0))
+	}
+	for a := range d.groups {
+		for b := range d.groups {
+			for n := range d.globals {
+				link, _ := d.between(d.gateway(a, b, n), d.gateway(b, a, n)) // unused where a is b
+				d.globalLinks = append(d.globalLinks, link)
+			}
+		}
+	}
+}
+
+// localLink joins two switches of a group that share a chassis or a slot.
+func (d *dragonfly) localLink(from, to Place) Link {
+	a, b := &d.switches[from], &d.switches[to]
+	before := b.chassis // receivers in earlier chassis
+	if b.chassis == a.chassis {
+		before += b.slot
+	} else if b.chassis > a.chassis {
+		before += d.slots - 1
+	}
+	if to > from {
+		before--
+	}
+	return a.firstLocal + Link(before)
 }
 
 func (d *dragonfly) at(group, chassis, slot int) Place {
 	return Place((group*d.chassis+chassis)*d.slots + slot)
-}
-
-func (d *dragonfly) split(place Place) (group, chassis, slot int) {
-	return int(place) / d.slots / d.chassis, int(place) / d.slots % d.chassis, int(place) % d.slots
 }
 
 // gateway is the switch of a group that has its nth link to another. Sites seldom know their cabling,
@@ -112,68 +147,75 @@ func (d *dragonfly) finish() {
 // Path spreads a flow over the minimal paths, which are those with at most one global link.
 // If none is left between two groups, it takes the shortest paths of any kind.
 func (d *dragonfly) Path(dst []Hop, from, to Place) []Hop {
-	source, _, _ := d.split(from)
-	target, _, _ := d.split(to)
+	source, target := d.switches[from].group, d.switches[to].group
+	start := len(dst)
 	if source == target {
-		return d.local(dst, len(dst), from, to, 1)
+		return d.local(dst, start, from, to, 1, true)
 	}
 	globals, total := make([]Hop, 0, 32), 0.0
-	for n := range d.globals {
-		if link, _ := d.between(d.gateway(source, target, n), d.gateway(target, source, n)); d.Bandwidth(link) > 0 {
-			globals, total = append(globals, Hop{link, d.Bandwidth(link)}), total+d.Bandwidth(link)
+	for _, link := range d.globalLinks[(source*d.groups+target)*d.globals:][:d.globals] {
+		if rate := d.Bandwidth(link); rate > 0 {
+			globals, total = append(globals, Hop{link, rate}), total+rate
 		}
 	}
 	if len(globals) == 0 {
 		return d.graph.Path(dst, from, to)
 	}
-	start := len(dst)
-	for _, global := range globals {
-		dst = d.local(dst, start, from, d.edges[global.Link].from, global.Share/total)
+	for i := range globals {
+		globals[i].Share /= total
+		dst = d.local(dst, start, from, d.edges[globals[i].Link].from, globals[i].Share, true)
 	}
 	for _, global := range globals {
-		dst = merge(dst, start, global.Link, global.Share/total)
+		dst = add(dst, start, global, d.damaged)
 	}
 	if !d.damaged {
 		start = len(dst) // the second group's links cannot have come up before
 	}
 	for _, global := range globals {
-		dst = d.local(dst, start, d.edges[global.Link].to, to, global.Share/total)
+		dst = d.local(dst, start, d.edges[global.Link].to, to, global.Share, false)
 	}
 	return dst
 }
 
-// local merges a share of a flow within one group into dst[start:].
-func (d *dragonfly) local(dst []Hop, start int, from, to Place, share float64) []Hop {
+// local adds a share of a flow within one group to dst[start:]. The paths to or from different gateways
+// have only the links at the flow's own end in common: the first if it is leaving, else the last.
+func (d *dragonfly) local(dst []Hop, start int, from, to Place, share float64, leaving bool) []Hop {
 	if from == to {
 		return dst
 	}
-	var hops []Hop
-	group, chassis, slot := d.split(from)
-	_, toChassis, toSlot := d.split(to)
-	hop := func(a, b Place, share float64) Hop { link, _ := d.between(a, b); return Hop{link, share} }
-	if chassis == toChassis || slot == toSlot {
-		hops = []Hop{hop(from, to, 1)}
+	sender, receiver := &d.switches[from], &d.switches[to]
+	var links [4]Link
+	count := 1
+	if sender.chassis == receiver.chassis || sender.slot == receiver.slot {
+		links[0] = d.localLink(from, to)
 	} else {
-		a, b := d.at(group, chassis, toSlot), d.at(group, toChassis, slot)
-		hops = []Hop{hop(from, a, 0.5), hop(from, b, 0.5), hop(a, to, 0.5), hop(b, to, 0.5)}
+		a, b := from+Place(receiver.slot-sender.slot), to+Place(sender.slot-receiver.slot)
+		links, count = [4]Link{d.localLink(from, a), d.localLink(from, b), d.localLink(a, to), d.localLink(b, to)}, 4
 	}
-	if d.damaged && slices.ContainsFunc(hops, func(h Hop) bool { return d.Bandwidth(h.Link) == 0 }) {
-		hops = d.graph.Path(nil, from, to)
+	if d.damaged && slices.ContainsFunc(links[:count], func(link Link) bool { return d.Bandwidth(link) == 0 }) {
+		for _, hop := range d.graph.Path(nil, from, to) {
+			dst = add(dst, start, Hop{hop.Link, hop.Share * share}, true)
+		}
+		return dst
 	}
-	for _, h := range hops {
-		dst = merge(dst, start, h.Link, h.Share*share)
+	if count == 1 {
+		return add(dst, start, Hop{links[0], share}, true)
+	}
+	for i, link := range links {
+		dst = add(dst, start, Hop{link, share / 2}, d.damaged || leaving == (i < 2))
 	}
 	return dst
 }
 
-func merge(dst []Hop, start int, link Link, share float64) []Hop {
-	for i := start; i < len(dst); i++ {
-		if dst[i].Link == link {
-			dst[i].Share += share
+// add appends a hop, or joins it to an earlier one in dst[start:] if it may be a repeat.
+func add(dst []Hop, start int, hop Hop, mayRepeat bool) []Hop {
+	for i := start; mayRepeat && i < len(dst); i++ {
+		if dst[i].Link == hop.Link {
+			dst[i].Share += hop.Share
 			return dst
 		}
 	}
-	return append(dst, Hop{link, share})
+	return append(dst, hop)
 }
 
 // Distance is the mean over the paths that a flow takes, rounded.

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"ostler.example/ostler/internal/fabric"
@@ -67,28 +68,28 @@ func (n *network) levels(from []string) map[string]int {
 	return levels
 }
 
-// tops returns, for each connected piece, the switches that lie farthest from those with hosts.
+// tops returns, for each connected piece, the switches from which the farthest host is nearest.
+// Height would not do, since a leaf without hosts is farther from them than any spine.
 func (n *network) tops(hosts map[string]int) (pieces [][]string) {
-	height := n.levels(slices.DeleteFunc(slices.Clone(n.switches), func(name string) bool { return hosts[name] == 0 }))
+	const probes = 64 // leaves to measure from, in a large tree
 	done := map[string]bool{}
 	for _, start := range n.switches {
 		if done[start] {
 			continue
 		}
-		var tops []string
-		piece := n.levels([]string{start})
-		for _, name := range n.switches {
-			if _, inside := piece[name]; !inside {
-				continue
-			}
-			if done[name] = true; len(tops) > 0 && height[name] > height[tops[0]] {
-				tops = nil
-			}
-			if len(tops) == 0 || height[name] == height[tops[0]] {
-				tops = append(tops, name)
+		piece := slices.Sorted(maps.Keys(n.levels([]string{start})))
+		leaves := slices.DeleteFunc(slices.Clone(piece), func(name string) bool { return hosts[name] == 0 })
+		farthest := map[string]int{}
+		for i := 0; i < len(leaves); i += 1 + len(leaves)/probes {
+			for name, level := range n.levels(leaves[i : i+1]) {
+				farthest[name] = max(farthest[name], level)
 			}
 		}
-		pieces = append(pieces, tops)
+		for _, name := range piece {
+			done[name] = true
+		}
+		least := farthest[slices.MinFunc(piece, func(a, b string) int { return farthest[a] - farthest[b] })]
+		pieces = append(pieces, slices.DeleteFunc(piece, func(name string) bool { return farthest[name] > least }))
 	}
 	return pieces
 }
