@@ -38,9 +38,13 @@ func newHook(name, short string, work hook.Work) *cobra.Command {
 		return cli.Exit(0)
 	}
 	command := &cobra.Command{
-		Use:   name,
-		Short: short,
+		Use:         name,
+		Short:       short,
+		Annotations: map[string]string{"settings": "own"},
 		RunE: func(command *cobra.Command, _ []string) error {
+			if err := cli.FillSettings(command); err != nil {
+				return excuse(command, err)
+			}
 			h.Run(work, command.OutOrStdout(), command.ErrOrStderr())
 			return nil
 		},
@@ -49,5 +53,6 @@ func newHook(name, short string, work hook.Work) *cobra.Command {
 	h.Client.AddFlags(command.Flags())
 	command.Flags().DurationVar(&h.Deadline, "deadline", 2*time.Second, "give up after this long")
 	command.Flags().StringVar(&h.StateDir, "node-dir", "/tmp", "a `directory` on this node where a step's tasks share their advice")
+	cli.Settings(command, "deadline", "node-dir")
 	return command
 }

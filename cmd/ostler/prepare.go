@@ -1,13 +1,13 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"ostler.example/ostler/internal/cli"
 	"ostler.example/ostler/internal/launch"
 	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/precreate"
@@ -26,6 +26,7 @@ type runningJob struct {
 func (j *runningJob) addFlags(command *cobra.Command) {
 	command.Flags().StringVar(&j.id, "job-id", "", "the job's id (default: that of the ostler run or Slurm job around this command)")
 	j.client.AddFlags(command.Flags())
+	cli.Settings(command, "job-id")
 }
 
 // use connects, and calls work.
@@ -56,15 +57,16 @@ the newest layouts to those that it made earlier and that are still untouched.
 
 Exit status: 0 even if it could not help, so that the script goes on. With --strict,
 1 unless every file is as planned or the advice is to leave them to Lustre.`,
-		Example: `  ostler prepare --dump 7`,
-		Args:    cobra.NoArgs,
+		Example:     `  ostler prepare --dump 7`,
+		Args:        cobra.NoArgs,
+		Annotations: map[string]string{"settings": "own"},
 	}
 	format := outputFlag(command, "text", "json")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if prepare.Messages = command.ErrOrStderr(); dryRun {
 			prepare.DryRun = command.OutOrStdout()
 		}
-		report, err := prepareDump(command.Context(), prepare, &target)
+		report, err := prepareDump(command, &prepare, &target)
 		switch {
 		case err != nil && !strict:
 			command.PrintErrln("ostler: going on without advice:", err)
@@ -90,13 +92,17 @@ Exit status: 0 even if it could not help, so that the script goes on. With --str
 	flags.DurationVar(&prepare.Timeout, "timeout", 10*time.Second, "how long to wait for advice")
 	flags.BoolVar(&dryRun, "dry-run", false, "list the files and layouts, and create nothing")
 	flags.BoolVar(&strict, "strict", false, "fail unless every file is as planned")
+	cli.Settings(command, "manifest", "timeout", "create-timeout", "parallel")
 	return command
 }
 
-func prepareDump(ctx context.Context, prepare launch.Prepare, target *runningJob) (report *precreate.Report, err error) {
+func prepareDump(command *cobra.Command, prepare *launch.Prepare, target *runningJob) (report *precreate.Report, err error) {
+	if err := cli.FillSettings(command); err != nil {
+		return nil, err
+	}
 	err = target.use(func(controller *remote.Controller) (err error) {
 		prepare.JobID = target.id
-		report, err = prepare.Execute(ctx, controller)
+		report, err = prepare.Execute(command.Context(), controller)
 		return err
 	})
 	return report, err

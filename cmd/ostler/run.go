@@ -31,8 +31,10 @@ Exit status: the command's, or 128 plus the signal that ended it; 127 if it is n
 		Example: `  ostler run --files 'out/data.{rank:08}' -- srun ./app
   ostler run --files 'ior.{rank:08}' --size 4GiB -- srun ior -F -E -k -b 4g -t 4m -o ior
   ostler run --files 'DD{dump:04}/data{dump:04}.cpu{rank:04}' -- srun ./enzo problem.enzo`,
+		Annotations: map[string]string{"settings": "own"},
 		RunE: func(command *cobra.Command, args []string) error {
 			run.Command, run.Messages, run.Source.Getenv = args, command.ErrOrStderr(), os.Getenv
+			run.Broken = cli.FillSettings(command)
 			if run.DumpStep < 1 {
 				run.Broken, run.DumpStep = errors.New("--dump-step must be 1 or more"), 1
 			}
@@ -58,6 +60,7 @@ Exit status: the command's, or 128 plus the signal that ended it; 127 if it is n
 	flags.BoolVar(&run.Ahead, "follow", true, "prepare each next dump, and give unwritten files the newest advice")
 	flags.IntVar(&run.DumpStep, "dump-step", 1, "the difference between the numbers of two dumps")
 	flags.BoolVar(&dryRun, "dry-run", false, "list the files and layouts; book, create and run nothing")
+	cli.Settings(command, "timeout", "create-timeout", "parallel")
 	return command
 }
 

@@ -60,7 +60,7 @@ func TestHintsFitWhatROMIOReads(t *testing.T) {
 
 func TestShellFormsKeepTextAsText(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.WriteFile(dir+"/lfs", []byte("#!/bin/sh\nprintf '<%s>' \"$@\"; echo\n"), 0o700); err != nil {
+	if err := os.WriteFile(dir+"/lfs", []byte("#!/bin/sh\n[ $1 = osts ] && exec echo 4: scratch-OST0004_UUID\nprintf '<%s>' \"$@\"; echo\n"), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	const odd = "-a b'$(touch ran)`touch ran`\"*;\\"

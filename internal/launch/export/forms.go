@@ -80,7 +80,7 @@ func writeScript(advice *job.Advice, options Options) (text string, lost []strin
 			return "", nil, fmt.Errorf("rank %d: %w", target.File.Rank, err)
 		}
 	}
-	return Script(targets), []string{"the script keeps no manifest, so files that the job never writes will stay"}, nil
+	return Script(template.Root(), targets), []string{"the script keeps no manifest, so files that the job never writes will stay"}, nil
 }
 
 // maxAdviceBytes holds the indented JSON of a few million files.

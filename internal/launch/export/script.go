@@ -3,6 +3,7 @@ package export
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,14 @@ func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\'
 const scriptHead = `#!/bin/sh
 # Creates a job's files with their advised layouts. It leaves alone whatever exists,
 # and a file whose OSTs are refused gets the default layout.
+check() {
+	dir=$1
+	until [ -d "$dir" ]; do dir=$(dirname "$dir"); done
+	# An index beyond the last OST can crash the MDS.
+	lfs osts "$dir" | grep -q "^$2:" && return
+	printf '%s is not on a Lustre that has OST %s; creating nothing\n' "$1" "$2" >&2
+	exit 0
+}
 place() {
 	kind=$1 path=$2
 	shift 2
@@ -30,10 +39,17 @@ place() {
 }
 `
 
-// Script returns a shell script that makes the targets with lfs setstripe.
-func Script(targets []precreate.Target) string {
+// Script returns a shell script that makes the targets, which lie below root, with lfs setstripe.
+func Script(root string, targets []precreate.Target) string {
 	var script strings.Builder
+	var highest int
+	for _, target := range targets {
+		for _, extent := range target.Layout {
+			highest = slices.Max(append([]int{highest, extent.Start}, extent.OSTs...))
+		}
+	}
 	script.WriteString(scriptHead)
+	fmt.Fprintf(&script, "check %s %d\n", Quote(root), highest)
 	for _, target := range targets {
 		kind := "file"
 		if target.Directory {

@@ -201,6 +201,15 @@ func TestARefusedListFallsBackAndNamesTheOST(t *testing.T) {
 	}
 }
 
+func TestAnUnknownOSTNeverReachesLustre(t *testing.T) {
+	lustre := layouttest.Install(t)
+	p := place{t, lustre.Path()}
+	report := p.prepare(p.manifest(false), p.targets("f{rank}", []int{layouttest.OSTs - 1}, []int{layouttest.OSTs}))
+	if !slices.Equal(report.RefusedOSTs, []int{layouttest.OSTs}) || report.AsPlanned != 1 || len(lustre.Calls()) != 1 {
+		t.Errorf("report %s, after %d calls", report, len(lustre.Calls()))
+	}
+}
+
 func TestAFileThatIsOpenStaysAsItIs(t *testing.T) {
 	lustre := layouttest.Install(t)
 	p := place{t, lustre.Path()}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,10 +28,43 @@ func Create(path string) (*os.File, error) {
 func Set(file *os.File, layout Layout) error {
 	data, err := layout.Encode()
 	if err == nil {
+		err = checkOSTs(file, layout)
+	}
+	if err == nil {
 		err = System.SetStripe(file, data)
 	}
 	if err != nil {
 		return &fs.PathError{Op: "set the layout of", Path: file.Name(), Err: err}
+	}
+	return nil
+}
+
+// limits holds the OSTLimit of each mounted file system.
+var limits sync.Map
+
+// checkOSTs refuses an index beyond the file system's last OST, as from a wrong site file.
+// The MDS looks such an index up without checking its range, and Lustre 2.17 has crashed on one.
+func checkOSTs(file *os.File, layout Layout) error {
+	highest := -1
+	for _, extent := range layout {
+		for _, ost := range extent.OSTs {
+			highest = max(highest, ost)
+		}
+	}
+	var info unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &info); err != nil || highest < 0 {
+		return err
+	}
+	key := [2]any{System, info.Dev}
+	if limit, known := limits.Load(key); known && highest < limit.(int) {
+		return nil
+	}
+	limit, err := System.OSTLimit(filepath.Dir(file.Name()))
+	if err != nil {
+		return err
+	}
+	if limits.Store(key, limit); highest >= limit {
+		return fmt.Errorf("the file system has no OST %d: %w", highest, unix.EINVAL)
 	}
 	return nil
 }

@@ -28,6 +28,8 @@ type Kernel interface {
 	Filesystem(path string) (string, error)
 	// Open is os.OpenFile with mode 0666.
 	Open(path string, flags int) (*os.File, error)
+	// OSTLimit returns one more than the highest index of an OST in a directory's file system.
+	OSTLimit(dir string) (int, error)
 	// SetStripe gives a new file its layout, or a directory its default. It may overwrite data.
 	SetStripe(file *os.File, data []byte) error
 	// GetStripe returns a layout, or ENODATA if there is none.
@@ -49,6 +51,7 @@ const (
 	lustreSuperMagic = 0x0BD00BD0
 	ioctlSetStripe   = 0x4008669A
 	ioctlGetStripe   = 0x4008669B
+	ioctlCountOSTs   = 0x800866A8
 	ioctlSwapLayouts = 0x402066DB
 	ioctlSetLease    = 0xC00C66F3
 	writeLease       = 2
@@ -102,6 +105,17 @@ func (linux) Open(path string, flags int) (*os.File, error) {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
 	return os.NewFile(uintptr(fd), path), nil
+}
+
+func (l linux) OSTLimit(dir string) (int, error) {
+	file, err := l.Open(dir, os.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	answer := make([]byte, 8)
+	err = ioctl(file, ioctlCountOSTs, answer)
+	return int(le.Uint32(answer)), err
 }
 
 func (linux) SetStripe(file *os.File, data []byte) error {

@@ -70,7 +70,7 @@ func TestMountKeepsLayoutsThroughTruncation(t *testing.T) {
 func TestMountProgressive(t *testing.T) {
 	path := filepath.Join(mounted(t), "file")
 	want := Layout{
-		{End: 1 << 20, Size: 1 << 20, Count: 1, Start: AnyOST, OSTs: []int{2}},
+		{End: 1 << 20, Size: 1 << 20, Count: 1, Start: AnyOST, OSTs: []int{0}},
 		{End: EOF, Size: 1 << 20, Count: 2, Start: 1},
 	}
 	must(t, create(t, path, want))
@@ -95,7 +95,9 @@ func TestMountRefusalFallsBackToTheDirectorysDefault(t *testing.T) {
 		t.Errorf("the default: %s", diff)
 	}
 	path := filepath.Join(dir, "file")
-	if err := create(t, path, Exact(0, 60000)); !Refused(err) {
+	limit, err := System.OSTLimit(dir)
+	must(t, err)
+	if err := create(t, path, Exact(0, limit)); !Refused(err) {
 		t.Fatalf("Set on an unknown OST = %v, want a refusal", err)
 	}
 	if _, err := Read(path); !errors.Is(err, ErrNoLayout) {

@@ -24,8 +24,12 @@ import (
 // Variable names the folder of the Lustre that FromEnvironment installs.
 const Variable = "OSTLER_TEST_STAND_IN"
 
-// DefaultOST is where a file lies that was given no layout.
-const DefaultOST = 999
+const (
+	// OSTs is the size of the file system.
+	OSTs = 4096
+	// DefaultOST is where a file lies that was given no layout.
+	DefaultOST = 999
+)
 
 // Lustre is a stand-in whose mount point is Dir/mnt. Plain files steer it: Dir/name holds the file
 // system's name, Dir/refuse/N the errno of OST N, and Dir/open the paths that count as held open.
@@ -105,6 +109,9 @@ func (l Lustre) Filesystem(path string) (string, error) {
 	name, err := os.ReadFile(filepath.Join(l.Dir, "name"))
 	return strings.TrimSpace(string(name)), err
 }
+
+// OSTLimit implements layout.Kernel.
+func (Lustre) OSTLimit(string) (int, error) { return OSTs, nil }
 
 // record is where a path's layout is kept. An empty record is no layout, and a missing one the default.
 func (l Lustre) record(path string) string {
