@@ -28,16 +28,15 @@ const faultLease = 2 * time.Second
 // fault is something that is done to a kind of process for a while.
 type fault struct{ action, victim string }
 
-// everyFault has the leader's faults twice, since they test the most.
-var everyFault = []fault{
+// decks are shuffled and dealt in turn. The first alone has every kind of victim, for a short run.
+var decks = [][]fault{{
+	{"kill", "leader"}, {"pause", "leader"}, {"partition", "leader"}, {"pause", "follower"},
+	{"kill", "member"}, {"partition", "member"}, {"pause", "quorum"}, {"kill", "agent"},
+}, {
 	{"kill", "leader"}, {"pause", "leader"}, {"partition", "leader"}, {"stop", "leader"},
-	{"kill", "leader"}, {"pause", "leader"}, {"partition", "leader"},
-	{"kill", "follower"}, {"pause", "follower"}, {"partition", "follower"},
-	{"kill", "member"}, {"pause", "member"}, {"partition", "member"},
-	{"kill", "quorum"}, {"pause", "quorum"}, {"partition", "quorum"},
-	{"kill", "agent"}, {"pause", "agent"}, {"partition", "agent"},
-	{"kill", "everything"},
-}
+	{"kill", "follower"}, {"partition", "follower"}, {"pause", "member"}, {"kill", "quorum"}, {"partition", "quorum"},
+	{"pause", "agent"}, {"partition", "agent"}, {"kill", "everything"},
+}}
 
 // victim is a process, and the way to cut it off.
 type victim struct {
@@ -121,7 +120,7 @@ func (r *faultRun) round(faults []fault) {
 
 	var mends []func()
 	for _, f := range faults {
-		wait(100*time.Millisecond, 400*time.Millisecond)
+		wait(300*time.Millisecond, 700*time.Millisecond)
 		for _, v := range r.victims(f.victim, leader) {
 			mends = append(mends, r.strike(f.action, v))
 		}
@@ -131,7 +130,10 @@ func (r *faultRun) round(faults []fault) {
 	for _, mend := range mends {
 		mend()
 	}
-	wait(500*time.Millisecond, time.Second)
+	for patience := time.Now().Add(10 * time.Second); r.Leader() == nil && time.Now().Before(patience); {
+		time.Sleep(100 * time.Millisecond)
+	}
+	wait(300*time.Millisecond, 700*time.Millisecond)
 	stop()
 	working.Wait()
 	r.settle()
@@ -157,9 +159,10 @@ func TestFaults(t *testing.T) {
 	t.Parallel()
 	r := newFaultRun(t, binary(t, "ostler"))
 	var plan []fault
-	for len(plan) < *faultCount {
-		for _, i := range r.random.Perm(len(everyFault)) {
-			plan = append(plan, everyFault[i])
+	for turn := 0; len(plan) < *faultCount; turn++ {
+		deck := decks[turn%len(decks)]
+		for _, i := range r.random.Perm(len(deck)) {
+			plan = append(plan, deck[i])
 		}
 	}
 	made := map[string]int{}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,6 +35,8 @@ type shardConfig struct {
 	Site, Controller string
 	Agents           []string
 	CommandTime      time.Duration
+	// Certificates is the folder of the agents' certificates; empty is no TLS. Controller may then list replicas.
+	Certificates string
 }
 
 // fault is a router's death. A request without a router only asks for the progress of the last one.
@@ -42,6 +45,8 @@ type fault struct {
 	// Silent is a loss of power. Otherwise the router loses its storage side, and says so.
 	Silent bool
 	At     time.Time
+	// Jobs is no fault, but traffic to start.
+	Jobs []runningJob
 }
 
 type shards []*shard
@@ -119,7 +124,10 @@ func serveShard(ctx context.Context, _ []string) error {
 	failed := sync.OnceFunc(func() { os.Stdin.Close() })
 	for _, name := range config.Agents {
 		node := watcher.machine.Node(name)
-		client := transport.Client{Controllers: []string{config.Controller}, Insecure: true}
+		client := transport.Client{Controllers: strings.Split(config.Controller, ","), Insecure: config.Certificates == ""}
+		if !client.Insecure {
+			client.TLS = agentCertificate(config.Certificates, s, name)
+		}
 		if node.LNet.Router {
 			client.Dialer = dialFrom(node.LNet)
 		}
@@ -137,6 +145,9 @@ func serveShard(ctx context.Context, _ []string) error {
 		}
 		if request.Router != "" {
 			watcher.strike(request)
+		}
+		if err := startTraffic(watcher.machine, request.Jobs); err != nil {
+			return err
 		}
 		if err := output.Encode(watcher.departures()); err != nil {
 			return err

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"ostler.example/ostler/agent"
+	"ostler.example/ostler/integration/internal/rig"
+	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/remote"
+	"ostler.example/ostler/internal/lustre/lnetsim"
+	"ostler.example/ostler/internal/place"
+	"ostler.example/ostler/internal/simnode"
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/transport"
+	"ostler.example/ostler/internal/wire"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+// runningJob is a booked job that writes steadily, where its advice says.
+type runningJob struct {
+	Spec   job.Spec
+	Advice *job.Advice
+	Rate   float64
+}
+
+// startTraffic makes a machine's counters show the jobs.
+func startTraffic(machine *simnode.Machine, jobs []runningJob) error {
+	if len(jobs) == 0 {
+		return nil
+	}
+	idle := site.NewState(machine.Site)
+	for _, j := range jobs {
+		var score place.Score
+		var err error
+		if j.Advice.Abstain {
+			score, err = place.EvaluateDefault(idle, j.Spec)
+		} else {
+			score, err = place.Evaluate(idle, j.Spec, j.Advice)
+		}
+		if err != nil {
+			return fmt.Errorf("job %s: %w", j.Advice.JobID, err)
+		}
+		for i := range score.Bytes {
+			score.Bytes[i].Share *= min(j.Rate, score.Rate) / score.Total
+		}
+		machine.SetLoad(j.Advice.JobID, simnode.Load{Job: j.Advice.JobID, Rates: score.Bytes})
+	}
+	return nil
+}
+
+// jobAt is a 128-rank job on 32 compute nodes in a row, or on all if there are fewer.
+func (b *scaleBench) jobAt(first, filesystem int) job.Spec {
+	nodes := min(32, len(b.compute))
+	first %= len(b.compute) - nodes + 1
+	return job.Spec{
+		Filesystem: b.site.Filesystems[filesystem%len(b.site.Filesystems)].Name, Nodes: hostlist.Compress(b.compute[first : first+nodes]),
+		RanksPerNode: 4, Pattern: job.FilePerProcess, BytesPerRank: 1 << 30,
+	}
+}
+
+// bookJobs starts jobs that together ask for a quarter of the OSTs' bandwidth.
+func (b *scaleBench) bookJobs(ctx context.Context) error {
+	var bandwidth float64
+	for _, ost := range b.site.OSTs {
+		bandwidth += ost.Bandwidth
+	}
+	launcher, began := remote.New(b.conn), time.Now()
+	var jobs []runningJob
+	for i := range b.jobs {
+		spec := b.jobAt(32*i, i)
+		advice, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: fmt.Sprint(1000 + i), Spec: wire.SpecToProto(spec)})
+		if err != nil {
+			return err
+		}
+		jobs = append(jobs, runningJob{spec, advice, bandwidth / 4 / float64(b.jobs)})
+	}
+	b.figure("start: jobs booked in", time.Since(began).Seconds(), "s", noTarget)
+	if _, err := b.shards.ask(fault{Jobs: jobs}); err != nil {
+		return err
+	}
+	return pause(ctx, min(b.window, 10*time.Second)) // two reports, so that the controller has seen the traffic
+}
+
+// launch books and releases one job, and returns how long its advice took.
+func (b *scaleBench) launch(ctx context.Context, id string) (time.Duration, error) {
+	launcher, spec := remote.New(b.conn), wire.SpecToProto(b.jobAt(rand.IntN(len(b.compute)), rand.IntN(len(b.site.Filesystems))))
+	began := time.Now()
+	if _, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: id, Spec: spec}); err != nil {
+		return 0, err
+	}
+	took := time.Since(began)
+	return took, launcher.Release(ctx, id, false)
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err()
+}
+
+// copyingFS writes each file that is read to a folder.
+type copyingFS struct {
+	*simnode.Node
+	dir string
+}
+
+func (c copyingFS) Open(name string) (fs.File, error) {
+	if text, err := fs.ReadFile(c.Node, name); err == nil {
+		path := filepath.Join(c.dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, text, 0o600)); err != nil {
+			return nil, err
+		}
+	}
+	return c.Node.Open(name)
+}
+
+// startLoneAgent runs the program ostler-agent on a copy of the files that an agent reads on a simulated node.
+func (b *scaleBench) startLoneAgent(ctx context.Context, name string) error {
+	node := simnode.New(b.site, lnetsim.Options{}).Node(name)
+	root, files := filepath.Join(b.dir, "root"), agentCertificate(b.dir, b.site, name)
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	err := agent.Run(brief, agent.Config{Name: name, Root: copyingFS{node, root}, Runner: node, Client: transport.Client{Controllers: b.addresses(), TLS: files}})
+	if err != nil {
+		return err
+	}
+	b.lone = &rig.Process{Path: filepath.Join(b.programs, "ostler-agent"), LogFile: filepath.Join(b.dir, "agent.log"), Args: slices.Concat(
+		[]string{"--name", name, "--root", root, "--state-dir", filepath.Join(b.dir, "agent"), "--controller", strings.Join(b.addresses(), ",")},
+		certificateFlags(files))}
+	b.undo = append(b.undo, b.lone.Kill)
+	return b.lone.Start()
+}

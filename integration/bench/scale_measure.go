@@ -1,0 +1,239 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"ostler.example/ostler/integration/internal/rig"
+	"ostler.example/ostler/internal/launch/remote"
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/wire"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+const mebibyte = 1 << 20
+
+// usage is what a process has taken so far.
+type usage struct {
+	at             time.Time
+	cpu            float64 // seconds
+	resident, peak float64 // bytes
+}
+
+func usageOf(pid int) (u usage) {
+	u.at = time.Now()
+	// A process that has ended shows as zero, and fails the run by its absence.
+	threads, _ := procfs.AllThreads(pid)
+	for _, thread := range threads {
+		if stat, err := thread.Schedstat(); err == nil {
+			u.cpu += float64(stat.RunningNanoseconds) / 1e9
+		}
+	}
+	if process, err := procfs.NewProc(pid); err == nil {
+		status, _ := process.NewStatus()
+		u.resident, u.peak = float64(status.VmRSS), float64(status.VmHWM)
+	}
+	return u
+}
+
+// meter returns a function that gives the cores that a process has used since.
+func meter(pid int) func() float64 {
+	before := usageOf(pid)
+	return func() float64 {
+		now := usageOf(pid)
+		return (now.cpu - before.cpu) / now.at.Sub(before.at).Seconds()
+	}
+}
+
+func percentile(times []time.Duration, share float64) time.Duration {
+	slices.Sort(times)
+	return times[int(math.Ceil(share*float64(len(times))))-1]
+}
+
+func (b *scaleBench) measureSteady(ctx context.Context) error {
+	leader, err := b.leader(ctx)
+	if err != nil {
+		return err
+	}
+	meters := map[*rig.Replica]func() float64{}
+	for _, c := range b.controllers {
+		meters[c] = meter(c.PID())
+	}
+	var generators []func() float64
+	for _, s := range b.shards {
+		generators = append(generators, meter(s.process.Process.Pid))
+	}
+	agent, before := meter(b.lone.PID()), rig.Scrape(leader.HTTP)
+	if err := pause(ctx, b.window); err != nil {
+		return err
+	}
+	after := rig.Scrape(leader.HTTP)
+	rate := func(name string) float64 { return (after.Sum(name) - before.Sum(name)) / b.window.Seconds() }
+	b.figure("steady: reports", rate("ostler_reports_total"), "a second", noTarget)
+	b.figure("steady: etcd writes", rate("ostler_etcd_writes_total"), "a second", noTarget)
+	b.figure("steady: written to etcd", rate("ostler_etcd_written_bytes_total")/1000, "kB/s", noTarget)
+	for _, c := range b.controllers {
+		role := map[bool]string{true: "leader", false: "follower"}[c == leader]
+		b.figure("steady: "+role+"'s CPU", meters[c](), "cores", 1)
+		b.figure("steady: "+role+"'s memory", usageOf(c.PID()).resident/mebibyte, "MiB", 1536)
+	}
+	b.figure("steady: of the leader's memory, stacks", after["go_memstats_stack_inuse_bytes"]/mebibyte, "MiB", noTarget)
+	b.figure("steady: a compute node's agent, CPU", 100*agent(), "% of a core", 0.1)
+	b.figure("steady: a compute node's agent, peak memory", usageOf(b.lone.PID()).peak/1e6, "MB", 25)
+	var generating float64
+	for _, cores := range generators {
+		generating += cores()
+	}
+	b.figure("steady: the simulated nodes' CPU", generating, "cores", noTarget)
+	return nil
+}
+
+// launchSteadily starts ten launches a second, whether or not the earlier ones have their answers.
+func (b *scaleBench) launchSteadily(ctx context.Context, name string, count int) ([]time.Duration, error) {
+	times, failures := make([]time.Duration, count), make([]error, count)
+	var launches sync.WaitGroup
+	for i := 0; i < count && pause(ctx, 100*time.Millisecond) == nil; i++ {
+		launches.Go(func() { times[i], failures[i] = b.launch(ctx, fmt.Sprint(name, "-", i)) })
+	}
+	launches.Wait()
+	return times, cmp.Or(append(failures, ctx.Err())...)
+}
+
+func (b *scaleBench) measureLaunches(ctx context.Context) error {
+	leader, err := b.leader(ctx)
+	if err != nil {
+		return err
+	}
+	cores, before := meter(leader.PID()), rig.Scrape(leader.HTTP)
+	times, err := b.launchSteadily(ctx, "timed", b.launches)
+	if err != nil {
+		return err
+	}
+	after := rig.Scrape(leader.HTTP)
+	rise := func(name string) float64 { return after[name] - before[name] }
+	b.figure("launches: advice for 128 ranks, median", percentile(times, 0.5).Seconds()*1000, "ms", noTarget)
+	b.figure("launches: advice for 128 ranks, 99th percentile", percentile(times, 0.99).Seconds()*1000, "ms", 100)
+	b.figure("launches: a write to etcd, mean", 1000*rise("ostler_etcd_write_seconds_sum")/rise("ostler_etcd_write_seconds_count"), "ms", noTarget)
+	b.figure("launches: leader's CPU", cores(), "cores", 1)
+	return nil
+}
+
+func (b *scaleBench) measureSoak(ctx context.Context) error {
+	const step = 30 * time.Second
+	for elapsed := step; elapsed <= b.soak; elapsed += step {
+		if _, err := b.launchSteadily(ctx, fmt.Sprint("soak", elapsed.Seconds()), int(10*step.Seconds())); err != nil {
+			return err
+		}
+		b.figure(fmt.Sprint("soak: etcd's file after ", elapsed), rig.Scrape(b.controllers[0].HTTP)["ostler_etcd_size_bytes"]/mebibyte, "MiB", noTarget)
+	}
+	return nil
+}
+
+// measureDeaths cuts the power of routers on different nets, one after another.
+func (b *scaleBench) measureDeaths(ctx context.Context) error {
+	var times []time.Duration
+	for _, net := range b.site.Nets {
+		if len(b.dead) == b.deaths || !net.Managed || len(net.Routers) < 2 {
+			continue
+		}
+		router := b.site.Routers[net.Routers[0]].Name
+		b.dead = append(b.dead, router)
+		// Agents act on the wall clock's ticks, so a death must fall anywhere between them.
+		death := fault{Router: router, Silent: true, At: time.Now().Add(2*time.Second + rand.N(5*time.Second))}
+		departures, err := b.shards.ask(death)
+		if err != nil {
+			return err
+		}
+		if time.Now().After(death.At) {
+			fmt.Fprintf(b.out, "the simulated nodes were %v late in killing %s, which counts against the figure\n", time.Since(death.At), router)
+		}
+		if err := until(ctx, func() (bool, error) { return slices.Contains(b.routersOut(ctx), router), nil }); err != nil {
+			return fmt.Errorf("%s was never found dead: %w", router, err)
+		}
+		if err := errors.Join(pause(ctx, time.Second), b.waitSettled(ctx)); err != nil {
+			return err
+		}
+		err = until(ctx, func() (bool, error) {
+			departures, err = b.shards.ask(fault{})
+			return !slices.ContainsFunc(departures, func(d departure) bool { return !d.Off }), err
+		})
+		if err != nil {
+			return fmt.Errorf("some nodes are still on %s: %w", router, err)
+		}
+		for _, d := range departures {
+			times = append(times, d.After)
+		}
+	}
+	if len(times) > 0 {
+		b.figure(fmt.Sprintf("dead router: left by %d nodes, median", len(times)), percentile(times, 0.5).Seconds(), "s", noTarget)
+		b.figure("dead router: left, 99th percentile", percentile(times, 0.99).Seconds(), "s", 3)
+	}
+	return nil
+}
+
+// routersOut names the routers that the leader has taken out of service.
+func (b *scaleBench) routersOut(ctx context.Context) (names []string) {
+	listed, _ := pb.NewRouteServiceClient(b.conn).ListRouters(ctx, &pb.ListRoutersRequest{}) // none, without a leader
+	for _, router := range listed.GetRouters() {
+		if site.RouterState(router.GetState()) == site.RouterDown {
+			names = append(names, router.GetName())
+		}
+	}
+	return names
+}
+
+// measureRecovery kills the leader with SIGKILL, and starts it again if it has no replicas.
+func (b *scaleBench) measureRecovery(ctx context.Context) error {
+	leader, err := b.leader(ctx)
+	if err != nil {
+		return err
+	}
+	b.figure("until now: leader's peak memory", usageOf(leader.PID()).peak/mebibyte, "MiB", 1536)
+	wrong := map[string]bool{}
+	watch := func() {
+		for _, router := range b.routersOut(ctx) {
+			if !slices.Contains(b.dead, router) {
+				wrong[router] = true
+			}
+		}
+	}
+	began := time.Now()
+	leader.Kill()
+	target := 5.0
+	if b.replicas == 1 {
+		if target, err = noTarget, leader.Start(); err != nil {
+			return err
+		}
+	}
+	for answered := false; !answered && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		launcher := remote.New(b.conn)
+		launcher.Once = true
+		b.conn.ResetConnectBackoff()
+		_, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: "first", Spec: wire.SpecToProto(b.jobAt(0, 0))})
+		answered = err == nil
+	}
+	b.figure("recovery: advice flows again after", time.Since(began).Seconds(), "s", target)
+	err = until(ctx, func() (bool, error) { watch(); return b.connected(ctx) >= len(b.names)-len(b.dead), nil })
+	if err != nil {
+		return fmt.Errorf("not every agent came back: %w", err)
+	}
+	b.figure("recovery: every agent back after", time.Since(began).Seconds(), "s", 60)
+	// A new leader gives absent routers a grace period, so a wrong verdict could come late.
+	err = until(ctx, func() (bool, error) { watch(); return time.Since(began) > b.window*4/3, nil })
+	b.figure("recovery: routers wrongly declared down", float64(len(wrong)), "", 0)
+	for _, c := range b.controllers {
+		if c.Running() {
+			b.figure("recovery: a controller's peak memory", usageOf(c.PID()).peak/mebibyte, "MiB", 1536)
+		}
+	}
+	return err
+}
