@@ -177,12 +177,13 @@ func (p *pass) readRoutes() error {
 }
 
 // routesTo returns a copy of the table's routes to a net, the best first.
-func (p *pass) routesTo(net *netPlan) (routes []lnetctl.Route) {
-	for _, route := range p.table {
-		if route.Net == net.name {
-			routes = append(routes, route)
-		}
+func (p *pass) routesTo(net *netPlan) []lnetctl.Route {
+	from, _ := slices.BinarySearchFunc(p.table, net.name, func(r lnetctl.Route, name string) int { return strings.Compare(r.Net, name) })
+	to := from
+	for to < len(p.table) && p.table[to].Net == net.name {
+		to++
 	}
+	routes := slices.Clone(p.table[from:to])
 	slices.SortStableFunc(routes, func(a, b lnetctl.Route) int { return int(a.Priority) - int(b.Priority) })
 	return routes
 }

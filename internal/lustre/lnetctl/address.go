@@ -3,6 +3,7 @@ package lnetctl
 import (
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"ostler.example/ostler/internal/nid"
 )
@@ -24,10 +25,10 @@ func ParseNID(text string) (NID, error) {
 		return NID{}, err
 	}
 	n := NID{Net: parsed.Net}
-	if ip, err := netip.ParseAddr(parsed.Address); err != nil {
+	if !strings.ContainsAny(parsed.Address, ".:") {
 		number, _ := strconv.ParseUint(parsed.Address, 10, 32)
 		n.fields[0], n.count = uint32(number), 1
-	} else if ip.Is4() {
+	} else if ip, _ := netip.ParseAddr(parsed.Address); ip.Is4() {
 		b := ip.As4()
 		n.fields, n.count = [4]uint32{uint32(b[0]), uint32(b[1]), uint32(b[2]), uint32(b[3])}, 4
 	} else {
@@ -41,7 +42,7 @@ func (n NID) String() string {
 	if n.ipv6.IsValid() {
 		return n.ipv6.String() + "@" + n.Net
 	}
-	var text []byte
+	text := make([]byte, 0, 32)
 	for i, field := range n.fields[:n.count] {
 		if i > 0 {
 			text = append(text, '.')

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"slices"
 	"strings"
 
 	"ostler.example/ostler/internal/lustre"
@@ -80,34 +81,42 @@ func complaint(streams ...[]byte) (reason string, found bool) {
 func fields(text []byte) iter.Seq2[string, string] {
 	return func(yield func(key, value string) bool) {
 		for line := range strings.Lines(string(text)) {
-			line = strings.TrimSpace(strings.TrimLeft(line, " \t-"))
-			if line == "" || line == "..." {
+			for line != "" && (line[0] == ' ' || line[0] == '-') {
+				line = line[1:]
+			}
+			if line = strings.TrimSpace(line); line == "" || line == "..." {
 				continue
 			}
 			key, value, _ := strings.Cut(line, ":")
 			value = strings.TrimPrefix(strings.TrimSpace(value), "! ")
-			if !yield(key, strings.Trim(value, `"'\`)) {
+			if value != "" && (value[0] == '"' || value[0] == '\'') {
+				value = strings.Trim(value, `"'\`)
+			}
+			if !yield(key, value) {
 				return
 			}
 		}
 	}
 }
 
-// records splits a listing into entries, each of which starts with the key first.
+// record holds the values of one entry of a listing, in the order of the keys that were asked for.
+type record [5]string
+
+// records splits a listing into entries, each of which starts with the first of the keys.
 // Output that is neither empty nor such a listing is an error, never an empty list.
-func records(text []byte, title, first string) ([]map[string]string, error) {
-	var entries []map[string]string
+func records(text []byte, title string, keys ...string) ([]record, error) {
+	entries := make([]record, 0, bytes.Count(text, []byte(keys[0]+":")))
 	titled := false
 	for key, value := range fields(text) {
-		switch {
+		switch at := slices.Index(keys, key); {
 		case !titled && key == title:
 			titled = true
-		case titled && key == first:
-			entries = append(entries, map[string]string{key: value})
-		case len(entries) > 0:
-			entries[len(entries)-1][key] = value
-		default:
+		case titled && at == 0:
+			entries = append(entries, record{value})
+		case len(entries) == 0:
 			return nil, fmt.Errorf("lnetctl %s show printed %q, which is not a listing", title, excerpt(key))
+		case at > 0:
+			entries[len(entries)-1][at] = value
 		}
 	}
 	return entries, nil

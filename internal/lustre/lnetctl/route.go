@@ -38,22 +38,22 @@ func (t Tool) Routes(ctx context.Context) ([]Route, error) {
 
 // ParseRoutes reads the output of "lnetctl route show -v".
 func ParseRoutes(text []byte) ([]Route, error) {
-	entries, err := records(text, "route", "net")
+	entries, err := records(text, "route", "net", "gateway", "hop", "priority", "state")
 	if err != nil {
 		return nil, err
 	}
 	routes := make([]Route, len(entries))
 	for i, entry := range entries {
-		hops, hopsErr := strconv.ParseInt(entry["hop"], 10, 64)
-		priority, priorityErr := strconv.ParseInt(entry["priority"], 10, 64)
-		state := entry["state"]
-		if hopsErr != nil || priorityErr != nil || entry["net"] == "" || entry["gateway"] == "" || (state != "up" && state != "down") {
+		hops, hopsErr := strconv.ParseInt(entry[2], 10, 64)
+		priority, priorityErr := strconv.ParseInt(entry[3], 10, 64)
+		net, gateway, state := entry[0], entry[1], entry[4]
+		if hopsErr != nil || priorityErr != nil || net == "" || gateway == "" || (state != "up" && state != "down") {
 			return nil, fmt.Errorf("lnetctl route show: route %d lacks its net, gateway, hop, priority or state", i+1)
 		}
 		if hops < 1 || hops > 255 {
 			hops = 0
 		}
-		routes[i] = Route{entry["net"], entry["gateway"], int(hops), uint32(priority), state == "up"}
+		routes[i] = Route{net, gateway, int(hops), uint32(priority), state == "up"}
 	}
 	slices.SortFunc(routes, func(a, b Route) int {
 		return cmp.Or(cmp.Compare(a.Net, b.Net), cmp.Compare(a.Gateway, b.Gateway))

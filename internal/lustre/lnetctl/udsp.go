@@ -32,23 +32,22 @@ func (t Tool) Rules(ctx context.Context) ([]Rule, error) {
 
 // ParseRules reads the output of "lnetctl udsp show".
 func ParseRules(text []byte) ([]Rule, error) {
-	entries, err := records(text, "udsp", "idx")
+	entries, err := records(text, "udsp", "idx", "src", "dst", "rte")
 	if err != nil {
 		return nil, err
 	}
 	rules := make([]Rule, len(entries))
 	for i, entry := range entries {
-		index, err := strconv.Atoi(entry["idx"])
+		index, err := strconv.Atoi(entry[0])
 		if err != nil || index < 0 {
-			return nil, fmt.Errorf("lnetctl udsp show: rule %d has the index %q", i+1, excerpt(entry["idx"]))
+			return nil, fmt.Errorf("lnetctl udsp show: rule %d has the index %q", i+1, excerpt(entry[0]))
 		}
-		part := func(key string) string {
-			if entry[key] == "NA" {
-				return ""
+		for at, part := range entry {
+			if part == "NA" {
+				entry[at] = ""
 			}
-			return entry[key]
 		}
-		rules[i] = Rule{index, part("src"), part("dst"), part("rte")}
+		rules[i] = Rule{index, entry[1], entry[2], entry[3]}
 	}
 	return rules, nil
 }

@@ -1,7 +1,6 @@
 package lnetsim
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -13,46 +12,57 @@ import (
 	"ostler.example/ostler/internal/nid"
 )
 
+// Thousands of agents read these two listings at once, so they are written without fmt.
+
 // RoutesFile returns the node's /sys/kernel/debug/lnet/routes.
 func (n *Node) RoutesFile() []byte {
-	text := []byte("Routing disabled\n")
+	routes, routing := n.Routes(), "disabled"
 	if n.Router {
-		text = []byte("Routing enabled\n")
+		routing = "enabled"
 	}
-	text = append(text, "net      hops priority   state router\n"...)
-	for _, r := range n.Routes() {
-		text = fmt.Appendf(text, "%-8s %4d %8d %7s %s\n", r.Net, cmp.Or(r.Hops, -1), r.Priority, upOrDown(r.Up), r.Gateway)
+	text := join(make([]byte, 0, 64*(1+len(routes))), "Routing ", routing, "\nnet      hops priority   state router\n")
+	for _, r := range routes {
+		hops, priority, state := strconv.Itoa(cmp.Or(r.Hops, -1)), strconv.Itoa(int(r.Priority)), upOrDown(r.Up)
+		text = join(text, r.Net, gap(r.Net, 8), gap(hops, 4)[1:], hops, gap(priority, 8), priority, gap(state, 7), state, " ", r.Gateway, "\n")
+	}
+	return text
+}
+
+// gap returns the spaces that fill a column, and one more.
+func gap(text string, width int) string { return "         "[:max(width-len(text), 0)+1] }
+
+func join(text []byte, parts ...string) []byte {
+	for _, part := range parts {
+		text = append(text, part...)
 	}
 	return text
 }
 
 func (n *Node) showRoutes(c *call) lustre.Output {
-	var text bytes.Buffer
-	bullet := "    - "
+	text := make([]byte, 0, 160*len(n.routes))
+	net, verbose, bullet := c.options["net"], c.options["verbose"] != "", "    - "
 	if n.netlink() {
 		bullet = "-     "
 	}
 	for _, r := range n.table() {
-		if net := c.options["net"]; net != "" && net != r.Net {
+		if net != "" && net != r.Net {
 			continue
 		}
-		if text.Len() == 0 {
-			text.WriteString("route:\n")
+		if len(text) == 0 {
+			text = join(text, "route:\n")
 		}
-		fmt.Fprintf(&text, "%snet: %s\n      gateway: %s\n", bullet, r.Net, r.Gateway)
-		if c.options["verbose"] == "" {
+		if text = join(text, bullet, "net: ", r.Net, "\n      gateway: ", r.Gateway, "\n"); !verbose {
 			continue
 		}
-		fmt.Fprintf(&text, "      hop: %d\n      priority: %d\n", cmp.Or(r.Hops, -1), r.Priority)
+		text = join(text, "      hop: ", strconv.Itoa(cmp.Or(r.Hops, -1)), "\n      priority: ", strconv.Itoa(int(r.Priority)), "\n")
 		if n.release >= 13 && n.release < 17 {
-			text.WriteString("      health_sensitivity: 1\n")
+			text = join(text, "      health_sensitivity: 1\n")
 		}
-		fmt.Fprintf(&text, "      state: %s\n", upOrDown(r.Up))
-		if n.release >= 14 {
-			text.WriteString("      type: single-hop\n")
+		if text = join(text, "      state: ", upOrDown(r.Up), "\n"); n.release >= 14 {
+			text = join(text, "      type: single-hop\n")
 		}
 	}
-	return lustre.Output{Stdout: text.Bytes()}
+	return lustre.Output{Stdout: text}
 }
 
 // find returns the position of a route, or -1. After 2.12 any NID of a router stands for it.

@@ -126,8 +126,8 @@ func (n *Node) showRules(*call) lustre.Output {
 		fmt.Fprintf(&text, "    - idx: %d\n", i)
 		for _, part := range [][2]string{{"src", r.Source}, {"dst", r.Destination}, {"rte", r.Routers}} {
 			switch {
-			case len(part[1]) >= 128:
-				return lustre.Output{Stderr: []byte("*** buffer overflow detected ***: terminated\n"), Exit: 134}
+			case len(part[1])+strings.Count(part[1], ",")+strings.Count(part[1], ".") >= 128: // its buffer is full
+				return failOldStyle("show", "udsp", failure{-105, `"out of memory"`})
 			case part[1] != "":
 				fmt.Fprintf(&text, "      %s: %s\n", part[0], garble(part[1]))
 			case !n.netlink():
