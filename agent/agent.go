@@ -51,6 +51,9 @@ func Run(ctx context.Context, config Config) error {
 	a.sampleAll(ctx)
 	running.Go(func() { a.applier.Run(ctx) })
 	running.Go(func() { a.stayConnected(ctx) })
+	if config.Ready != nil {
+		config.Ready()
+	}
 	a.work(ctx)
 	return nil
 }

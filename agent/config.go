@@ -57,6 +57,8 @@ type Config struct {
 	HTTP string
 	// Log may be nil, for no log.
 	Log *slog.Logger
+	// Ready, if set, is called once the agent has started, whether or not a controller can be reached.
+	Ready func()
 }
 
 // complete fills in the defaults and checks the rest.

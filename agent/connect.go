@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
 
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -47,7 +48,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 		}
 		if err.Error() != complaint {
 			complaint = err.Error()
-			a.config.Log.Warn("no controller is listening; the agent keeps trying", "error", err)
+			a.config.Log.Warn("not registered with a controller; the agent keeps trying", "error", status.Convert(err).Message())
 		}
 		pause = redialPause(a.pace(), failures)
 	}

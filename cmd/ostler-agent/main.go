@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"ostler.example/ostler/agent"
@@ -46,6 +47,12 @@ Exit status: 0 after SIGINT or SIGTERM, 1 if it cannot start, 2 for wrong usage.
 			if err := node.fill(command.Context(), &config); err != nil {
 				return err
 			}
+			// The agent is ready before it has reached a controller: a node's boot must not wait for one.
+			config.Ready = func() {
+				if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+					slog.Warn("could not tell systemd that the agent is ready", "error", err)
+				}
+			}
 			return agent.Run(command.Context(), config)
 		},
 	}
@@ -55,7 +62,7 @@ Exit status: 0 after SIGINT or SIGTERM, 1 if it cannot start, 2 for wrong usage.
 	flags.DurationVar(&config.Interval, "interval", 5*time.Second, "time between reports")
 	flags.DurationVar(&config.RouterInterval, "router-interval", 500*time.Millisecond, "time between a router's reports of its health and load")
 	flags.BoolVar(&config.Apply, "apply", false, "let the controller change this node's LNet routes and selection rules")
-	flags.StringVar(&config.StateDir, "state-dir", "/var/lib/ostler", "`folder` in which the agent remembers the changes it has made")
+	flags.StringVar(&config.StateDir, "state-dir", "/var/lib/ostler-agent", "`folder` in which the agent remembers the changes it has made")
 	flags.StringVar(&config.HTTP, "http", "", "serve /metrics and /healthz on this `address`")
 	cli.Daemon(root, "agent")
 	root.AddCommand(newProbeCommand(&node))
