@@ -109,15 +109,32 @@ func TestStrangeOutputIsNoTable(t *testing.T) {
 }
 
 // Real LNet held a ping of a frozen router for 187 s, whatever its timeout.
-func TestAPingThatHangsIsUnanswered(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		tool := lnetctl.Tool{Runner: lustre.RunnerFunc(func(ctx context.Context, _ string, _ ...string) (lustre.Output, error) {
-			<-ctx.Done()
-			return lustre.Output{}, ctx.Err()
-		})}
-		began := time.Now()
-		if _, err := tool.Ping(t.Context(), "1@gni", time.Second); !errors.Is(err, lnetctl.ErrUnanswered) || time.Since(began) > 2*time.Second {
-			t.Errorf("Ping() gave %v after %v", err, time.Since(began))
-		}
-	})
+func TestAPingThatOverruns(t *testing.T) {
+	for name, tt := range map[string]struct {
+		start, answer, within time.Duration
+		want                  error
+	}{
+		"the router is frozen": {10 * time.Millisecond, time.Hour, 1200 * time.Millisecond, lnetctl.ErrUnanswered},
+		"the node is slow":     {3 * time.Second, time.Millisecond, time.Minute, nil},
+		"the node hangs":       {time.Hour, 0, time.Minute, context.DeadlineExceeded},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tool := lnetctl.Tool{Runner: lustre.RunnerFunc(func(ctx context.Context, _ string, args ...string) (lustre.Output, error) {
+				takes := tt.start
+				if args[0] == "ping" {
+					takes += tt.answer
+				}
+				select {
+				case <-time.After(takes):
+					return lustre.Output{Stdout: []byte("- nid: 1@gni\n")}, nil
+				case <-ctx.Done():
+					return lustre.Output{}, ctx.Err()
+				}
+			})}
+			began := time.Now()
+			if _, err := tool.Ping(t.Context(), "1@gni", time.Second); !errors.Is(err, tt.want) || time.Since(began) > tt.within {
+				t.Errorf("%s: Ping() gave %v after %v, want %v", name, err, time.Since(began), tt.want)
+			}
+		})
+	}
 }

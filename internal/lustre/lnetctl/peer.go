@@ -11,9 +11,11 @@ import (
 // ErrUnanswered means that a ping went out, or had no way to go, and no answer came.
 var ErrUnanswered = errors.New("no answer")
 
-// pingGrace is how long the tool may overrun a ping's timeout. The kernel holds it until the
-// message has failed, which takes as long as a connection attempt.
-const pingGrace = 500 * time.Millisecond
+// The tool overruns a ping's timeout: the kernel holds it until the message has failed, which can take minutes.
+const (
+	pingGrace = 100 * time.Millisecond
+	pingLimit = 20 * time.Second
+)
 
 // Ping returns the NIDs that a peer answers with. An error other than ErrUnanswered says nothing of the peer.
 // The timeout is rounded up to whole seconds.
@@ -22,14 +24,22 @@ func (t Tool) Ping(ctx context.Context, peer string, timeout time.Duration) ([]s
 		return nil, err
 	}
 	seconds := max(1, (timeout+time.Second-1)/time.Second)
-	limited, cancel := context.WithTimeout(ctx, seconds*time.Second+pingGrace)
+	limited, cancel := context.WithTimeout(ctx, seconds*time.Second+pingLimit)
 	defer cancel()
-	output, err := t.run(limited, "ping", "--timeout", strconv.Itoa(int(seconds)), peer)
+	pinging, giveUp := context.WithCancelCause(limited)
+	defer giveUp(nil)
+	defer time.AfterFunc(seconds*time.Second+pingGrace, func() {
+		// A node that is slow to start any process must not blame its peer, so the ping gets time to match.
+		began := time.Now()
+		_, _ = t.Runner.Run(pinging, "lnetctl", "--version")
+		time.AfterFunc(3*time.Since(began), func() { giveUp(ErrUnanswered) })
+	}).Stop()
+	output, err := t.run(pinging, "ping", "--timeout", strconv.Itoa(int(seconds)), peer)
 	if err != nil {
 		failure, failed := errors.AsType[*Error](err)
 		lost := failed && containsAny(failure.Reason, "Input/output error", "Operation canceled", "timed out",
 			"No route to host", "Host is down", "Connection refused", "Connection reset", "connection abort")
-		if lost || (errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) {
+		if lost || (errors.Is(err, context.Canceled) && errors.Is(context.Cause(pinging), ErrUnanswered)) {
 			return nil, fmt.Errorf("ping %s: %w", peer, ErrUnanswered)
 		}
 		return nil, err
