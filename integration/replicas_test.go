@@ -176,12 +176,15 @@ func TestReplicasSurviveEtcd(t *testing.T) {
 	bookSmallJob(t, "before", c.Addresses()...)
 	settled := changes.Load()
 
-	// The stand-in build takes any folder for Lustre, so that the launcher gets as far as asking.
+	// The stand-in build has a Lustre, so that the launcher gets as far as asking.
 	launchGoesOn := func(t *testing.T) {
 		t.Helper()
 		dir := t.TempDir()
+		if _, err := layouttest.New(dir, "scratch"); err != nil {
+			t.Fatal(err)
+		}
 		launch := exec.CommandContext(t.Context(), built(t, "cmd/ostler", "standin"), "run", "--controller", strings.Join(c.Addresses(), ","), "--insecure",
-			"--timeout", "1s", "--nodes", "nid[024-031]", "--files", dir+"/data.{rank}", "--", "echo", "launched")
+			"--timeout", "1s", "--nodes", "nid[024-031]", "--files", dir+"/mnt/data.{rank}", "--", "echo", "launched")
 		launch.Env = append(rig.Environment(), layouttest.Variable+"="+dir)
 		if output, err := launch.CombinedOutput(); err != nil || !strings.Contains(string(output), "launched") || !strings.Contains(string(output), "controller") {
 			t.Fatalf("the launch ended with %v, and should have run after a word on the controller:\n%s", err, output)
