@@ -42,6 +42,7 @@ func (a *assignment) solve() (flow, prices []int32) {
 		if moves[from] == nil {
 			moves[from] = make([]moveHeap, n)
 			for other := range n {
+				moves[from][other] = make(moveHeap, 0, len(members[from])*5/4)
 				for _, member := range members[from] {
 					moves[from][other].push(move(member, from, other))
 				}

@@ -9,20 +9,34 @@ import (
 	"ostler.example/ostler/internal/site"
 )
 
-const (
-	// overShare is how far Balanced lets a router exceed an even share in order to save hops.
-	overShare = 0.01
-	// congestionSteps is how finely paths of equal length are ranked.
-	congestionSteps = 255
-)
+// congestionSteps is how finely paths of equal length are ranked.
+const congestionSteps = 255
 
 // balancer remembers how busy the links are: with other people's traffic, and with
 // that of the nets planned so far if all clients wrote or read at once.
 type balancer struct {
-	fabric fabric.Fabric
-	busy   []float64 // by link, as a share of its bandwidth
-	done   map[string][][]site.NodeID
-	hops   []fabric.Hop
+	fabric    fabric.Fabric
+	busy      []float64 // by link, as a share of its bandwidth
+	bandwidth []float64 // by link
+	done      map[string]solved
+	hops      []fabric.Hop
+}
+
+// solved is the assignment that was found for a set of routers.
+type solved struct {
+	clients []site.NodeID
+	shares  [][]site.NodeID
+}
+
+func newBalancer(state *site.State) *balancer {
+	f := state.Site.Fabric
+	b := &balancer{fabric: f, busy: make([]float64, f.Links()), bandwidth: make([]float64, f.Links()), done: map[string]solved{}}
+	for link := range b.busy {
+		if b.bandwidth[link] = f.Bandwidth(fabric.Link(link)); b.bandwidth[link] > 0 {
+			b.busy[link] = state.Load[link] / b.bandwidth[link]
+		}
+	}
+	return b
 }
 
 // balanced returns each local router's clients. It first finds the fewest hops in all that keep every
@@ -30,18 +44,13 @@ type balancer struct {
 func (p *planner) balanced(a audience) [][]site.NodeID {
 	s := p.state.Site
 	if p.balancer == nil {
-		p.balancer = &balancer{fabric: s.Fabric, busy: make([]float64, s.Fabric.Links()), done: map[string][][]site.NodeID{}}
-		for link := range p.balancer.busy {
-			if bandwidth := s.Fabric.Bandwidth(fabric.Link(link)); bandwidth > 0 {
-				p.balancer.busy[link] = p.state.Load[link] / bandwidth
-			}
-		}
+		p.balancer = newBalancer(p.state)
 	}
 	b := p.balancer
-	// Nets that share their routers share the assignment, which lets one UDSP pattern serve them all.
-	key := fmt.Sprint(a.local, len(a.clients), a.clients[0])
-	if shares, ok := b.done[key]; ok {
-		return shares
+	// Nets that share their routers share the assignment too.
+	key := fmt.Sprint(a.local)
+	if done, ok := b.done[key]; ok && slices.Equal(done.clients, a.clients) {
+		return done.shares
 	}
 
 	places, residents := byPlace(s, a.clients)
@@ -61,7 +70,7 @@ func (p *planner) balanced(a audience) [][]site.NodeID {
 	}
 	for _, id := range a.local {
 		even := float64(len(a.clients)) * s.Routers[id].Bandwidth / bandwidth
-		problem.room = append(problem.room, int32(max(math.Ceil(even), math.Floor(even*(1+overShare)))))
+		problem.room = append(problem.room, int32(math.Ceil(even)))
 	}
 	_, prices := problem.solve()
 	b.rankEquals(&problem, prices, places, targets)
@@ -79,7 +88,7 @@ func (p *planner) balanced(a audience) [][]site.NodeID {
 	for _, share := range shares {
 		slices.Sort(share)
 	}
-	b.done[key] = shares
+	b.done[key] = solved{a.clients, shares}
 	return shares
 }
 
@@ -148,7 +157,7 @@ func (b *balancer) congestion(client, router fabric.Place) (sum float64) {
 
 func (b *balancer) addTraffic(client, router fabric.Place, rate float64) {
 	for _, hop := range b.bothWays(client, router) {
-		b.busy[hop.Link] += rate * hop.Share / b.fabric.Bandwidth(hop.Link)
+		b.busy[hop.Link] += rate * hop.Share / b.bandwidth[hop.Link]
 	}
 }
 

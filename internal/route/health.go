@@ -3,6 +3,7 @@ package route
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"ostler.example/ostler/internal/site"
 )
@@ -144,7 +145,7 @@ func (m *Monitor) Checked(now float64, id site.RouterID, verdict Verdict, detail
 	switch {
 	case verdict == Failed:
 		r.wellSince, r.skipHold = never, false
-	case verdict == Passed && m.due(now, r):
+	case verdict == Passed && m.Due(now, id):
 		r.State, r.Reason, r.Certain = site.RouterUp, "", false
 		r.upSince, r.wellSince, r.skipHold, r.checkNote = now, never, false, ""
 		m.transitions = append(m.transitions, Transition{id, site.RouterUp, detail, now})
@@ -177,7 +178,7 @@ func (m *Monitor) Tick(now float64) (work Work) {
 		if now >= r.nextPing && m.inDoubt(now, id) {
 			work.Ping, r.nextPing = append(work.Ping, id), math.Inf(1)
 		}
-		if now >= r.nextCheck && m.due(now, r) {
+		if now >= r.nextCheck && m.Due(now, id) {
 			work.Check, r.nextCheck = append(work.Check, id), math.Inf(1)
 		}
 	}
@@ -203,7 +204,6 @@ func (m *Monitor) watchForMassSilence(now float64) {
 			continue
 		}
 		expected++
-		// Reports come at spread times, so when the first is overdue the others are only late.
 		if m.silent(now, id) {
 			overdue++
 		}
@@ -234,7 +234,7 @@ func (m *Monitor) judge(now float64, id site.RouterID) {
 	case reporting && r.sickSince != never && now-r.sickSince >= m.limits.SickAfter:
 		m.takeOut(now, id, site.RouterSuspect, false, r.symptoms.Sickness)
 	case r.State != site.RouterUp:
-		m.recover(now, r, reporting && r.sickSince == never || !reporting && r.pings == Passed)
+		m.recover(now, id, reporting && r.sickSince == never || !reporting && r.pings == Passed)
 	case reporting || !r.Expected:
 		r.Reason = ""
 	case m.massSilence:
@@ -274,11 +274,15 @@ func (m *Monitor) takeOut(now float64, id site.RouterID, state site.RouterState,
 	r.Reason, r.Certain = reason, certain
 }
 
-// capped finds a net that cannot spare a router on suspicion: suspicion takes at most
-// half of a net's routers, and never the last of several.
-func (m *Monitor) capped(id site.RouterID) (site.NetID, bool) {
+// capped finds a managed net that cannot spare a router on suspicion. Suspicion takes at most half of
+// a net's routers, and not the last of several, unless that moves another net's traffic to safety.
+func (m *Monitor) capped(id site.RouterID) (net site.NetID, capped bool) {
+	last, helps := site.NetID(site.None), false
 	for _, net := range m.site.Routers[id].Nets {
 		routers := m.site.Nets[net].Routers
+		if !m.site.Nets[net].Managed || len(routers) == 1 {
+			continue
+		}
 		var up, suspected int
 		for _, other := range routers {
 			if r := &m.routers[other]; r.State == site.RouterUp {
@@ -287,14 +291,29 @@ func (m *Monitor) capped(id site.RouterID) (site.NetID, bool) {
 				suspected++
 			}
 		}
-		if len(routers) > 1 && (up == 1 || suspected >= len(routers)/2) {
+		switch {
+		case suspected >= len(routers)/2:
 			return net, true
+		case up == 1:
+			last = net
+		default:
+			helps = true
 		}
 	}
-	return site.None, false
+	return last, last != site.None && !helps
 }
 
-func (m *Monitor) recover(now float64, r *monitored, well bool) {
+// Needed reports whether one of a router's managed nets has no router in service.
+func (m *Monitor) Needed(id site.RouterID) bool {
+	return slices.ContainsFunc(m.site.Routers[id].Nets, func(net site.NetID) bool {
+		return m.site.Nets[net].Managed && !slices.ContainsFunc(m.site.Nets[net].Routers, func(other site.RouterID) bool {
+			return m.routers[other].State == site.RouterUp
+		})
+	})
+}
+
+func (m *Monitor) recover(now float64, id site.RouterID, well bool) {
+	r := &m.routers[id]
 	switch {
 	case !well:
 		r.wellSince = never
@@ -303,8 +322,8 @@ func (m *Monitor) recover(now float64, r *monitored, well bool) {
 		r.wellSince = now
 	}
 	r.Reason = "it looks well, and awaits an end-to-end check"
-	if !m.due(now, r) {
-		r.Reason = fmt.Sprintf("it looks well, and is held down for %g s before an end-to-end check", m.holdDown(r))
+	if !m.Due(now, id) {
+		r.Reason = fmt.Sprintf("it looks well, and is held down for %g s before an end-to-end check", m.holdDown(id))
 	}
 	if r.checkNote != "" {
 		r.Reason += "; last time, " + r.checkNote
@@ -312,14 +331,14 @@ func (m *Monitor) recover(now float64, r *monitored, well bool) {
 }
 
 // Due reports whether a router that is out has been well for long enough to be checked.
-func (m *Monitor) Due(now float64, id site.RouterID) bool { return m.due(now, &m.routers[id]) }
-
-func (m *Monitor) due(now float64, r *monitored) bool {
-	return r.State != site.RouterUp && !r.drained && r.wellSince != never && now-r.wellSince >= m.holdDown(r)
+func (m *Monitor) Due(now float64, id site.RouterID) bool {
+	r := &m.routers[id]
+	return r.State != site.RouterUp && !r.drained && r.wellSince != never && now-r.wellSince >= m.holdDown(id)
 }
 
-func (m *Monitor) holdDown(r *monitored) float64 {
-	if r.skipHold {
+func (m *Monitor) holdDown(id site.RouterID) float64 {
+	r := &m.routers[id]
+	if r.skipHold || m.Needed(id) {
 		return 0
 	}
 	return min(math.Ldexp(m.limits.HoldDown, max(r.Falls-1, 0)), max(m.limits.MaxHoldDown, m.limits.HoldDown))

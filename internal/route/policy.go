@@ -244,7 +244,8 @@ func (p *planner) routerGroups(a audience) (primary, secondary []site.RouterID) 
 	}
 	var sharing []site.NetID
 	for net := range s.Nets {
-		if s.Nets[net].Managed && slices.Equal(s.Nets[net].Routers, s.Nets[a.net].Routers) {
+		if s.Nets[net].Managed && slices.Equal(s.Nets[net].Routers, s.Nets[a.net].Routers) &&
+			onLeaf(s, a.local[0], site.NetID(net)) == onLeaf(s, a.local[0], a.net) {
 			sharing = append(sharing, site.NetID(net))
 		}
 	}

@@ -43,15 +43,13 @@ func (t *trial) covers(net string) bool {
 
 func (m *Manager) startCheck(id site.RouterID) {
 	var managed []site.NetID
-	cutOff := false
 	for _, net := range m.site.Routers[id].Nets {
 		if m.site.Nets[net].Managed {
 			managed = append(managed, net)
-			cutOff = cutOff || !slices.ContainsFunc(m.site.Nets[net].Routers, func(r site.RouterID) bool { return m.states[r] == site.RouterUp })
 		}
 	}
 	applying := slices.ContainsFunc(m.followers, (*node).applies)
-	if len(managed) == 0 || cutOff || !applying {
+	if len(managed) == 0 || m.monitor.Needed(id) || !applying {
 		// No table will change, or no route could be worse than what there is: pings will do.
 		m.startRound(id, true)
 		return
@@ -159,7 +157,7 @@ func (m *Manager) advanceTrial(t *trial) bool {
 	case t.tally.Unanswered > 0:
 		verdict, detail = route.Failed, fmt.Sprintf("%s got no answer through it", t.canary.name)
 		m.event(fmt.Sprintf("router %s failed its end-to-end check: %s", m.routerNames(t.router), detail))
-	case t.tally.Asked > 0 && t.tally.Answered == t.tally.Asked:
+	case t.tally.Asked > 0 && t.tally.Answered == t.tally.Asked && m.routeUp(t):
 		verdict, detail = route.Passed, fmt.Sprintf("%s reached %s through it", t.canary.name, t.targets[0].node.name)
 	case !m.monitor.Due(m.now(), t.router) || m.settings.Frozen:
 	case !t.canary.active() || time.Since(t.started) > trialLimit || t.tally.Asked > 0 && t.tally.Done == t.tally.Asked:
@@ -179,9 +177,14 @@ func (m *Manager) advanceTrial(t *trial) bool {
 	return true
 }
 
+// routeUp reports whether the canary's LNet would use the router. If not, its pings quietly take another.
+func (m *Manager) routeUp(t *trial) bool {
+	return t.canary.real != nil && !slices.Contains(m.resolve(t.canary.real).down, t.router)
+}
+
 // pingThrough sends the pings once the canary's real table shows that they will take the router.
 func (m *Manager) pingThrough(t *trial) {
-	if t.canary.real == nil || slices.Contains(m.resolve(t.canary.real).down, t.router) {
+	if !m.routeUp(t) {
 		return
 	}
 	var addresses []string
