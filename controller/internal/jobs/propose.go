@@ -35,9 +35,11 @@ type planning struct {
 	spec       job.Spec
 	noSteering string
 	lane       chan struct{} // nil to wait for nobody
-	// For a running job: its booking, whose hold does not count against it, and its own load by resource.
+	// self is the booking that the plan would replace, whose hold does not count against it.
 	self *booking
-	own  []float64
+	// others is the measured load by resource, less the job's own. Both must come from one observation,
+	// or traffic that the job has begun since would pass for another's. Nil takes the newest measurements.
+	others []float64
 }
 
 // proposal is a plan whose capacity is held until it is adopted or withdrawn.
@@ -62,9 +64,7 @@ func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
 	}
 	for attempt := 1; ; attempt++ {
 		measured := m.measured()
-		for r, own := range p.own {
-			measured.Load[r] = max(0, measured.Load[r]-own)
-		}
+		copy(measured.Load, p.others)
 		state := measured.Clone()
 		m.mu.Lock()
 		entered := m.ledger.entered

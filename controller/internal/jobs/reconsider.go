@@ -53,10 +53,11 @@ func (r *reviewer) start(ctx context.Context, b *booking) {
 }
 
 func (q *inquiry) run(ctx context.Context) error {
-	own := q.own.load(q.state, q.b.spec)
-	others := q.state.Clone()
-	for r, load := range others.Load {
-		if others.Load[r] = max(0, load-own[r]); !q.fresh[r] {
+	// A load that is only remembered shapes a new plan, but is no reason for one.
+	assumed, others := q.own.load(q.state, q.b.spec), q.state.Clone()
+	for r, own := range assumed {
+		assumed[r] = max(0, others.Load[r]-own)
+		if others.Load[r] = assumed[r]; !q.fresh[r] {
 			others.Load[r] = 0
 		}
 	}
@@ -81,7 +82,7 @@ func (q *inquiry) run(ctx context.Context) error {
 		q.keep(now, others)
 		return nil
 	}
-	return q.replan(ctx, own, why, cause, now, others)
+	return q.replan(ctx, assumed, why, cause, now, others)
 }
 
 // ceiling is a rate that no plan for the job can pass: what all of its file system's OSTs have left.
@@ -144,12 +145,12 @@ func (q *inquiry) keep(now *plan, others *site.State) {
 	q.rebook(q.b)
 }
 
-func (q *inquiry) replan(ctx context.Context, own []float64, why string, cause cause, now *plan, others *site.State) error {
+func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cause cause, now *plan, others *site.State) error {
 	old, spec := q.plan.advice, q.b.spec
 	if old.Writers != "" { // the job is running on the nodes that were chosen
 		spec.Nodes, spec.Writers = old.Writers, 0
 	}
-	asked := planning{spec: spec, lane: q.reviews.of(q.b.size), self: q.b, own: own}
+	asked := planning{spec: spec, lane: q.reviews.of(q.b.size), self: q.b, others: assumed}
 	var p *proposal
 	var err error
 	if cause != causeLoss {

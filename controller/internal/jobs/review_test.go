@@ -222,3 +222,19 @@ func TestRealLayoutsAreBookedAndARefusingOSTIsDoubted(t *testing.T) {
 		}
 	})
 }
+
+func TestABurstThatOnlyRoutersHaveSeenIsNotPlannedAround(t *testing.T) {
+	scenario(t, func(b *bench) {
+		spec := smallJob("nid[000-007]")
+		first := b.ask("1", spec)
+		b.tick("1", nil, nil, true)
+		for id, router := range b.site.Routers {
+			own := b.traffic(spec, first, 1)[b.site.Resource(site.KindRouter, id)]
+			b.check(b.config.Fleet.Report(router.Name, &pb.Report{Router: &pb.RouterReport{ForwardedBytesPerSecond: &own}}))
+		}
+		b.setOST(first.Files[0].OSTs[0], pb.OstState_OST_STATE_DEGRADED)
+		if second := b.current("1"); second.Version != 2 || second.Predicted < 0.8*first.Predicted {
+			b.t.Errorf("version %d predicts %g, down from %g", second.Version, second.Predicted, first.Predicted)
+		}
+	})
+}
