@@ -29,7 +29,7 @@ type cluster struct{ *rig.Cluster }
 
 func startCluster(t *testing.T, config rig.ClusterConfig) cluster {
 	t.Helper()
-	config.Dir, config.Etcd = t.TempDir(), built(t, "integration/etcd", "")
+	config.Dir, config.Etcd = t.TempDir(), built(t, "deploy/etcd", "")
 	if config.Ostler == "" {
 		config.Ostler = binary(t, "ostler")
 	}

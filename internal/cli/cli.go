@@ -28,9 +28,16 @@ type failure struct{ error }
 
 func (f failure) Unwrap() error { return f.error }
 
+// instead is set by a build that does something else with the commands than run them.
+var instead func(root *cobra.Command) error
+
 // Main runs a program and returns its exit status: 0 for success, 1 for a failure or a finding,
 // 2 for wrong usage. The command's context ends on SIGINT or SIGTERM.
 func Main(root *cobra.Command) int {
+	if instead != nil {
+		cobra.CheckErr(instead(root))
+		return 0
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	root.SilenceErrors, root.SilenceUsage = true, true

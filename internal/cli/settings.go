@@ -74,11 +74,7 @@ func FillSettings(command *cobra.Command) error {
 	if offline := command.Flags().Lookup("site"); daemon == nil && (len(unset) == 0 || offline != nil && offline.Changed) {
 		return nil // it talks to no controller, so no file of the site's can stop it
 	}
-	owner, file := command.Root(), "client.yaml"
-	if daemon != nil {
-		owner, file = daemon, daemon.Annotations[daemonAnnotation]+".yaml"
-	}
-	known := settingsBelow(owner, daemon != nil)
+	known := settingsBeside(command)
 	if err := fillFromEnvironment(unset, known, settingsEverywhere(command.Root())); err != nil {
 		return err
 	}
@@ -86,7 +82,7 @@ func FillSettings(command *cobra.Command) error {
 	if flag := command.Flags().Lookup("config"); flag != nil {
 		path = cmp.Or(flag.Value.String(), path)
 	}
-	err := fillFromFile(unset, known, cmp.Or(path, configDir+file))
+	err := fillFromFile(unset, known, cmp.Or(path, configDir+settingsFile(command)))
 	if err != nil && (path != "" || !errors.Is(err, fs.ErrNotExist)) {
 		return err
 	}
@@ -96,10 +92,18 @@ func FillSettings(command *cobra.Command) error {
 	return nil
 }
 
-// settingsBelow lists the settings of a daemon, or those of all commands that are no daemon.
-func settingsBelow(owner *cobra.Command, ofDaemon bool) (names []string) {
-	walk(owner, func(command *cobra.Command, flag *pflag.Flag) {
-		if (daemonOf(command) != nil) == ofDaemon && IsSetting(command, flag) {
+// settingsFile names the file of a command's settings: a daemon's own, or the one that all other commands share.
+func settingsFile(command *cobra.Command) string {
+	if daemon := daemonOf(command); daemon != nil {
+		return daemon.Annotations[daemonAnnotation] + ".yaml"
+	}
+	return "client.yaml"
+}
+
+// settingsBeside lists every setting that a command's file may hold.
+func settingsBeside(command *cobra.Command) (names []string) {
+	walk(command.Root(), func(other *cobra.Command, flag *pflag.Flag) {
+		if settingsFile(other) == settingsFile(command) && IsSetting(other, flag) {
 			names = append(names, flag.Name)
 		}
 	})

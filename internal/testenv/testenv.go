@@ -65,3 +65,17 @@ func Eventually(t testing.TB, what string, done func() bool) {
 		time.Sleep(pause)
 	}
 }
+
+// Generated fails unless a file of the checkout has this content. With OSTLER_TEST_UPDATE set, it writes the file instead.
+func Generated(t testing.TB, path, content string) {
+	t.Helper()
+	full := filepath.Join(Root(t), path)
+	if os.Getenv("OSTLER_TEST_UPDATE") != "" {
+		if err := os.WriteFile(full, []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := os.ReadFile(full); err != nil || string(got) != content {
+		t.Errorf("%s is out of date; run this test again with OSTLER_TEST_UPDATE=1", path)
+	}
+}

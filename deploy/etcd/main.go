@@ -1,4 +1,4 @@
-// Command etcd is etcd itself, of the release that ostler embeds, for the tests' and benchmarks' clusters.
+// Command etcd is etcd itself, of the release that ostler embeds, for the chart's cluster and the tests'.
 package main
 
 import (

@@ -1,0 +1,67 @@
+//go:build manual
+
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
+)
+
+// A program built with the tag "manual" writes its man pages, completions and configuration files
+// into the folder named by its one argument. The packages are made from these, so they cannot drift from the flags.
+func init() {
+	instead = func(root *cobra.Command) error {
+		if len(os.Args) != 2 {
+			return errors.New("give the folder to write into")
+		}
+		dir := os.Args[1]
+		root.DisableAutoGenTag = true
+		in := func(suffix string) string { return filepath.Join(dir, root.Name()+suffix) }
+		errs := []error{
+			doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "ostler " + root.Version, Manual: "ostler"}, dir),
+			root.GenBashCompletionFileV2(in(".bash"), true),
+			root.GenZshCompletionFile(in(".zsh")),
+			root.GenFishCompletionFile(in(".fish"), true),
+		}
+		for file, flags := range settingsByFile(root) {
+			errs = append(errs, os.WriteFile(filepath.Join(dir, file), []byte(commented(flags)), 0o644))
+		}
+		return errors.Join(errs...)
+	}
+}
+
+func settingsByFile(root *cobra.Command) map[string]*pflag.FlagSet {
+	files := map[string]*pflag.FlagSet{}
+	walk(root, func(command *cobra.Command, flag *pflag.Flag) {
+		file := settingsFile(command)
+		if files[file] == nil {
+			files[file] = pflag.NewFlagSet(file, pflag.ContinueOnError)
+		}
+		if IsSetting(command, flag) && files[file].Lookup(flag.Name) == nil {
+			files[file].AddFlag(flag)
+		}
+	})
+	return files
+}
+
+func commented(flags *pflag.FlagSet) string {
+	var text strings.Builder
+	text.WriteString("# Each key is a flag of the same name. A flag, or a variable such as OSTLER_TLS_CA for tls-ca,\n" +
+		"# outranks this file. The values shown are the defaults.\n")
+	flags.VisitAll(func(flag *pflag.Flag) {
+		_, usage := pflag.UnquoteUsage(flag)
+		value := flag.DefValue
+		if flag.Value.Type() == "string" {
+			value = fmt.Sprintf("%q", value)
+		}
+		fmt.Fprintf(&text, "\n## %s\n#%s: %s\n", usage, flag.Name, value)
+	})
+	return text.String()
+}
