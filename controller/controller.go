@@ -103,8 +103,8 @@ func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
 		// TLS has a read buffer of its own, and 32 KiB more for each of 20,000 agents would be 625 MiB.
 		grpc.ReadBufferSize(0),
 		// Fixed windows spare every report the ping by which gRPC would size them.
-		grpc.StaticStreamWindowSize(1 << 20), grpc.StaticConnWindowSize(4 << 20),
-		grpc.MaxHeaderListSize(64 << 10),
+		grpc.StaticStreamWindowSize(256 << 10), grpc.StaticConnWindowSize(4 << 20),
+		grpc.MaxHeaderListSize(64 << 10), api.Codec(),
 		grpc.ConnectionTimeout(30 * time.Second),
 		grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor()),
 		grpc.ChainStreamInterceptor(calls.StreamServerInterceptor()),

@@ -200,7 +200,7 @@ func TestReplicasSurviveEtcd(t *testing.T) {
 		}
 	}
 
-	t.Run("unreachable", func(t *testing.T) {
+	recovered := t.Run("unreachable", func(t *testing.T) {
 		for _, m := range c.Members {
 			m.Kill()
 		}
@@ -216,10 +216,16 @@ func TestReplicasSurviveEtcd(t *testing.T) {
 		recovers(t)
 	})
 
+	if !recovered {
+		return
+	}
+
 	t.Run("full", func(t *testing.T) {
 		client, written := c.etcdClient(t, c.EtcdTLS), 0
 		testenv.Eventually(t, "another tenant has filled etcd", func() bool {
-			_, err := client.Put(t.Context(), fmt.Sprint("/tenant/", written), strings.Repeat("x", 1<<20))
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			_, err := client.Put(ctx, fmt.Sprint("/tenant/", written), strings.Repeat("x", 1<<20))
 			written++
 			return err != nil && strings.Contains(err.Error(), "space exceeded")
 		})

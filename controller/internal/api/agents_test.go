@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -87,6 +88,18 @@ func TestBadAgentCostsOnlyItself(t *testing.T) {
 			bad := front.connect(t, "bad").welcomed("one")
 			bad.report(report)
 			bad.endsWith(code)
+		}
+		for parts, code := range map[int]codes.Code{maxParts / 2: codes.OK, 2 * maxParts: codes.Internal} {
+			swollen := front.connect(t, "swollen").welcomed("one")
+			_ = swollen.Send(&pb.ConnectRequest{Message: &pb.ConnectRequest_Report{Report: &pb.Report{
+				Osts:      []*pb.OstReport{{Jobs: slices.Repeat([]*pb.JobRate{{JobId: "1234"}}, parts)}},
+				Inventory: &pb.NodeInventory{LustreVersion: "taken"},
+			}}})
+			if code == codes.OK {
+				term.await(t, "swollen: taken")
+			} else {
+				swollen.endsWith(code)
+			}
 		}
 		chatty := front.connect(t, "chatty").welcomed("one")
 		testenv.Eventually(t, "a flood is slowed", func() bool {

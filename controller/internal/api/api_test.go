@@ -34,7 +34,7 @@ func newReplica(t *testing.T, options ...grpc.ServerOption) *testReplica {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server, r := grpc.NewServer(options...), &testReplica{registry: prometheus.NewRegistry()}
+	server, r := grpc.NewServer(append(options, Codec())...), &testReplica{registry: prometheus.NewRegistry()}
 	r.Server = New(server, []*grpc.ServiceDesc{&pb.JobService_ServiceDesc, &pb.AdminService_ServiceDesc}, r.registry, slog.New(slog.DiscardHandler))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
