@@ -6,4 +6,4 @@ rule_files: [rules.yaml]
 scrape_configs:
   - job_name: ostler
     static_configs:
-      - targets: ["127.0.0.1:7401"]
+      - targets: ["127.0.0.1:7468"]
