@@ -35,6 +35,8 @@ type replica struct {
 	sites    siteSource
 	// term is nil unless this replica leads and has a site.
 	term atomic.Pointer[term]
+	// following is the address of the leader, while that is another replica.
+	following atomic.Pointer[string]
 }
 
 // Run serves until ctx ends, hands over to another replica if there is one, and returns nil.

@@ -27,15 +27,6 @@ func (r *replica) handler() http.Handler {
 	return mux
 }
 
-// page serves every path that handler does not name.
-func (r *replica) page() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "ostler controller: see /metrics, /healthz and /readyz")
-	})
-	return mux
-}
-
 // metrics serves those of the process and the embedded etcd, of the replica, and of its term if it leads.
 func (r *replica) metrics() http.HandlerFunc {
 	scrapes := make(chan struct{}, 4)

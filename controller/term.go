@@ -16,6 +16,7 @@ import (
 	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/controller/internal/status"
 	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/controller/internal/web"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -33,6 +34,7 @@ type term struct {
 	fleet    *fleet.Fleet
 	routing  *routing.Manager
 	jobs     *jobs.Manager
+	shown    *web.Machine
 }
 
 // sweepEvery is how often the chunks of unfinished writes are cleared away.
@@ -91,6 +93,7 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 		tasks.Go(func() { t.fleet.Run(ctx) })
 		tasks.Go(func() { t.routing.Run(ctx) })
 		tasks.Go(func() { t.jobs.Run(ctx) })
+		t.shown = t.show()
 		r.term.Store(t)
 		defer r.term.Store(nil)
 		r.log.Info("leading", "site", t.site.Name, "epoch", kv.Term().Epoch, "term", kv.Term().Number, "took", time.Since(began).Round(time.Millisecond))
