@@ -16,9 +16,9 @@ func Probe(ctx context.Context, config Config, survey bool) (*pb.Registration, *
 		return nil, nil, err
 	}
 	sampler := config.newSampler()
+	sampler.Patient = true
 	first := &pb.Report{}
 	sampler.Sample(ctx, first)
-	sampler.Finish(ctx, first)
 	if survey {
 		sampler.SetSurvey(first.GetInventory().GetFilesystems())
 	}
@@ -28,7 +28,6 @@ func Probe(ctx context.Context, config Config, survey bool) (*pb.Registration, *
 	}
 	report := &pb.Report{Inventory: first.GetInventory()}
 	sampler.Sample(ctx, report)
-	sampler.Finish(ctx, report)
 	report.Collectors = sampler.Statuses()
 	if survey && len(report.GetInventory().GetFilesystems()) == 0 {
 		report.Collectors = append(report.Collectors, &pb.CollectorStatus{

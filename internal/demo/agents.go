@@ -53,11 +53,15 @@ func (d *demo) startAgents(ctx context.Context) error {
 		}
 		return connected >= len(d.stopAgent)
 	})
-	if err == nil {
-		d.say("   %s report to it over gRPC: on %s, %s and %s.", counted(len(d.stopAgent), "agent"),
-			counted(len(routers), "router"), counted(len(servers), "server"), counted(len(compute), "compute node"))
+	if err != nil {
+		return err
 	}
-	return err
+	where := counted(len(servers), "server") + " and " + counted(len(compute), "compute node")
+	if len(routers) > 0 {
+		where = counted(len(routers), "router") + ", " + where
+	}
+	d.say("   %s report to it over gRPC, from %s.", counted(len(d.stopAgent), "agent"), where)
+	return nil
 }
 
 func (d *demo) startAgent(ctx context.Context, name string) {

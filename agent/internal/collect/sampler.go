@@ -35,6 +35,9 @@ const (
 // Sampler runs a node's collectors. One that hangs holds up no other, and is not started again
 // until it has returned. A Sampler is for use by one goroutine.
 type Sampler struct {
+	// Patient makes a round wait for each collector until it has returned or timed out.
+	Patient bool
+
 	node     Node
 	role     string
 	slots    []slot
@@ -136,17 +139,6 @@ func (s *Sampler) Add(result Result, report *pb.Report) {
 	}
 }
 
-// Finish waits for the collectors that are still running, until each has returned or timed out.
-func (s *Sampler) Finish(ctx context.Context, report *pb.Report) {
-	for i := range s.slots {
-		slot := &s.slots[i]
-		if !slot.started.IsZero() {
-			s.await(ctx, slot, s.limit(slot)-time.Since(slot.started), report)
-			s.noteIfHung(slot)
-		}
-	}
-}
-
 // Statuses returns how each collector that is in use has fared.
 func (s *Sampler) Statuses() []*pb.CollectorStatus {
 	var statuses []*pb.CollectorStatus
@@ -204,7 +196,12 @@ func (s *Sampler) run(ctx context.Context, slot *slot, report *pb.Report) {
 		}()
 		result.err = slot.collector.collect(ctx, &s.node, result.report)
 	}()
-	s.await(ctx, slot, patience, report)
+	wait := patience
+	if s.Patient {
+		wait = s.limit(slot)
+	}
+	s.await(ctx, slot, wait, report)
+	s.noteIfHung(slot)
 }
 
 // await takes in results until one collector has returned, or for so long.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"ostler.example/ostler/internal/lustre"
-	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
 const (
@@ -112,9 +111,8 @@ func TestSurveyStates(t *testing.T) {
 	} {
 		onNode(t, "compute", func(n *fakeNode) {
 			n.mountWork("")
-			n.tool = tool
+			n.tool, n.Patient = tool, true
 			n.expect(``)
-			n.Finish(n.Context(), &pb.Report{})
 			n.expectState("survey", state, "")
 		})
 	}
