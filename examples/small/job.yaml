@@ -1,6 +1,6 @@
-# A checkpoint of 32 ranks on 8 neighbouring nodes, with a file for each rank.
+# A checkpoint of 32 ranks on 8 nodes, with a file for each rank.
 filesystem: scratch
-nodes: "nid[000-007]"
+nodes: "nid[092-099]"
 ranks_per_node: 4
 pattern: file-per-process
 direction: write

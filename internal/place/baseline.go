@@ -13,39 +13,40 @@ type allocator struct {
 	ring           []site.OSTID
 	cursor, offset int
 	maxStripes     int
-	// skipped is true once it has passed over an OST that the real one would have used.
-	skipped bool
 }
 
-// newAllocator lays the OSTs in a ring on which each server's are evenly spaced, as Lustre does.
-func (r *request) newAllocator(pool string, start uint64) *allocator {
+// ring lays a pool's OSTs in a ring on which each server's are evenly spaced, as Lustre does.
+func (r *request) ring(pool string) []site.OSTID {
+	if ring, ok := r.rings[pool]; ok {
+		return ring
+	}
 	byServer := make([][]site.OSTID, len(r.site.Servers))
 	var servers []site.ServerID
 	count := 0
 	for _, ost := range r.members(pool) {
 		if now := &r.state.OSTs[ost]; now.Status == site.OSTActive {
 			if byServer[now.Server] == nil {
-				servers = append(servers, now.Server)
+				servers, byServer[now.Server] = append(servers, now.Server), make([]site.OSTID, 0, 8)
 			}
 			byServer[now.Server] = append(byServer[now.Server], ost)
 			count++
 		}
 	}
 	slices.SortStableFunc(servers, func(a, b site.ServerID) int { return len(byServer[b]) - len(byServer[a]) })
-	a := &allocator{ring: slices.Repeat([]site.OSTID{site.None}, count), maxStripes: r.maxStripes()}
+	ring := slices.Repeat([]site.OSTID{site.None}, count)
 	for _, server := range servers {
 		for j, ost := range byServer[server] {
 			slot := j * count / len(byServer[server])
-			for a.ring[slot] != site.None {
+			for ring[slot] != site.None {
 				if slot++; slot == count {
 					slot = 0
 				}
 			}
-			a.ring[slot] = ost
+			ring[slot] = ost
 		}
 	}
-	a.cursor = int(start % uint64(max(count, 1)))
-	return a
+	r.rings[pool] = ring
+	return ring
 }
 
 // stripes is how many OSTs a file gets that asks for count; a negative count asks for all.
@@ -72,8 +73,6 @@ func (a *allocator) take(dst []site.OSTID, count int, accept func(site.OSTID) bo
 		a.cursor++
 		if ost := a.ring[(a.cursor+a.offset)%n]; accept == nil || accept(ost) {
 			dst, count = append(dst, ost), count-1
-		} else {
-			a.skipped = true
 		}
 	}
 	return dst
@@ -87,7 +86,8 @@ func (all *allocators) of(r *request, pool string, start uint64) *allocator {
 		*all = allocators{}
 	}
 	if (*all)[pool] == nil {
-		(*all)[pool] = r.newAllocator(pool, start)
+		ring := r.ring(pool)
+		(*all)[pool] = &allocator{ring: ring, cursor: int(start % uint64(max(len(ring), 1))), maxStripes: r.maxStripes()}
 	}
 	return (*all)[pool]
 }
@@ -123,11 +123,13 @@ func (r *request) baseline(ctx context.Context) (baseline, error) {
 	}
 	chance := random(r.seed)
 	for i := range draws {
+		// Nearly always every node reaches every OST, and checking as files are placed is slow.
 		var err error
-		if draws[i], err = r.roundRobin(&chance); err != nil {
-			return baseline{}, err
+		seed := chance.next()
+		if draws[i], err = r.roundRobin(ctx, random(seed), false); err != nil && ctx.Err() == nil {
+			draws[i], err = r.roundRobin(ctx, random(seed), true)
 		}
-		if draws[i].score, err = r.score(ctx, draws[i].plan); err != nil {
+		if err != nil {
 			return baseline{}, err
 		}
 	}
@@ -148,12 +150,19 @@ func (r *request) defaultComponents() []site.Component {
 	return []site.Component{{End: -1, StripeCount: count, StripeSize: size, Pool: r.spec.Pool}}
 }
 
-func (r *request) roundRobin(chance *random) (baseline, error) {
-	return r.allocate(new(allocators), chance)
+// roundRobin is one draw of the default.
+func (r *request) roundRobin(ctx context.Context, chance random, careful bool) (baseline, error) {
+	p, err := r.allocate(new(allocators), chance, careful)
+	if err != nil {
+		return baseline{}, err
+	}
+	score, err := r.score(ctx, p)
+	return baseline{scored{p, score}, careful}, err
 }
 
 // allocate creates the job's files with allocators that other jobs may have used before.
-func (r *request) allocate(lustre *allocators, chance *random) (baseline, error) {
+// If careful, it passes over OSTs without a live route.
+func (r *request) allocate(lustre *allocators, chance random, careful bool) (*plan, error) {
 	components, start := r.defaultComponents(), chance.next()
 	p := &plan{ranks: r.ranksOn(r.nodes), progressive: r.progressive()}
 	if r.spec.Writers > 0 {
@@ -161,20 +170,26 @@ func (r *request) allocate(lustre *allocators, chance *random) (baseline, error)
 	}
 	shapes := r.componentExtents(components)
 	chosen, starts := make([]site.OSTID, 0, r.files), make([][2]int32, r.files*len(components))
-	reach := r.newReach(p.ranks)
+	var reach *reach
+	var accept func(site.OSTID) bool
+	if careful {
+		reach = r.newReach(p.ranks)
+	}
 	for _, file := range chance.shuffled(r.files) {
-		first, end := r.fileRanks(int(file))
-		accept := reach.from(p.ranks[first:end])
+		if careful {
+			first, end := r.fileRanks(int(file))
+			accept = reach.from(p.ranks[first:end])
+		}
 		for i, c := range components {
 			if c.OnMDT || shapes[i].start >= r.fileSize() {
 				continue
 			}
 			a, from := lustre.of(r, c.Pool, start), len(chosen)
 			if len(a.ring) == 0 {
-				return baseline{}, r.noOSTs(c.Pool)
+				return nil, r.noOSTs(c.Pool)
 			}
 			if chosen = a.take(chosen, c.StripeCount, accept); len(chosen) == from {
-				return baseline{}, r.noRoute(reach.stranded, "any usable OST of "+r.fs.Name)
+				return nil, r.noRoute(reach.stranded, "any usable OST of "+r.fs.Name)
 			}
 			starts[int(file)*len(components)+i] = [2]int32{int32(from), int32(len(chosen))}
 		}
@@ -187,11 +202,7 @@ func (r *request) allocate(lustre *allocators, chance *random) (baseline, error)
 		}
 		return dst
 	}
-	result := baseline{scored: scored{plan: p}}
-	for _, a := range *lustre {
-		result.stranded = result.stranded || a.skipped
-	}
-	return result, nil
+	return p, nil
 }
 
 // reach answers which OSTs nodes have a live route to, and remembers the answers.

@@ -1,25 +1,21 @@
 package place
 
-import "ostler.example/ostler/internal/site"
-
 // Any prices at all give a bound. Each stripe must pay at least its cheapest choice, and in a given
 // time the resources can sell only so much; if that is less, no plan is done in that time.
 
 // boundByLoads takes prices from how busy settling left each resource.
 func (s *search) boundByLoads() {
-	for _, steepness := range []int{4, 6} {
-		if s.proven() || !s.canBound() {
-			return
-		}
-		_, reference := s.span()
-		prices := make([]float64, len(s.resources))
-		for i := range prices {
-			if price := curves()[steepness].at(s.timeOf(i) / reference); price > 1e-3 {
-				prices[i] = price * s.resources[i].slowness
-			}
-		}
-		s.boundBy(prices)
+	if s.best.time < s.lower*nearFloor || !s.canBound() {
+		return
 	}
+	_, reference := s.span()
+	prices := make([]float64, len(s.resources))
+	for i := range prices {
+		if s.timeOf(i) > reference*0.9 {
+			prices[i] = 1
+		}
+	}
+	s.boundBy(prices)
 }
 
 // boundByWeights takes prices from the weights of a repair that failed.
@@ -31,16 +27,22 @@ func (s *search) boundByWeights() {
 	for i := range s.resources {
 		heaviest = max(heaviest, s.resources[i].weight)
 	}
+	// The best prices are often alike on one cut through the network and zero elsewhere,
+	// so every other attempt rounds the weights to that.
+	s.attempts++
+	least := (heaviest - 1) / [...]float64{50, 4, 200, 12, 20, 40}[s.attempts%6]
 	prices := make([]float64, len(s.resources))
 	for i := range prices {
-		prices[i] = max(s.resources[i].weight-1-float64((heaviest-1)/50), 0)
+		if prices[i] = max(s.resources[i].weight-1-float64(least), 0); s.attempts%2 == 1 && prices[i] > 0 {
+			prices[i] = 1
+		}
 	}
 	s.boundBy(prices)
 }
 
 // canBound reports whether a sweep over every choice is affordable. With spare nodes it never is.
 func (s *search) canBound() bool {
-	return s.spare == nil && s.sample == len(s.open) && s.best.time != never && s.ctx.Err() == nil
+	return s.spare == nil && s.sweepWork <= s.budget && s.best.time != never && s.ctx.Err() == nil
 }
 
 func (s *search) boundBy(prices []float64) {
@@ -85,8 +87,8 @@ func (s *search) leastPayment(prices []float64) (planned, byBytes float64) {
 	}
 	for b := range s.bins {
 		price := prices[b]
-		if controller := s.controllers[b]; controller != site.None {
-			price += prices[controller]
+		for _, h := range s.beyond[b] {
+			price += prices[h.resource]
 		}
 		s.laneCost[s.bins[b].lane] = min(s.laneCost[s.bins[b].lane], price*whole)
 	}

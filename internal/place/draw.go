@@ -15,10 +15,10 @@ func DefaultTransfers(state *site.State, spec job.Spec, seed uint64) ([]Transfer
 		return nil, err
 	}
 	var drawn baseline
-	if chance := random(seed); len(spec.Existing) > 0 {
+	if len(spec.Existing) > 0 {
 		drawn, err = r.baseline(context.Background())
 	} else {
-		drawn, err = r.roundRobin(&chance)
+		drawn.plan, err = r.allocate(new(allocators), random(seed), true)
 	}
 	if err != nil {
 		return nil, err
@@ -36,18 +36,9 @@ func (m *MDS) Transfers(state *site.State, spec job.Spec, seed uint64) ([]Transf
 	if err != nil {
 		return nil, err
 	}
-	chance := random(seed)
-	drawn, err := r.allocate(&m.allocators, &chance)
+	drawn, err := r.allocate(&m.allocators, random(seed), true)
 	if err != nil {
 		return nil, err
 	}
-	return r.transfers(drawn.plan), nil
-}
-
-func (r *request) transfers(p *plan) []Transfer {
-	transfers := make([]Transfer, 0, r.files)
-	r.flows(p, func(f flow) {
-		transfers = append(transfers, Transfer{Rank: f.rank, Node: f.node, OST: f.ost, Bytes: f.bytes})
-	})
-	return transfers
+	return r.transfers(drawn), nil
 }

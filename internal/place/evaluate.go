@@ -54,12 +54,16 @@ func Transfers(state *site.State, spec job.Spec, advice *job.Advice) ([]Transfer
 	if err != nil {
 		return nil, err
 	}
+	return r.transfers(p), nil
+}
+
+func (r *request) transfers(p *plan) []Transfer {
 	transfers := make([]Transfer, 0, r.files)
 	r.flows(p, func(f flow) {
 		steered := p.steering[steerKey{f.node, r.server(r.laneOf(f.ost)).Net}]
 		transfers = append(transfers, Transfer{f.rank, f.node, f.ost, f.bytes, steered})
 	})
-	return transfers, nil
+	return transfers
 }
 
 // readAdvice turns names back into a plan. If strict, all that it names must be fit for use.

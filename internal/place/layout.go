@@ -47,6 +47,9 @@ func slotBytes(offset, size int64, count, slot int) int64 {
 
 // held is how many bytes of a file of the given length lie in one slot of the extent.
 func (e extent) held(length int64, slot int) int64 {
+	if len(e.osts) == 1 {
+		return min(length, e.end) - min(length, e.start)
+	}
 	return slotBytes(min(length, e.end), e.size, len(e.osts), slot) - slotBytes(min(length, e.start), e.size, len(e.osts), slot)
 }
 

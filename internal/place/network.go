@@ -36,6 +36,8 @@ type way struct {
 	// rule numbers the net's choice of routers. It is 0, with no routers, for the tables' own.
 	rule    int32
 	routers []site.RouterID
+	// gate is the first hop of every route on a steered way, which is known without tracing one.
+	gate [1]hop
 }
 
 // source is where a stripe's bytes come from: one node, or for a shared file several.
@@ -58,10 +60,11 @@ type part struct {
 // The bins come first, and are on no route. Nodes' own ports are left out, since no choice of OST moves them.
 type network struct {
 	*request
-	bins        []bin
-	controllers []int32 // each bin's controller as a resource, or None
-	ways        []way   // first the tables' way to each lane that has a bin
-	tableWays   int
+	bins []bin
+	// beyond holds what a stripe in each bin crosses besides the bin: its controller, and its server if it is part of one.
+	beyond    [][]hop
+	ways      []way // first the tables' way to each lane that has a bin
+	tableWays int
 
 	resources []resource
 	// grain is the greatest common divisor of the loads on each resource, or 0 if none is traced yet.
@@ -81,11 +84,13 @@ type network struct {
 
 	// work counts steps of about one resource priced; it stands in for time, the same on any machine.
 	work int64
+	// tracing is the part of the work that went into tracing routes.
+	tracing int64
 }
 
-func (r *request) newNetwork(osts []site.OSTID) *network {
+func (r *request) newNetwork(bins []bin) *network {
 	n := &network{
-		request: r, bins: r.newBins(osts), local: make([]int32, r.site.Resources()),
+		request: r, bins: bins, local: make([]int32, r.site.Resources()),
 		byNode: map[site.NodeID]*source{}, byPlace: map[fabric.Place][]*source{},
 	}
 	seen := make([]bool, len(r.first))
@@ -96,13 +101,18 @@ func (r *request) newNetwork(osts []site.OSTID) *network {
 		}
 	}
 	n.tableWays = len(n.ways)
-	for _, b := range n.bins {
-		controller := int32(site.None)
-		if b.controller != site.None {
-			controller = n.number(r.site.Resource(site.KindController, int(b.controller)))
-			n.grain[controller] = whole
+	n.beyond = make([][]hop, len(bins))
+	for i, b := range bins {
+		cross := func(kind site.Kind, id int) {
+			index := n.number(r.site.Resource(kind, id))
+			n.beyond[i], n.grain[index] = append(n.beyond[i], hop{index, whole}), whole
 		}
-		n.controllers = append(n.controllers, controller)
+		if b.controller != site.None {
+			cross(site.KindController, int(b.controller))
+		}
+		if b.partial {
+			cross(site.KindServer, int(r.state.OSTs[b.servers[0].osts[0].id].Server))
+		}
 	}
 	return n
 }
@@ -227,7 +237,8 @@ func (n *network) mergePath(s *source, gateway site.NodeID, share float64) {
 	for _, h := range hops {
 		n.cross(site.Resource(h.Link), share*h.Share)
 	}
-	n.work += int64(60 + 6*len(hops))
+	work := int64(40 + 4*len(hops))
+	n.work, n.tracing = n.work+work, n.tracing+work
 }
 
 func (n *network) cross(id site.Resource, share float64) {

@@ -111,12 +111,18 @@ func (r *request) planNew(ctx context.Context, steer bool) (result, error) {
 	return found, err
 }
 
+// hasRoom reports whether every OST has room for what a plan puts on it.
+func (r *request) hasRoom(score Score) bool {
+	return !slices.ContainsFunc(score.Bytes, func(use site.Use) bool {
+		kind, id := r.site.Identify(use.Resource)
+		return kind == site.KindOST && use.Share > float64(r.room(site.OSTID(id)))
+	})
+}
+
 // mayName reports whether advice could name the OSTs that Lustre's default picks.
 func (r *request) mayName(b baseline) bool {
-	for _, use := range b.score.Bytes {
-		if kind, id := r.site.Identify(use.Resource); kind == site.KindOST && use.Share > float64(r.room(site.OSTID(id))) {
-			return false
-		}
+	if !r.hasRoom(b.score) {
+		return false
 	}
 	var extents []extent
 	for file := range r.files {
@@ -128,7 +134,8 @@ func (r *request) mayName(b baseline) bool {
 			return false
 		}
 	}
-	return r.files == 1 || !r.shared() // several shared files are to have OSTs of their own
+	// The default neither keeps several shared files apart nor keeps a rank on one OST.
+	return !r.shared() || r.files == 1 && r.spec.TransferSize == 0
 }
 
 // advise writes a result out with names.

@@ -45,7 +45,7 @@ const (
 )
 
 func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool) (*planner, error) {
-	p := &planner{network: r.newNetwork(osts), ctx: ctx}
+	p := &planner{network: r.newNetwork(r.newBins(osts)), ctx: ctx}
 	nodes := r.nodes
 	if r.spec.Writers > 0 {
 		candidates, err := p.candidates()
@@ -67,13 +67,14 @@ func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool)
 	return p, nil
 }
 
-// budget is the work that a search over this many stripes may take. At the usual effort it is about
-// 3 ms for 128, at most a fifth of a second up to some 80,000, and from there in proportion.
+// budget is the work that a search over this many stripes may take. A unit takes some 5 ns, so at the
+// usual effort that is at most a fifth of a second up to some 60,000 stripes, and from there in proportion.
+// Most searches end far sooner, with a proof that they have the best plan.
 func (p *planner) budget(stripes int) int64 {
 	n := int64(stripes)
-	work := max(min(400_000+80*n*n, 70_000_000), 900*n)
+	work := max(min(200_000+25_000*n+80*n*n, 40_000_000), 700*n)
 	if p.menu.spread != nil {
-		work = max(work, min(20*work, 85_000_000))
+		work = max(work, min(20*work, 40_000_000))
 	}
 	return work << p.spec.Effort >> DefaultEffort
 }
@@ -95,22 +96,25 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 	if !p.shared() {
 		problem.spare = p.spare
 	}
-	o, err := problem.solve(p.ctx, p.menu, int64(float64(p.budget(problem.stripes))*share))
+	budget := int64(float64(p.budget(problem.stripes)) * share)
+	o, err := problem.solve(p.ctx, p.menu, budget)
 	if err != nil {
 		return trial{}, err
 	}
+	t := trial{shape: problem.shape}
 	osts, ok := problem.nameOSTs(o.choices, max(o.time, problem.portTime)*(1+tolerance))
-	if !ok {
+	if ok {
+		t.scored, err = p.finish(o, osts)
+	}
+	if problem.distinct && err == nil && t.score.Rate < problem.rate(max(o.time, problem.portTime))*(1-tolerance) {
+		t.scored, err = p.untangle(o, osts, t.scored, budget/2)
+	}
+	if err != nil {
+		return trial{}, err
+	}
+	if t.plan == nil {
 		return trial{}, cannotServe("filesystem", "the usable OSTs of %s that the nodes have live routes to cannot hold the files; "+
 			"bring routers up, free some space, or lower stripe_count", p.fs.Name)
-	}
-	t := trial{shape: problem.shape}
-	if t.plan = (&plan{ranks: p.ranks, writers: p.writers, layout: plainLayout(osts, problem.count, problem.size)}); problem.spare != nil {
-		t.plan = o.renumber(osts)
-	}
-	t.steering = o.steering()
-	if t.score, err = p.score(p.ctx, t.plan); err != nil {
-		return trial{}, err
 	}
 	if o.relaxed > 0 && (p.spec.Writers == 0 || len(p.nodes) == p.spec.Writers) {
 		p.bound.tighten(problem.rate(o.relaxed), boundByNetwork)
@@ -123,6 +127,64 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 		}
 	}
 	return t, nil
+}
+
+// finish makes a plan of a solution whose stripes have their OSTs.
+func (p *planner) finish(o outcome, osts []site.OSTID) (scored, error) {
+	result := &plan{ranks: p.ranks, writers: p.writers, layout: plainLayout(osts, o.count, o.size)}
+	if o.spare != nil {
+		result = o.renumber(osts)
+	}
+	result.steering = o.steering()
+	score, err := p.score(p.ctx, result)
+	return scored{result, score}, err
+}
+
+// untangle is for when bins promised more than their OSTs could keep without a file having one twice.
+// It goes on searching with a bin for each OST, which is exact but slow, and returns the better plan.
+func (p *planner) untangle(o outcome, osts []site.OSTID, named scored, budget int64) (scored, error) {
+	exact := p.newNetwork(splitBins(p.bins))
+	exact.newMenu(p.menu.spread != nil, p.menu.nodes) // for the same ways in the same order
+	problem := exact.newProblem(o.shape, p.ports)
+	problem.storageTime, problem.spare = o.storageTime, o.spare
+	problem.seatRanks(p.ranks)
+	open := []int32{}
+	if !o.mixed || !slices.ContainsFunc(o.choices, func(c choice) bool { return p.ways[c.way].rule != 0 }) {
+		open = append(open, p.menu.table...)
+	}
+	for _, c := range o.choices {
+		open = append(open, c.way)
+	}
+	s := problem.newSearch(p.ctx, slices.Compact(slices.Sorted(slices.Values(open))), budget)
+	s.lower = max(s.lower, o.lower)
+	if osts != nil {
+		binOf := make([]int32, len(p.site.OSTs))
+		for i, b := range exact.bins {
+			binOf[b.servers[0].osts[0].id] = int32(i)
+		}
+		start := solution{nodes: o.nodes}
+		for stripe, c := range o.choices {
+			start.choices = append(start.choices, choice{c.way, binOf[osts[stripe]]})
+		}
+		s.restore(start)
+		time, _ := s.span()
+		s.keep(time)
+		s.improve()
+	} else if err := s.run(); err != nil {
+		return scored{}, err
+	}
+	if s.best.time == never {
+		return named, nil
+	}
+	osts = make([]site.OSTID, problem.stripes)
+	for stripe, c := range s.best.choices {
+		osts[stripe] = exact.bins[c.bin].servers[0].osts[0].id
+	}
+	better, err := p.finish(outcome{problem: problem, solution: s.best}, osts)
+	if err == nil && better.score.Rate <= named.score.Rate {
+		return named, nil
+	}
+	return better, err
 }
 
 func (p *planner) noRoom(problem *problem) error {
@@ -169,7 +231,7 @@ func (p *planner) fixWriters() error {
 	separate.spec.Pattern, separate.spec.Strided, separate.files = "", false, len(p.rankNodes)
 	separate.spec.BytesPerRank, separate.spec.TransferSize = 1, 0
 	helper := *p
-	helper.network = separate.newNetwork(p.usableOSTs())
+	helper.network = separate.newNetwork(p.bins)
 	helper.menu, helper.ports = helper.newMenu(false, 0), p.ports/float64(p.spec.BytesPerRank)
 	t, err := helper.try(helper.newProblem(shape{1, usualStripeSize}, helper.ports), 0.25)
 	if err != nil {

@@ -3,8 +3,6 @@ package place
 import (
 	"math"
 	"sync"
-
-	"ostler.example/ostler/internal/site"
 )
 
 // curve is a table of x to some power, indexed by the leading bits of x. It is built by multiplying
@@ -43,7 +41,7 @@ func (c *curve) at(x float64) float64 {
 // While repairing, a stripe pays a resource's weight for the load that it puts beyond the limit.
 // For the rest it pays usageShare of what the weight has gained, so that it keeps off contested
 // resources even when they have room.
-var (
+const (
 	usageShare = 0.25
 	restWeight = 0.95
 )
@@ -84,8 +82,6 @@ func (r *resource) strain(load float64) float64 {
 	return cost
 }
 
-var binFactor = 4.0
-
 // binCost is the price of one more stripe in a bin, for the file whose siblings are counted.
 func (s *search) binCost(b int32) (cost float64) {
 	r, width := &s.resources[b], 0.0
@@ -94,24 +90,15 @@ func (s *search) binCost(b int32) (cost float64) {
 			return never
 		}
 	}
-	controller := s.controllers[b]
 	if s.curve == nil {
 		if width > s.target {
 			return never
 		}
-		if cost = r.strain(whole); controller != site.None {
-			cost += s.resources[controller].strain(whole)
-		}
-		return cost
+		return s.price(s.beyond[b], r.strain(whole), never)
 	}
 	// A bin stands for several servers, each of which would have had a price of its own.
 	slowness := whole * r.slowness * s.scale * float64(len(s.bins[b].servers))
 	time := max(s.levels[b].at(int(r.load/whole)+1), width)
 	cost = float64(slowness * (s.curve.at(time*s.scale) + float64(s.toll*s.bins[b].fullness)))
-	if controller != site.None {
-		r = &s.resources[controller]
-		slowness = r.slowness * s.scale
-		cost += float64(whole * slowness * s.curve.at((r.load+whole)*slowness))
-	}
-	return cost
+	return s.price(s.beyond[b], cost, never)
 }

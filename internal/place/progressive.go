@@ -75,6 +75,8 @@ type filler struct {
 	fullness []float64 // by OSTID; negative for an OST that may not be named
 	laneCost []float64
 	costs    []float64
+	// apart is true if there are OSTs enough for each component of a file to have its own.
+	apart bool
 }
 
 // planProgressive fills in the site's layout, or withholds advice if it cannot.
@@ -117,9 +119,12 @@ func (p *planner) planProgressive(found *result) error {
 			}
 		}
 		filled := f.plan(p, extents)
+		if filled == nil {
+			continue
+		}
 		score, err := p.score(p.ctx, filled)
-		if err != nil {
-			return err
+		if err != nil || !p.hasRoom(score) {
+			continue
 		}
 		if seconds = score.Total / score.Rate; score.Rate > found.score.Rate*(1+tolerance) {
 			found.scored = scored{filled, score}
@@ -128,7 +133,10 @@ func (p *planner) planProgressive(found *result) error {
 			break
 		}
 	}
-	return nil
+	if err := p.ctx.Err(); err != nil || found.plan != nil {
+		return err
+	}
+	return giveUp("the site's progressive layout is so wide that Lustre would add OSTs that are not fit for it")
 }
 
 func (p *planner) newFiller() *filler {
@@ -172,6 +180,11 @@ func (p *planner) newFiller() *filler {
 			starts: slices.Repeat([]int32{site.None}, p.files), senders: senders,
 		})
 	}
+	stripes := 0
+	for _, s := range f.stages {
+		stripes += s.count
+	}
+	f.apart = !slices.ContainsFunc(f.stages, func(s *stage) bool { return 2*stripes > len(s.walk)-s.count })
 	return f
 }
 
@@ -240,13 +253,9 @@ func (f *filler) ostCost(s *stage, file int, ost site.OSTID, bytes float64) floa
 	if f.fullness[ost] < 0 {
 		return never
 	}
-	// Lustre passes over an OST that another component of the file has, where it can, which would shift the run.
-	stripes := 0
+	// Lustre passes over an OST that another component of the file has, which would shift the run.
 	for _, other := range f.stages {
-		stripes += other.count
-	}
-	for _, other := range f.stages {
-		if other != s && 2*stripes <= len(s.walk)-s.count && slices.Contains(other.osts(file), ost) {
+		if other != s && f.apart && slices.Contains(other.osts(file), ost) {
 			return never
 		}
 	}
@@ -257,17 +266,33 @@ func (f *filler) ostCost(s *stage, file int, ost site.OSTID, bytes float64) floa
 	return f.laneCost[lane] + float64(f.storeCost(ost, bytes)*(1+float64(fullnessBias*f.fullness[ost])))
 }
 
-// plan copies the present choices.
+// plan lists the OSTs that Lustre will take from the present starts. It returns nil if one is unfit.
 func (f *filler) plan(p *planner, extents []extent) *plan {
-	stages := make([]stage, len(f.stages))
-	for i, s := range f.stages {
-		stages[i] = *s
-		stages[i].starts = slices.Clone(s.starts)
+	var osts []site.OSTID
+	held := make([]int, len(p.site.OSTs)) // the last file to have each, plus 1
+	for file := range p.files {
+		for _, s := range f.stages {
+			from, ring := len(osts), len(s.walk)-s.count
+			// The first round leaves out what earlier components hold, the start excepted; the second takes those too.
+			for i := 0; len(osts) < from+s.count; i++ {
+				ost := s.walk[(int(s.starts[file])+i)%ring]
+				if skip := i%ring > 0 && held[ost] == file+1; skip == (i >= ring) {
+					osts = append(osts, ost)
+				}
+			}
+			for _, ost := range osts[from:] {
+				if held[ost] = file + 1; f.fullness[ost] < 0 {
+					return nil
+				}
+			}
+		}
 	}
+	stages := f.stages
 	return &plan{ranks: p.ranks, writers: p.writers, progressive: true, layout: func(dst []extent, file int) []extent {
 		dst = append(dst, extents...)
-		for i := range stages {
-			dst[len(dst)-len(extents)+stages[i].component].osts = stages[i].osts(file)
+		rest := osts[file*(len(osts)/p.files):]
+		for _, s := range stages {
+			dst[len(dst)-len(extents)+s.component].osts, rest = rest[:s.count], rest[s.count:]
 		}
 		return dst
 	}}

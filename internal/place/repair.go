@@ -2,7 +2,6 @@ package place
 
 import (
 	"math"
-	"math/bits"
 
 	"ostler.example/ostler/internal/site"
 )
@@ -10,13 +9,20 @@ import (
 // maxMobile bounds the stripes that one round of repairs may move, and with that its index.
 const maxMobile = 8192
 
-var (
-	bump      = 0.1
-	decay     = 0.9
-	decayStep = 200
-	tries     = 2
-	initial   = 2.0
-	wander    = 8
+// These were tuned on jobs of many sizes on tori; results change little within a factor of two of each.
+const (
+	// tries is how many stripes are asked to leave a resource before its weight grows by the factor bump.
+	tries = 2
+	bump  = 1.2
+	// Weights keep the share decay of what they have gained, once in at least decaySteps steps.
+	decay      = 0.98
+	decaySteps = 200
+	// wander is how many bumps come to one move of any stripe at all.
+	wander = 8
+	// firstGain is the most by which one round aims below the best time.
+	firstGain = 0.02
+	// firstPatience is the work for each stripe that the first round may take.
+	firstPatience = 300
 )
 
 // repairs is the state of a search that aims at a time.
@@ -24,14 +30,19 @@ type repairs struct {
 	target float64
 	// mobile holds the stripes that may move, and bit each stripe's place in it, or None.
 	mobile, bit []int32
-	// crossing holds, by resource, a bit for each mobile stripe that crosses it.
-	crossing [][]uint64
+	// crossing holds rows of so many words, with a bit for each mobile stripe that crosses a resource.
+	// rows holds where each resource's row starts, or 0 for one that is far from full.
+	crossing []uint64
+	words    int32
+	rows     []int32
 	// over holds every overloaded resource, and some that were; listed marks them.
 	over   []int32
 	listed []bool
-	steps  int
-	group  []int32
-	// sweepWork is about what it takes to price every way of every seat.
+	// steps counts attempts to relieve a resource, and indexed is their count when the index was built.
+	steps, indexed int
+	attempts       int // at a bound
+	group          []int32
+	// sweepWork is about what it takes to trace and price every way of every seat.
 	sweepWork int64
 }
 
@@ -40,23 +51,33 @@ func (s *search) improve() {
 	if s.proven() || s.spent() {
 		return
 	}
+	s.boundByLoads()
 	s.startWeights()
-	gain := 0.02
+	eager := firstPatience*int64(s.stripes) + 10*int64(len(s.resources))
+	gain, patience, improved := firstGain, eager, s.work
 	for !s.proven() && !s.spent() {
-		target := max(min(s.best.time, s.lower*1e3)*(1-gain), s.lower*(1+tolerance/2))
+		target := max(s.best.time*(1-gain), s.lower*(1+tolerance/2))
 		if s.best.time == never {
 			target = s.lower * 1e3
 		}
-		if s.repair(target, s.work+max((s.stop-s.work)/6, 20*int64(s.stripes), 20_000)) {
-			time, _ := s.span()
+		s.aim(target)
+		reached := s.relieveAll(patience)
+		if time, _ := s.span(); time < s.best.time {
+			if time < s.best.time*0.999 {
+				improved = s.work
+			}
 			s.keep(time)
+		}
+		if reached {
+			gain = min(max(2*gain, firstGain/8), firstGain)
 			continue
 		}
-		if time, _ := s.span(); time < s.best.time {
-			s.keep(time)
-		}
 		s.boundByWeights()
-		gain = max(gain/4, 2*tolerance)
+		gain, patience = max(gain/3, 2*tolerance), min(patience*3/2, 16*eager)
+		// With little left to gain, a long time without progress is reason enough to stop.
+		if s.best.time < s.lower*nearFloor && s.work-improved > s.budget/4 {
+			return
+		}
 	}
 }
 
@@ -66,7 +87,7 @@ func (s *search) startWeights() {
 	_, reference := s.span()
 	steep := &curves()[2]
 	for i := range s.resources {
-		s.resources[i].weight = 1 + float64(initial*steep.at(s.timeOf(i)/reference))
+		s.resources[i].weight = 1 + steep.at(s.timeOf(i)/reference)
 	}
 	s.onNew = func(index int32) {
 		s.resources[index].weight = max(s.resources[index].weight, 1)
@@ -91,8 +112,12 @@ func (s *search) limitAt(index int, time float64) float64 {
 	return grain * math.Floor(time/(s.resources[index].slowness*grain))
 }
 
-// repair moves stripes until nothing needs longer than target, and reports whether it got there.
-func (s *search) repair(target float64, stop int64) bool {
+// aim sets each resource's limit to what it takes in the target time.
+func (s *search) aim(target float64) {
+	if target == s.target && len(s.mobile) == s.stripes && s.steps < s.indexed+s.stripes/4 {
+		return
+	}
+	s.indexed = s.steps
 	s.target, s.over = target, s.over[:0]
 	s.listed = append(s.listed[:0], make([]bool, len(s.resources))...)
 	for i := range s.resources {
@@ -100,9 +125,14 @@ func (s *search) repair(target float64, stop int64) bool {
 		s.check(int32(i))
 	}
 	s.work += int64(4 * len(s.resources))
-	if s.mobile == nil || len(s.mobile) < s.stripes {
-		s.index()
-	}
+	s.forgetCosts()
+	s.index()
+}
+
+// relieveAll moves stripes until nothing is overloaded, and reports whether it got there within
+// the given work. Tracing new routes does not count towards that, since it is not lost.
+func (s *search) relieveAll(patience int64) bool {
+	stop := s.work - s.tracing + patience
 	if !s.narrow() {
 		return false
 	}
@@ -114,14 +144,16 @@ func (s *search) repair(target float64, stop int64) bool {
 			s.over = s.over[:len(s.over)-1]
 			continue
 		}
-		if s.work >= stop || s.spent() || !s.relieve(index) {
+		if s.work-s.tracing >= stop || s.spent() || !s.relieve(index) {
+			s.indexed = -s.stripes
 			return false
 		}
-		if s.steps++; s.steps%max(decayStep, len(s.resources)/16) == 0 {
+		if s.steps++; s.steps%max(decaySteps, len(s.resources)/16) == 0 {
 			for i := range s.resources {
 				s.resources[i].weight = 1 + float64(decay*(s.resources[i].weight-1))
 			}
-			s.work += int64(len(s.resources))
+			s.work += int64(len(s.resources) / 2)
+			s.forgetCosts()
 		}
 	}
 	return true
@@ -175,7 +207,8 @@ func (s *search) relieve(index int32) bool {
 		}
 	}
 	r := &s.resources[index]
-	r.weight = min(float64(r.weight*(1+bump)), 1e9)
+	r.weight = min(float64(r.weight*bump), 1e9)
+	s.forgetCosts()
 	// A stripe that is in nobody's way may still free what another needs.
 	if s.chance.below(wander) == 0 {
 		s.move(s.mobile[s.chance.below(len(s.mobile))])
@@ -207,96 +240,4 @@ func (s *search) pinnedWith(stripe int32) []int32 {
 		}
 	}
 	return s.group
-}
-
-// index draws the mobile stripes and notes what each crosses.
-func (s *search) index() {
-	for _, row := range s.crossing {
-		clear(row)
-	}
-	s.mobile = s.chance.shuffled(s.stripes)
-	s.bit = append(s.bit[:0], make([]int32, s.stripes)...)
-	for bit, stripe := range s.mobile {
-		if s.bit[stripe] = int32(bit); bit >= maxMobile {
-			s.bit[stripe] = site.None
-		}
-	}
-	s.mobile = s.mobile[:min(s.stripes, maxMobile)]
-	for _, stripe := range s.mobile {
-		s.track(stripe, true)
-	}
-	s.work += int64(4 * s.stripes)
-}
-
-// track enters a placed stripe in the index, or takes it out. It does nothing while settling.
-func (s *search) track(stripe int32, in bool) {
-	c := s.choices[stripe]
-	if s.mobile == nil || c == nowhere {
-		return
-	}
-	route := s.route(s.seats[s.seatOf[stripe]].source, c.way)
-	if missing := len(s.resources) - len(s.crossing); missing > 0 {
-		s.crossing = append(s.crossing, make([][]uint64, missing)...)
-	}
-	bit := s.bit[stripe]
-	mark := func(index int32) {
-		if in {
-			s.check(index)
-		}
-		if bit == site.None {
-			return
-		}
-		if s.crossing[index] == nil {
-			s.crossing[index] = make([]uint64, ceilDiv(len(s.mobile), 64))
-		}
-		if word := &s.crossing[index][bit>>6]; in {
-			*word |= 1 << (bit & 63)
-		} else {
-			*word &^= 1 << (bit & 63)
-		}
-	}
-	for _, h := range route {
-		mark(h.resource)
-	}
-	if mark(c.bin); s.controllers[c.bin] != site.None {
-		mark(s.controllers[c.bin])
-	}
-	s.work += int64(2 * len(route))
-}
-
-// check lists a resource if it is overloaded.
-func (s *search) check(index int32) {
-	if r := &s.resources[index]; r.load <= r.limit {
-		return
-	}
-	if missing := len(s.resources) - len(s.listed); missing > 0 {
-		s.listed = append(s.listed, make([]bool, missing)...)
-	}
-	if !s.listed[index] {
-		s.listed[index], s.over = true, append(s.over, index)
-	}
-}
-
-// anyCrossing draws one of the mobile stripes that cross a resource, or returns None.
-func (s *search) anyCrossing(index int32) int32 {
-	if int(index) >= len(s.crossing) {
-		return site.None
-	}
-	row, count := s.crossing[index], 0
-	for _, word := range row {
-		count += bits.OnesCount64(word)
-	}
-	s.work += int64(len(row) + 10)
-	skip := s.chance.below(count)
-	for i, word := range row {
-		if ones := bits.OnesCount64(word); skip >= ones {
-			skip -= ones
-			continue
-		}
-		for range skip {
-			word &= word - 1
-		}
-		return s.mobile[i<<6+bits.TrailingZeros64(word)]
-	}
-	return site.None
 }

@@ -23,7 +23,8 @@ type request struct {
 	files     int
 	// seed stands in for chance. It comes from the job, so that equal jobs get equal plans
 	// and different jobs do not all break their ties towards the same OSTs.
-	seed uint64
+	seed  uint64
+	rings map[string][]site.OSTID // by pool, once built
 }
 
 func newRequest(state *site.State, spec job.Spec) (*request, error) {
@@ -33,7 +34,7 @@ func newRequest(state *site.State, spec job.Spec) (*request, error) {
 	}
 	spec.Pattern = cmp.Or(spec.Pattern, job.FilePerProcess)
 	r := &request{
-		lanes: newLanes(state), spec: spec, files: files,
+		lanes: newLanes(state), spec: spec, files: files, rings: map[string][]site.OSTID{},
 		fs:        state.Site.Filesystem(spec.Filesystem),
 		direction: cmp.Or(site.Direction(spec.Direction), site.Write),
 	}
@@ -90,6 +91,9 @@ func (r *request) total() int64 { return int64(len(r.rankNodes)) * r.spec.BytesP
 // fileRanks returns the ranks of a file, from first up to end.
 func (r *request) fileRanks(file int) (first, end int) {
 	ranks := len(r.rankNodes)
+	if ranks == r.files {
+		return file, file + 1
+	}
 	return job.FirstRank(file, r.files, ranks), job.FirstRank(file+1, r.files, ranks)
 }
 

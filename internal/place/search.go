@@ -27,16 +27,17 @@ type solution struct {
 // loads, so only the latest may be used.
 type search struct {
 	*problem
-	ctx    context.Context
-	chance random
-	open   []int32 // the ways that may be chosen
+	ctx        context.Context
+	chance     random
+	open       []int32 // the ways that may be chosen
+	openByLane [][]int32
 
 	choices []choice
 	best    solution
 	// lower is a time that no solution beats. relaxed also holds if files are cut in any other way.
 	lower, relaxed float64
 	// stop is the count of work at which the search ends.
-	stop int64
+	stop, budget int64
 
 	// curve is the price of each load, as a share of 1/scale; it is nil while repairing.
 	curve *curve
@@ -52,6 +53,7 @@ type search struct {
 	taken site.NodeSet // the nodes that have a seat, where there are spare ones
 
 	repairs
+	binCosts []knownCost
 	laneCost []float64
 	laneBin  []int32
 	siblings []int32 // by bin: the stripes of the file at hand
@@ -62,9 +64,9 @@ type pin struct{ rule, stripes int32 }
 
 func (p *problem) newSearch(ctx context.Context, open []int32, budget int64) *search {
 	s := &search{
-		problem: p, ctx: ctx, chance: random(p.seed), open: open, sample: len(open),
+		problem: p, ctx: ctx, chance: random(p.seed), sample: len(open),
 		choices: slices.Repeat([]choice{nowhere}, p.stripes), best: solution{time: never},
-		lower: p.floor(), stop: p.work + budget,
+		lower: p.floor(), stop: p.work + budget, budget: budget,
 		laneCost: make([]float64, len(p.first)), laneBin: make([]int32, len(p.first)), siblings: make([]int32, len(p.bins)),
 	}
 	if slices.ContainsFunc(open, func(w int32) bool { return p.ways[w].rule != 0 }) {
@@ -74,6 +76,15 @@ func (p *problem) newSearch(ctx context.Context, open []int32, budget int64) *se
 		p.resources[i].load = 0
 	}
 	p.onNew = nil
+	s.setOpen(open)
+	sharing := map[hop]int{}
+	for _, h := range slices.Concat(p.beyond...) {
+		sharing[h]++
+	}
+	for b := range p.bins {
+		shared := slices.ContainsFunc(p.beyond[b], func(h hop) bool { return sharing[h] > 1 })
+		s.binCosts = append(s.binCosts, knownCost{-1, p.bins[b].lane, shared})
+	}
 	s.markTaken()
 	return s
 }
@@ -101,22 +112,23 @@ func (s *search) pin(seat int32, w *way) *pin {
 	return &s.pins[int(seat)*len(s.site.Nets)+int(w.net)]
 }
 
-// shift adds a stripe's load, or with a sign of -1 removes it.
-func (s *search) shift(stripe int32, c choice, sign float64) {
+// shift adds the load of some stripes of one seat, or with a negative count removes it.
+func (s *search) shift(stripe int32, c choice, count float64) {
 	seat := s.seatOf[stripe]
 	route, resources := s.route(s.seats[seat].source, c.way), s.resources
 	for _, h := range route {
-		resources[h.resource].load += float64(sign * float64(h.load))
+		resources[h.resource].load += float64(count * float64(h.load))
 	}
-	resources[c.bin].load += float64(sign * whole)
-	if controller := s.controllers[c.bin]; controller != site.None {
-		resources[controller].load += float64(sign * whole)
+	resources[c.bin].load += float64(count * whole)
+	s.binCosts[c.bin].cost = -1
+	for _, h := range s.beyond[c.bin] {
+		resources[h.resource].load += float64(count * whole)
 	}
 	if pin := s.pin(seat, &s.ways[c.way]); pin != nil {
 		pin.rule = s.ways[c.way].rule
-		pin.stripes += int32(sign)
+		pin.stripes += int32(count)
 	}
-	s.work += int64(len(route)/2 + 8)
+	s.work += int64(len(route)/2 + 10)
 }
 
 // lift takes a stripe out of the plan, and returns where it was.
@@ -133,133 +145,6 @@ func (s *search) put(stripe int32, c choice) {
 	if s.choices[stripe] = c; c != nowhere {
 		s.shift(stripe, c, 1)
 	}
-}
-
-// cheapest returns the best choice for a lifted stripe among those that cost less than limit.
-func (s *search) cheapest(stripe int32, limit float64) (best choice, cost float64) {
-	s.priceLanes(stripe)
-	seat := s.seatOf[stripe]
-	source := s.seats[seat].source
-	best, cost = nowhere, limit
-	at := s.chance.below(len(s.open))
-	if s.sample < len(s.open) {
-		// Nodes that share routes look at the same few ways, so that few are traced.
-		window := random(s.round<<32 + uint64(s.site.Nodes[s.seats[seat].node].Place))
-		at = window.below(len(s.open))
-	}
-	for looked := 0; looked < len(s.open) && (looked < s.sample || cost == never); looked++ {
-		if at++; at == len(s.open) {
-			at = 0
-		}
-		w := &s.ways[s.open[at]]
-		if s.laneCost[w.lane] >= cost {
-			continue
-		}
-		if pin := s.pin(seat, w); pin != nil && pin.stripes > 0 && pin.rule != w.rule {
-			continue
-		}
-		if route := s.route(source, s.open[at]); len(route) > 0 {
-			if c := s.price(route, s.laneCost[w.lane], cost); c < cost {
-				best, cost = choice{s.open[at], s.laneBin[w.lane]}, c
-			}
-		}
-	}
-	s.work += int64(len(s.open))
-	return best, cost
-}
-
-// costOf prices one choice for a lifted stripe.
-func (s *search) costOf(stripe int32, c choice) float64 {
-	if c == nowhere {
-		return never
-	}
-	s.countSiblings(stripe, 1)
-	cost := s.binCost(c.bin)
-	s.countSiblings(stripe, -1)
-	return s.price(s.route(s.seats[s.seatOf[stripe]].source, c.way), cost, never)
-}
-
-// priceLanes finds the cheapest bin of each lane for a lifted stripe.
-func (s *search) priceLanes(stripe int32) {
-	for _, w := range s.ways[:s.tableWays] {
-		s.laneCost[w.lane] = never
-	}
-	s.countSiblings(stripe, 1)
-	for b := range s.bins {
-		lane := s.bins[b].lane
-		if cost := s.binCost(int32(b)); cost < s.laneCost[lane] {
-			s.laneCost[lane], s.laneBin[lane] = cost, int32(b)
-		}
-	}
-	s.countSiblings(stripe, -1)
-	s.work += int64(3 * len(s.bins))
-}
-
-func (s *search) countSiblings(stripe, sign int32) {
-	if !s.distinct {
-		return
-	}
-	first := int(s.fileOf(stripe)) * s.count
-	for _, c := range s.choices[first : first+s.count] {
-		if c != nowhere {
-			s.siblings[c.bin] += sign
-		}
-	}
-	s.work += int64(s.count)
-}
-
-// regroup lifts some of a seat's stripes and places them afresh from the given node, if that is cheaper.
-// It moves what cannot move one at a time: a writer, or the stripes that share a rule.
-func (s *search) regroup(at int32, stripes []int32, node site.NodeID) bool {
-	seat := &s.seats[at]
-	oldNode, oldSource, budget := seat.node, seat.source, 0.0
-	s.undo = s.undo[:0]
-	for _, stripe := range stripes {
-		s.track(stripe, false)
-		c := s.lift(stripe)
-		s.undo, budget = append(s.undo, c), budget+s.costOf(stripe, c)
-	}
-	if node != oldNode {
-		seat.node, seat.source = node, s.sourceOf(node)
-	}
-	placed := 0
-	for _, stripe := range stripes {
-		c, cost := s.cheapest(stripe, budget)
-		if c == nowhere {
-			break
-		}
-		s.put(stripe, c)
-		if placed++; budget != never {
-			budget -= cost
-		}
-	}
-	moved := placed == len(stripes)
-	if !moved {
-		for _, stripe := range stripes[:placed] {
-			s.lift(stripe)
-		}
-		seat.node, seat.source = oldNode, oldSource
-		for i, stripe := range stripes {
-			s.put(stripe, s.undo[i])
-		}
-	} else if node != oldNode {
-		s.taken.Remove(oldNode)
-		s.taken.Add(node)
-	}
-	for _, stripe := range stripes {
-		s.track(stripe, true)
-	}
-	return moved
-}
-
-// relocate tries a seat on one of the spare nodes.
-func (s *search) relocate(seat int32) bool {
-	for range 8 {
-		if node := s.spare[s.chance.below(len(s.spare))]; !s.taken.Has(node) {
-			return s.regroup(seat, s.seats[seat].stripes, node)
-		}
-	}
-	return false
 }
 
 // span returns the time that the busiest resource needs, which is never if a bin cannot hold its stripes,

@@ -3,7 +3,15 @@ package place
 import "ostler.example/ostler/internal/site"
 
 // schedule gives the curve of each pass of settling.
-var schedule = []int{1, 2, 2, 3, 3, 4, 4, 4, 5, 5, 5, 6, 6, 6}
+var schedule = []int{1, 2, 3, 4, 6}
+
+const (
+	// firstSample and widestSample bound the ways that one choice looks at: in the first pass, and ever.
+	firstSample  = 4
+	widestSample = 48
+	// Within the factor nearFloor of the bound, repairs get there sooner than more passes would.
+	nearFloor = 1.02
+)
 
 // run searches until the best solution is proven or the work is spent.
 func (s *search) run() error {
@@ -18,32 +26,43 @@ func (s *search) run() error {
 func (s *search) settle() error {
 	budget := (s.stop - s.work) / 2
 	start, reference := s.work, s.lower
-	passes := s.planPasses(budget)
+	batch := 1
+	if !s.distinct {
+		batch = max(s.stripes/4096, 1)
+	}
+	passes, sample := s.planPasses(budget, batch)
+	// Where storage is the limit, a few choices for each stripe are enough, and few routes need tracing.
+	passes = append([]int{3}, passes...)
+	s.sample = min(sample, firstSample)
 	for pass, steepness := range passes {
 		before := s.work
 		s.curve, s.scale, s.round = &curves()[steepness], 1/reference, uint64(pass)
 		s.toll = 4 / float64(int(1)<<pass)
-		if err := s.pass(pass > 0); err != nil {
+		s.forgetCosts()
+		if err := s.pass(batch, pass > 0); err != nil {
 			return err
 		}
 		var time float64
 		if time, reference = s.span(); time < s.best.time*(1-tolerance) || s.best.choices == nil {
 			s.keep(time)
 		}
-		if reference = max(reference, s.lower); s.proven() {
+		if reference, s.sample = max(reference, s.lower), sample; s.proven() {
 			return nil
 		}
-		if pass > 0 && 2*s.work-before-start > budget*3/2 {
+		if s.best.time < s.lower*nearFloor || pass > 1 && 2*s.work-before-start > budget*3/2 {
 			break
 		}
 	}
-	s.boundByLoads()
+	s.sample = min(len(s.open), widestSample)
+	if s.sweepWork > s.budget {
+		s.sample = min(2*sample, s.sample)
+	}
 	return nil
 }
 
 // planPasses returns the curves of as many passes as the budget allows. Where even a few cost too
 // much, it has each choice look at only a sample of the ways.
-func (s *search) planPasses(budget int64) []int {
+func (s *search) planPasses(budget int64, batch int) (passes []int, sample int) {
 	hops, routes := 0, 0
 	for i := range 16 {
 		seat, w := &s.seats[i*len(s.seats)/16], s.open[i*len(s.open)/16]
@@ -55,47 +74,59 @@ func (s *search) planPasses(budget int64) []int {
 		}
 	}
 	length := int64(hops/max(routes, 1) + 5)
-	tracing := int64(len(s.seats)) * 8 * length
-	pricing := int64(s.stripes) * length * 2 / 3
-	s.sweepWork = int64(len(s.open)) * int64(len(s.seats)) * length
+	ways, sources := int64(len(s.open)), int64(min(len(s.seats), len(s.byPlace)+len(s.byPlace)/2))
+	tracing := sources * (5*length + 30)
+	pricing := int64(max(s.stripes/batch, len(s.seats))) * (length/2 + 5)
+	s.sweepWork = ways * (tracing + sources*length)
 	const fewest = 4
-	ways := int64(len(s.open))
-	affordable := int((budget - tracing*ways) / (pricing*ways + 1))
+	sample = min(len(s.open), widestSample)
+	affordable := int((budget - tracing*ways) / (pricing * int64(sample)))
 	if affordable < fewest {
-		s.sample = int(min(max(budget/fewest/(pricing+tracing), 2), ways))
-		affordable = fewest
+		affordable, sample = fewest, min(int(max(budget/fewest/(pricing+tracing), 2)), sample)
 	}
 	if affordable >= len(schedule) {
-		return schedule
+		return schedule, sample
 	}
-	passes := make([]int, affordable)
-	for i := range passes {
-		passes[i] = schedule[i*(len(schedule)-3)/(affordable-1)]
+	for i := range affordable {
+		passes = append(passes, schedule[i*(len(schedule)-1)/(affordable-1)])
 	}
-	return passes
+	return passes, sample
 }
 
-// pass gives each stripe its cheapest choice. The order of the seats differs from pass to pass.
-func (s *search) pass(relocate bool) error {
+// pass gives each stripe its cheapest choice, in an order of the seats that differs from pass to pass.
+// Up to batch stripes of a seat that are in one place move together, but ever fewer towards the end.
+func (s *search) pass(batch int, again bool) error {
+	left := s.stripes
 	for _, at := range s.chance.shuffled(len(s.seats)) {
 		if err := s.ctx.Err(); err != nil {
 			return err
 		}
 		seat := &s.seats[at]
-		if s.pins != nil && s.choices[seat.stripes[0]] != nowhere {
+		if again && s.pins != nil && len(seat.stripes) > s.tableWays/2 {
 			s.regroup(at, seat.stripes, seat.node)
 		}
-		for _, stripe := range seat.stripes {
-			c := s.lift(stripe)
-			if better, _ := s.cheapest(stripe, s.costOf(stripe, c)); better != nowhere {
+		for rest := seat.stripes; len(rest) > 0; {
+			c, n := s.choices[rest[0]], 1
+			for n < min(batch, len(rest), left/(8*len(s.bins))) && s.choices[rest[n]] == c {
+				n++
+			}
+			if c != nowhere {
+				s.shift(rest[0], c, -float64(n))
+				s.choices[rest[0]] = nowhere
+			}
+			if better, _ := s.cheapest(rest[0], s.costOf(rest[0], c)); better != nowhere {
 				c = better
 			}
 			if c == nowhere {
 				return s.stranded(seat)
 			}
-			s.put(stripe, c)
+			s.shift(rest[0], c, float64(n))
+			for _, stripe := range rest[:n] {
+				s.choices[stripe] = c
+			}
+			rest, left = rest[n:], left-n
 		}
-		if relocate && s.spare != nil {
+		if again && s.spare != nil {
 			s.relocate(at)
 		}
 	}

@@ -70,6 +70,9 @@ func (r *request) evenStripeSize(count int) int64 {
 		// A halving or doubling of the size weighs as much as a thousandth of imbalance.
 		imbalance := float64(ceilDiv(block/size, stripes)*stripes) / float64(block/size)
 		steps := bits.Len64(uint64(max(size, wanted) / min(size, wanted)))
+		if size < 1<<20 {
+			steps += 10 // smaller RPCs cost more than the model shows
+		}
 		if cost := imbalance + float64(steps)/1000; cost < least {
 			best, least = size, cost
 		}

@@ -3,11 +3,8 @@ package place
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
-	"ostler.example/ostler/internal/hostlist"
-	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/site"
 )
 
@@ -16,6 +13,7 @@ const steeringGain = 1.002
 
 // menu sorts the ways by how many rules they may take.
 type menu struct {
+	nodes  int     // of the job
 	table  []int32 // no rules
 	spread []int32 // a rule for each net: all of its routers in turn
 	single []int32 // the table, or a rule for each router or small group of routers
@@ -23,7 +21,7 @@ type menu struct {
 
 // newMenu adds the steered ways to the network, if it is to steer.
 func (n *network) newMenu(steer bool, nodes int) menu {
-	var m menu
+	m := menu{nodes: nodes}
 	for w := range int32(n.tableWays) {
 		m.table = append(m.table, w)
 	}
@@ -44,7 +42,8 @@ func (n *network) newMenu(steer bool, nodes int) menu {
 		rule := int32(0)
 		add := func(routers []site.RouterID) int32 {
 			rule++
-			n.ways = append(n.ways, way{lane, net, rule, routers})
+			gate := hop{n.number(n.site.Resource(site.KindRouter, int(routers[0]))), float32(whole / len(routers))}
+			n.ways = append(n.ways, way{lane, net, rule, routers, [1]hop{gate}})
 			return int32(len(n.ways) - 1)
 		}
 		m.spread = append(m.spread, add(up))
@@ -76,40 +75,90 @@ type outcome struct {
 
 // solve tries the kinds of ways from the fewest rules to the most, until one is as good as can be.
 func (p *problem) solve(ctx context.Context, m menu, budget int64) (outcome, error) {
+	stop := p.work + budget
+	stage := func(open []int32, share int64) (*search, error) {
+		s := p.newSearch(ctx, open, share)
+		return s, s.run()
+	}
 	if m.spread == nil {
-		s := p.newSearch(ctx, m.table, budget)
-		err := s.run()
+		s, err := stage(m.table, budget)
 		return outcome{p, s.best, s.lower, s.relaxed}, err
 	}
-	stop := p.work + budget
-	result := outcome{problem: p, lower: p.floor()}
-	for stage, open := range [][]int32{m.table, m.spread, m.single} {
-		share := (stop - p.work) / 7
-		last := stage == 2 || stage == 1 && p.mixed
-		if last {
-			share = stop - p.work
-		} else if p.mixed {
-			share *= 3
+	// Where nodes share stripes, a rule cannot be one node's alone, and steering is for all or none.
+	parts := int64(10)
+	if p.mixed {
+		parts = 2
+	}
+	s, err := stage(m.table, budget/parts)
+	unsteered, result := s.best, outcome{problem: p, solution: s.best, lower: p.floor()}
+	goal := func() float64 { return max(result.lower, result.relaxed) * steeringGain }
+	if err != nil || result.time <= goal() {
+		return result, err
+	}
+	if lent, ok := p.lendFew(ctx, m, unsteered, p.floor(), budget/5); ok {
+		result.solution = lent
+		return result, ctx.Err()
+	}
+	if s, err = stage(m.spread, budget/parts); err != nil {
+		return result, err
+	}
+	if s.best.time*steeringGain < result.time {
+		if !p.mixed {
+			s.thin(slices.Concat(m.table, m.spread), budget/20)
 		}
-		s := p.newSearch(ctx, open, share)
-		if err := s.run(); err != nil {
-			return outcome{}, err
-		}
-		if stage == 2 {
-			// Any set of routers is a mix of single ones, so this holds for all steering.
-			result.relaxed = s.relaxed
-		}
-		if stage == 0 || s.best.time*steeringGain < result.time {
-			if stage > 0 {
-				s.thin(append(slices.Clone(open), m.table...), max(s.stop-p.work, 0)/2+budget/10)
-			}
-			result.solution = s.best
-		}
-		if last || result.time <= max(result.lower, result.relaxed)*steeringGain {
-			break
+		result.solution = s.best
+	}
+	if result.time <= goal() || p.mixed {
+		return result, ctx.Err()
+	}
+	if s, err = stage(m.single, max(stop-p.work, budget/2)); err != nil {
+		return result, err
+	}
+	// Any set of routers is a mix of single ones, so this bound holds for all steering.
+	if result.relaxed = s.relaxed; s.best.time*steeringGain < result.time {
+		s.thin(m.single, budget/10)
+		result.solution = s.best
+	}
+	if result.time > p.floor()*steeringGain && result.time < unsteered.time {
+		if lent, ok := p.lendFew(ctx, m, unsteered, result.time, budget/10); ok {
+			result.solution = lent
 		}
 	}
 	return result, ctx.Err()
+}
+
+// lendFew starts from an unsteered solution, and lends all the routers of ever more nets, those whose
+// stripes are most in the way first. It reports whether that reached the goal.
+func (p *problem) lendFew(ctx context.Context, m menu, unsteered solution, goal float64, budget int64) (solution, bool) {
+	if p.mixed || unsteered.time > 1.7*goal {
+		return solution{}, false
+	}
+	s := p.newSearch(ctx, slices.Concat(m.table, m.spread), budget)
+	s.lower = goal
+	s.restore(unsteered)
+	s.startWeights()
+	open, closed := slices.Clone(m.table), slices.Clone(m.spread)
+	for round := 0; !s.spent(); round++ {
+		s.setOpen(open)
+		if s.aim(goal * (1 + tolerance/2)); s.relieveAll(budget / 8) {
+			time, _ := s.span()
+			s.keep(time)
+			s.thin(open, budget/4)
+			return s.best, true
+		}
+		blame := make([]float64, len(s.first))
+		for _, index := range s.over {
+			for range 8 {
+				if r, stripe := &s.resources[index], s.anyCrossing(index); r.load > r.limit && stripe != site.None && int(index) >= len(s.bins) {
+					blame[s.ways[s.choices[stripe].way].lane] += r.weight
+				}
+			}
+		}
+		slices.SortStableFunc(closed, func(a, b int32) int { return cmp.Compare(blame[s.ways[b].lane], blame[s.ways[a].lane]) })
+		n := min(1<<min(round, 20), len(closed))
+		open, closed = append(open, closed[:n]...), closed[n:]
+	}
+	return solution{}, false
 }
 
 // thin drops rules from the best solution for as long as that costs it no time, the least used first.
@@ -141,12 +190,11 @@ func (s *search) thin(ways []int32, budget int64) {
 		if !found {
 			return
 		}
-		s.open = slices.DeleteFunc(slices.Clone(ways), func(w int32) bool {
+		s.setOpen(slices.DeleteFunc(slices.Clone(ways), func(w int32) bool {
 			r := ruleOf(w)
 			return r.rule != 0 && (r == victim || uses[r] == 0)
-		})
-		if s.repair(target, s.stop) && s.evict(func(w int32) bool { return ruleOf(w) == victim }) &&
-			s.repair(target, s.work+budget/16) {
+		}))
+		if s.aim(target); s.evict(func(w int32) bool { return ruleOf(w) == victim }) && s.relieveAll(budget/8) {
 			time, _ := s.span()
 			s.keep(time)
 		} else {
@@ -175,58 +223,4 @@ func (s *search) evict(closed func(way int32) bool) bool {
 		s.track(stripe, true)
 	}
 	return true
-}
-
-// steering returns the routers lent to each node, leaving out those that its tables give it anyway.
-func (o outcome) steering() map[steerKey][]site.RouterID {
-	lent := map[steerKey][]site.RouterID{}
-	needed := map[steerKey]bool{}
-	type use struct{ seat, way int32 }
-	seen := map[use]bool{}
-	for stripe, c := range o.choices {
-		w, u := &o.ways[c.way], use{o.seatOf[stripe], c.way}
-		if w.rule == 0 || seen[u] {
-			continue
-		}
-		seen[u] = true
-		for _, node := range append([]site.NodeID{o.nodes[u.seat]}, o.seats[u.seat].nodes...) {
-			key := steerKey{node, w.net}
-			own, _ := o.gateways(node, w.lane)
-			slices.Sort(own)
-			lent[key], needed[key] = w.routers, needed[key] || !slices.Equal(own, w.routers)
-		}
-	}
-	maps.DeleteFunc(lent, func(key steerKey, _ []site.RouterID) bool { return !needed[key] })
-	return lent
-}
-
-// rules merges the nodes that are lent the same routers.
-func (r *request) rules(steering map[steerKey][]site.RouterID) []job.Steering {
-	// A longer list of clients might not fit into one message.
-	const maxClients = 30_000
-	sameRule := func(a, b steerKey) int {
-		return cmp.Or(cmp.Compare(a.net, b.net), slices.Compare(steering[a], steering[b]))
-	}
-	keys := slices.SortedFunc(maps.Keys(steering), func(a, b steerKey) int { return cmp.Or(sameRule(a, b), cmp.Compare(a.client, b.client)) })
-	var rules []job.Steering
-	for len(keys) > 0 {
-		var clients []site.NodeID
-		for len(clients) < min(len(keys), maxClients) && sameRule(keys[0], keys[len(clients)]) == 0 {
-			clients = append(clients, keys[len(clients)].client)
-		}
-		rule := job.Steering{Net: r.site.Nets[keys[0].net].Name, Clients: r.hostList(clients)}
-		for _, router := range steering[keys[0]] {
-			rule.Routers = append(rule.Routers, r.site.Routers[router].Name)
-		}
-		rules, keys = append(rules, rule), keys[len(clients):]
-	}
-	return rules
-}
-
-func (r *request) hostList(nodes []site.NodeID) string {
-	names := make([]string, len(nodes))
-	for i, node := range nodes {
-		names[i] = r.site.Nodes[node].Name
-	}
-	return hostlist.Compress(names)
 }

@@ -18,11 +18,12 @@ type option struct {
 	// ceiling is the bandwidth that storage and the nodes' ports allow it; it is 0 if the files do not fit.
 	ceiling float64
 	trial   *trial
-	failed  bool
+	failure error
 }
 
 // chooseShape finds the fewest stripes that get nearly all of the bandwidth that any count does.
-// Where the job gives its transfer size, each rank of a shared file stays on one OST if that gets goodEnough.
+// Where the job gives its transfer size, each rank of a shared file stays on one OST unless only
+// splitting it gets goodEnough.
 func (p *planner) chooseShape(goodEnough float64) (trial, error) {
 	if !p.shared() {
 		// One stripe is often enough, and finding out gives a bound that spares other trials.
@@ -33,12 +34,17 @@ func (p *planner) chooseShape(goodEnough float64) (trial, error) {
 		return p.bestOption(p.separateOptions(first))
 	}
 	whole, split := p.sharedOptions()
-	if p.spec.TransferSize > 0 {
-		if t, err := p.bestOption(whole); err == nil && t.score.Rate >= goodEnough || len(split) == 0 {
-			return t, err
-		}
+	if p.spec.TransferSize == 0 {
+		return p.bestOption(slices.Concat(whole, split))
 	}
-	return p.bestOption(append(whole, split...))
+	intact, err := p.bestOption(whole)
+	if err == nil && intact.score.Rate >= goodEnough || len(split) == 0 {
+		return intact, err
+	}
+	if t, failure := p.bestOption(slices.Concat(whole, split)); err != nil || failure != nil || t.score.Rate >= goodEnough {
+		return t, failure
+	}
+	return intact, nil
 }
 
 func (p *planner) ceiling(problem *problem) float64 { return problem.rate(problem.floor()) }
@@ -113,6 +119,11 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 	if len(options) == 1 {
 		c.share = 1
 	}
+	for _, o := range options {
+		if o.trial != nil {
+			c.rate = max(c.rate, o.trial.score.Rate)
+		}
+	}
 	at := c.firstAbove(0, p.bound.rate*nearlyAll)
 	if at < 0 {
 		at = c.firstAbove(0, c.highestCeiling()*nearlyAll)
@@ -141,7 +152,7 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 		chosen := c.chosen()
 		var open []int
 		for i := low; i < len(options) && options[i] != chosen; i++ {
-			if o := options[i]; o.trial == nil && !o.failed && c.ceilingOf(i) >= c.rate*nearlyAll && c.ceilingOf(i) > 0 {
+			if o := options[i]; o.trial == nil && o.failure == nil && c.ceilingOf(i) >= c.rate*nearlyAll && c.ceilingOf(i) > 0 {
 				open = append(open, i)
 			}
 		}
@@ -208,16 +219,17 @@ func (c *chooser) firstAbove(from int, rate float64) int {
 
 func (c *chooser) try(i int) {
 	o := c.options[i]
-	if c.ceilingOf(i); o.trial != nil || o.failed {
+	if c.ceilingOf(i); o.trial != nil || o.failure != nil {
+		c.fault = cmp.Or(c.fault, o.failure)
 		return
 	}
 	// The budget follows the job's ranks rather than its stripes, since there are several trials.
 	problem := c.newProblem(o.shape, c.ports)
-	share := c.share * min(1, 4*float64(c.budget(len(c.rankNodes)))/float64(c.budget(problem.stripes)))
+	share := c.share * min(1, 2*float64(c.budget(len(c.rankNodes)))/float64(c.budget(problem.stripes)))
 	t, err := c.planner.try(problem, share)
 	c.trials, c.share = c.trials+1, max(c.share*0.6, 0.1)
 	if _, isFault := errors.AsType[*job.Fault](err); isFault {
-		o.failed, c.fault = true, cmp.Or(c.fault, err)
+		o.failure, c.fault = err, cmp.Or(c.fault, err)
 	} else if c.fatal = err; err == nil {
 		o.trial, c.rate = &t, max(c.rate, t.score.Rate)
 	}

@@ -1,0 +1,150 @@
+package place
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/site/sitefile"
+	"ostler.example/ostler/internal/testenv"
+)
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// sharedCase loads one of the referee's cases, on another site if one is named.
+func sharedCase(t testing.TB, name, siteName string) (*site.State, job.Spec) {
+	t.Helper()
+	folder := testenv.Shared(t, "cases", name)
+	if siteName == "" {
+		text := must(os.ReadFile(filepath.Join(folder, "case.yaml")))(t)
+		siteName = string(regexp.MustCompile(`sites/([^/]+)/`).FindSubmatch(text)[1])
+	}
+	statePath := filepath.Join(folder, "state.yaml")
+	if _, err := os.Stat(statePath); err != nil {
+		statePath = ""
+	}
+	machine := must(sitefile.Load(testenv.Shared(t, "sites", siteName, "site.yaml")))(t)
+	spec, _, err := job.Load(filepath.Join(folder, "job.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return must(sitefile.LoadState(machine, statePath))(t), spec
+}
+
+func benchmarkPlan(b *testing.B, state *site.State, spec job.Spec) {
+	b.ReportAllocs()
+	var advice *job.Advice
+	for b.Loop() {
+		advice = must(Plan(b.Context(), state, spec, Options{}))(b)
+	}
+	b.ReportMetric(advice.Predicted/1e9, "modelled-GB/s")
+	b.ReportMetric(100*advice.Predicted/advice.UpperBound, "%-of-bound")
+}
+
+func BenchmarkCases(b *testing.B) {
+	for _, folder := range must(os.ReadDir(testenv.Shared(b, "cases")))(b) {
+		b.Run(folder.Name(), func(b *testing.B) {
+			state, spec := sharedCase(b, folder.Name(), "")
+			benchmarkPlan(b, state, spec)
+		})
+	}
+	b.Run("titan-whole-leaf", func(b *testing.B) {
+		state, spec := sharedCase(b, "titan-whole", "titan-leaf")
+		benchmarkPlan(b, state, spec)
+	})
+}
+
+// busyBlueWaters returns the preset with some of its links and OSTs in use, and its compute nodes.
+func busyBlueWaters(t testing.TB) (*site.State, []site.NodeID) {
+	state := site.NewState(must(sitefile.Load("preset:blue-waters"))(t))
+	chance := random(1)
+	addLoad(state, &chance, 20)
+	return state, computeNodes(state.Site)
+}
+
+func computeNodes(s *site.Site) (nodes []site.NodeID) {
+	for id, node := range s.Nodes {
+		if node.Role == site.RoleCompute {
+			nodes = append(nodes, site.NodeID(id))
+		}
+	}
+	return nodes
+}
+
+// addLoad gives one link in every so many, and a quarter of the OSTs, some of others' traffic.
+func addLoad(state *site.State, chance *random, every int) {
+	s := state.Site
+	for link := range site.Resource(s.Fabric.Links()) {
+		if chance.below(every) == 0 {
+			state.Load[link] = s.Bandwidth(link) * float64(chance.below(100)) / 100
+		}
+	}
+	for id, ost := range s.OSTs {
+		if chance.below(4) == 0 {
+			state.AddOSTLoad(site.OSTID(id), ost.Bandwidth*float64(chance.below(100))/100)
+		}
+	}
+}
+
+func names(s *site.Site, nodes []site.NodeID) string {
+	return (&request{lanes: &lanes{site: s}}).hostList(nodes)
+}
+
+// BenchmarkFiles shows how time and memory grow with a job, ten times the files at each step.
+func BenchmarkFiles(b *testing.B) {
+	state, nodes := busyBlueWaters(b)
+	for _, count := range []int{16, 160, 1600, 16000} {
+		b.Run(fmt.Sprint(16*count), func(b *testing.B) {
+			benchmarkPlan(b, state, job.Spec{
+				Filesystem: "scratch", Nodes: names(state.Site, nodes[:count]), RanksPerNode: 16, BytesPerRank: 1 << 30, StripeCount: 1})
+		})
+	}
+}
+
+// BenchmarkSmallJob plans 128 ranks in another part of a busy machine each time.
+func BenchmarkSmallJob(b *testing.B) {
+	state, nodes := busyBlueWaters(b)
+	for _, perNode := range []int{16, 1} {
+		var specs []job.Spec
+		for first := 0; first < 20_000; first += 1000 {
+			specs = append(specs, job.Spec{
+				Filesystem: "scratch", Nodes: names(state.Site, nodes[first:first+128/perNode]), RanksPerNode: perNode, BytesPerRank: 1 << 30})
+		}
+		for _, stripes := range []int{1, 0} {
+			b.Run(fmt.Sprintf("ranks-per-node=%d/stripe-count=%d", perNode, stripes), func(b *testing.B) {
+				b.ReportAllocs()
+				for i := 0; b.Loop(); i++ {
+					spec := specs[i%len(specs)]
+					spec.StripeCount = stripes
+					must(Plan(b.Context(), state, spec, Options{}))(b)
+				}
+			})
+		}
+	}
+}
+
+func BenchmarkEvaluate(b *testing.B) {
+	state, nodes := busyBlueWaters(b)
+	for _, count := range []int{8, 256} {
+		spec := job.Spec{Filesystem: "scratch", Nodes: names(state.Site, nodes[:count]), RanksPerNode: 16, BytesPerRank: 1 << 30, StripeCount: 1}
+		advice := must(Plan(b.Context(), state, spec, Options{}))(b)
+		b.Run(fmt.Sprint(16*count), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				must(Evaluate(state, spec, advice))(b)
+			}
+		})
+	}
+}

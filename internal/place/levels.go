@@ -1,0 +1,162 @@
+package place
+
+import (
+	"math"
+	"sort"
+
+	"ostler.example/ostler/internal/site"
+)
+
+// queue is a heap of small numbers by key, lowest first.
+type queue []entry
+
+type entry struct {
+	key   float64
+	id    int32
+	taken int32
+}
+
+func (q queue) init() {
+	for i := len(q)/2 - 1; i >= 0; i-- {
+		q.sink(i)
+	}
+}
+
+func (q queue) sink(i int) {
+	for {
+		child := 2*i + 1
+		if child+1 < len(q) && q[child+1].key < q[child].key {
+			child++
+		}
+		if child >= len(q) || q[child].key >= q[i].key {
+			return
+		}
+		q[i], q[child] = q[child], q[i]
+		i = child
+	}
+}
+
+// rekey changes the key of the first entry. An infinite key marks an entry that is spent.
+func (q queue) rekey(key float64) {
+	q[0].key = key
+	q.sink(0)
+}
+
+var never = math.Inf(1)
+
+// dealer hands out a bin's OSTs one stripe at a time, always the one with the lowest key.
+type dealer struct {
+	bin     *bin
+	servers queue
+	osts    []queue // by server
+	// ostKey and serverKey price one more stripe beyond those taken; serverKey has that of its best OST.
+	ostKey    func(ost *binOST, taken int32) float64
+	serverKey func(server *binServer, taken int32, ost float64) float64
+}
+
+func (d *dealer) start() {
+	entries := make(queue, len(d.bin.servers)+d.bin.osts)
+	d.servers, entries = entries[:len(d.bin.servers)], entries[len(d.bin.servers):]
+	d.osts = make([]queue, len(d.bin.servers))
+	for i := range d.bin.servers {
+		server := &d.bin.servers[i]
+		d.osts[i], entries = entries[:len(server.osts)], entries[len(server.osts):]
+		for j := range server.osts {
+			d.osts[i][j] = entry{key: d.ostKey(&server.osts[j], 0), id: int32(j)}
+		}
+		d.osts[i].init()
+		d.servers[i] = entry{key: d.serverKey(server, 0, d.osts[i][0].key), id: int32(i)}
+	}
+	d.servers.init()
+}
+
+// deal returns the next OST and its key, which is never once the bin is spent.
+func (d *dealer) deal() (*binOST, float64) {
+	top := &d.servers[0]
+	key, server, osts := top.key, &d.bin.servers[top.id], d.osts[top.id]
+	if key == never {
+		return nil, never
+	}
+	ost := &server.osts[osts[0].id]
+	top.taken++
+	osts[0].taken++
+	osts.rekey(d.ostKey(ost, osts[0].taken))
+	d.servers.rekey(d.serverKey(server, top.taken, osts[0].key))
+	return ost, key
+}
+
+// levels holds the least time in which a bin takes each number of stripes. Dealing each to the OST
+// and server that finish soonest is exact, since the limits on OSTs nest within those on servers.
+type levels struct {
+	dealer
+	times []float64 // times[n] is for n stripes
+}
+
+// newLevels is for stripes of unit bytes, of which an OST may hold at most perOST.
+func newLevels(b *bin, unit int64, perOST int) *levels {
+	l := &levels{times: make([]float64, 1, 16), dealer: dealer{
+		bin: b,
+		ostKey: func(ost *binOST, taken int32) float64 {
+			if int(taken) >= perOST || int64(taken+1)*unit > ost.room {
+				return never
+			}
+			return float64(taken+1) / ost.rate
+		},
+		serverKey: func(server *binServer, taken int32, ost float64) float64 {
+			return max(float64(taken+1)/server.rate, ost)
+		},
+	}}
+	l.start()
+	return l
+}
+
+// at returns the time for n stripes, or never if they do not fit.
+func (l *levels) at(n int) float64 {
+	for n >= len(l.times) {
+		_, time := l.deal()
+		if time == never {
+			return never
+		}
+		l.times = append(l.times, time)
+	}
+	return l.times[n]
+}
+
+// within returns how many stripes the bin takes in the given time, up to most.
+func (l *levels) within(time float64, most int) int {
+	for len(l.times) <= most && l.times[len(l.times)-1] <= time && l.at(len(l.times)) != never {
+		continue
+	}
+	return min(most, sort.Search(len(l.times), func(n int) bool { return l.times[n] > time })-1)
+}
+
+// storageTimes returns the least time in which the bins and their controllers together take each
+// number of stripes up to n, whatever the network. It is short if they do not all fit.
+func (r *request) storageTimes(all []*levels, n int) []float64 {
+	times := make([]float64, 1, n+1)
+	onController := make([]int, len(r.site.Controllers))
+	next := func(e entry) float64 {
+		time := all[e.id].at(int(e.taken) + 1)
+		if c := all[e.id].bin.controller; c != site.None {
+			time = max(time, float64(onController[c]+1)/r.available(site.KindController, int(c)))
+		}
+		return time
+	}
+	bins := make(queue, len(all))
+	for i := range bins {
+		bins[i].id = int32(i)
+	}
+	for len(times) <= n && bins[0].key != never {
+		// Another bin of the same controller may have raised this one's key.
+		if time := next(bins[0]); time > bins[0].key {
+			bins.rekey(time)
+			continue
+		}
+		times = append(times, bins[0].key)
+		bins[0].taken++
+		if c := all[bins[0].id].bin.controller; c != site.None {
+			onController[c]++
+		}
+	}
+	return times
+}
