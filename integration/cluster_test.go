@@ -48,9 +48,7 @@ func startCluster(t *testing.T, config rig.ClusterConfig) cluster {
 			}
 		}
 	})
-	c := cluster{started}
-	c.leader(t)
-	return c
+	return cluster{started}
 }
 
 // leader waits until one replica leads and the others that run follow it.

@@ -192,7 +192,16 @@ func TestFaults(t *testing.T) {
 func TestFaultCheckerNeedsFencing(t *testing.T) {
 	t.Parallel()
 	r := newFaultRun(t, built(t, "cmd/ostler", "ostler_unfenced"))
-	paused := r.leader(t)
+	// On a loaded machine this build may well have two leaders already.
+	var paused *rig.Replica
+	testenv.Eventually(t, "a replica leads", func() bool {
+		for _, paused = range r.Replicas {
+			if rig.Scrape(paused.HTTP)["ostler_leader"] == 1 {
+				return true
+			}
+		}
+		return false
+	})
 	paused.Signal(syscall.SIGSTOP)
 	bookSmallJob(t, "proof-of-a-new-leader", r.others(paused)[0].Address)
 	paused.Signal(syscall.SIGCONT)

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -203,9 +204,9 @@ func (o *Office) renew(lease clientv3.LeaseID, ttl time.Duration) {
 	for sleep(o.ctx, ttl/8) {
 		var sent time.Time
 		ctx, cancel := context.WithDeadline(o.ctx, *o.validUntil.Load())
-		_, err := ask(ctx, o.db, briefly, func(ctx context.Context, client *clientv3.Client) (*clientv3.LeaseKeepAliveResponse, error) {
+		_, err := ask(ctx, o.db, briefly, func(ctx context.Context, client *clientv3.Client) (any, error) {
 			sent = time.Now()
-			return client.KeepAliveOnce(ctx, lease)
+			return nil, keepAlive(ctx, client, lease)
 		})
 		var seen sighting
 		if err == nil {
@@ -224,6 +225,24 @@ func (o *Office) renew(lease clientv3.LeaseID, ttl time.Duration) {
 			o.validUntil.Store(new(sent.Add(ttl)))
 		}
 	}
+}
+
+// keepAlive renews a lease once. The client's own KeepAliveOnce abandons its stream, of which etcd logs a warning each time.
+func keepAlive(ctx context.Context, client *clientv3.Client, lease clientv3.LeaseID) error {
+	stream, err := etcdserverpb.NewLeaseClient(client.ActiveConnection()).LeaseKeepAlive(ctx)
+	if err != nil {
+		return err
+	}
+	_, _ = stream.Send(&etcdserverpb.LeaseKeepAliveRequest{ID: int64(lease)}), stream.CloseSend() // Recv reports their failure
+	renewed, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	_, _ = stream.Recv() // the end of the stream
+	if renewed.TTL <= 0 {
+		return rpctypes.ErrLeaseNotFound
+	}
+	return nil
 }
 
 // ErrFull is the error of a write to an etcd that has reached its quota.
