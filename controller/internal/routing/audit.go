@@ -55,7 +55,7 @@ func (m *Manager) GetAudit(context.Context, *pb.GetAuditRequest) (*pb.GetAuditRe
 			continue
 		}
 		net := m.site.Servers[w.node.server].Net
-		key := fmt.Sprint(net, w.rules.foreignKey())
+		key := fmt.Sprint(net, w.rules.fullKey)
 		if _, ok := pins[key]; !ok {
 			pins[key] = w.rules.pins(clients, m.site.Nets[net].Routers, primaries)
 		}

@@ -2,7 +2,6 @@ package routing
 
 import (
 	"slices"
-	"time"
 
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
@@ -43,7 +42,7 @@ type group struct {
 // regroup sorts the clients into cohorts.
 func (m *Manager) regroup() {
 	s := &m.shares
-	s.cohorts, s.covered, m.clientNets = nil, map[string]site.NodeSet{}, nil
+	s.cohorts, m.clientNets = nil, nil
 	places := map[cohortKey]int{}
 	for _, n := range m.clients {
 		key := cohortKey{n.holds, n.holds.index.Kind[n.id], n.clientNet, n.applies()}
@@ -57,7 +56,7 @@ func (m *Manager) regroup() {
 		s.cohorts[at].clients = append(s.cohorts[at].clients, n.id)
 	}
 	slices.Sort(m.clientNets)
-	s.regroupSoon, s.lastRegroup = false, time.Now()
+	s.regroupSoon = false
 	m.invalidateAll()
 }
 

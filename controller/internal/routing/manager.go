@@ -38,7 +38,7 @@ const (
 	tick = 50 * time.Millisecond
 	// surveyEvery limits how often all nodes are looked over; failover does not wait for it.
 	surveyEvery = 250 * time.Millisecond
-	// regroupEvery limits how often clients that join make every server's rules change.
+	// regroupEvery limits how often clients that join or take a new plan make every server's rules change.
 	regroupEvery = time.Second
 )
 

@@ -75,14 +75,14 @@ func TestEqualClientsShareOneMessageAndOnlyChangesAreSent(t *testing.T) {
 		if r.agents["nid000"].share != r.agents["nid001"].share {
 			t.Error("two clients with equal routes got messages of their own")
 		}
-		shares, writes := r.agents["oss3"].shares, 0
+		shares := r.agents["oss3"].shares
 		r.agents["nid042"].dead = true
 		r.pass(2 * time.Second)
 		if got := r.agents["nid032"].routes[[2]string{"o2ib1", "42@gni"}]; got <= 1 {
 			t.Errorf("the dead router has priority %d, want it behind the backups", got)
 		}
 		r.pass(11 * time.Second)
-		writes = r.store.Writes()
+		writes := r.store.Writes()
 		r.pass(2 * time.Minute)
 		if more := r.agents["oss3"].shares - shares; more > 0 || r.store.Writes() > writes {
 			t.Errorf("a server of the other net got %d shares, and steady reports made %d writes; want none", more, r.store.Writes()-writes)
@@ -287,6 +287,7 @@ func TestAuditReadsRealTables(t *testing.T) {
 			delete(r.agents["nid003"].routes, [2]string{"o2ib2", gateway})
 		}
 		delete(r.agents["oss3"].routes, [2]string{"gni", "10.2.0.101@o2ib2"})
+		r.agents["oss1"].rules = []*pb.UdspRule{{Destination: "[0-7]@gni", Routers: "10@gni"}, {Destination: "[7-9]@gni", Routers: "10.1.0.101@o2ib1"}}
 		r.lead()
 		r.pass(time.Second)
 		audit := func() (found []string) {
@@ -299,15 +300,19 @@ func TestAuditReadsRealTables(t *testing.T) {
 		}
 		found := strings.Join(audit(), "\n")
 		for _, want := range []string{"no-backup nid003", "drift nid003: these nodes' tables differ from the plan: they lack nid[052,084,116]",
-			"disagree oss3: these servers have no route through nid020", "these servers choose the routers for all file data"} {
+			"disagree oss3: these servers have no route through nid020", "these servers choose the routers for all file data",
+			"disagree oss1: the site's own UDSP rules on these servers name other routers than the tables of nid[008-009]"} {
 			if !strings.Contains(found, want) {
 				t.Errorf("the audit lacks %q:\n%s", want, found)
 			}
 		}
 		r.must(r.SetApplying(t.Context(), &pb.SetApplyingRequest{On: true}))
 		r.settle()
-		if found := audit(); len(found) > 0 {
-			t.Errorf("once routes are applied the audit still finds %q", found)
+		if found := audit(); len(found) != 1 {
+			t.Errorf("once routes are applied the audit finds %q, want only the site's own rule", found)
+		}
+		if owners := r.ruleOwners("oss1", "8@gni"); len(owners) > 0 {
+			t.Error("ostler has a rule for a client that one of the site's own names")
 		}
 	})
 }

@@ -182,6 +182,7 @@ func (m *Manager) learn(n *node, claimed []string, version string) {
 			m.indexRouters()
 		} else if n.isClient() {
 			m.shares.ranges = nil
+			m.updateCoverage(n)
 		}
 	}
 }

@@ -75,7 +75,7 @@ func (m *Manager) advanceClients() {
 		}
 	}
 	if moved {
-		m.regroup()
+		m.shares.regroupSoon = true
 		m.save(progress)
 	}
 }

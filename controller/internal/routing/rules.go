@@ -16,7 +16,8 @@ const maxForeignRules = 1024
 type reportedRules struct {
 	own     int
 	foreign []foreignRule
-	key     string
+	// key is equal for servers whose own rules name the same clients, and fullKey if also the same routers.
+	key, fullKey string
 }
 
 // foreignRule is one of the site's own rules.
@@ -24,7 +25,7 @@ type foreignRule struct{ clients, routers lnetctl.Pattern }
 
 func readRules(rules []*pb.UdspRule) *reportedRules {
 	read := &reportedRules{}
-	var key []byte
+	var key, routerKey []byte
 	for _, rule := range rules {
 		if rule.GetOwn() {
 			read.own++
@@ -34,14 +35,13 @@ func readRules(rules []*pb.UdspRule) *reportedRules {
 		routers, routersErr := lnetctl.ParsePattern(rule.GetRouters())
 		if clientsErr == nil && routersErr == nil && len(read.foreign) < maxForeignRules {
 			read.foreign = append(read.foreign, foreignRule{clients, routers})
-			key = append(key, rule.GetDestination()+">"+rule.GetRouters()+" "...)
+			key, routerKey = append(key, rule.GetDestination()+" "...), append(routerKey, rule.GetRouters()+" "...)
 		}
 	}
-	read.key = string(key)
+	read.key, read.fullKey = string(key), string(key)+string(routerKey)
 	return read
 }
 
-// foreignKey is equal for servers whose own rules are.
 func (r *reportedRules) foreignKey() string {
 	if r == nil {
 		return ""
@@ -83,14 +83,20 @@ func (r *reportedRules) pins(clients []witness, routers []site.RouterID, primari
 	return pins
 }
 
+// coverage is the clients that some rules name.
+type coverage struct {
+	rules   *reportedRules
+	clients site.NodeSet
+}
+
 // covered returns the clients that a server's own rules name. ostler makes no rule for them.
 func (m *Manager) covered(server *node) site.NodeSet {
 	key := server.rules.foreignKey()
 	if key == "" {
 		return nil
 	}
-	if set, ok := m.shares.covered[key]; ok {
-		return set
+	if known, ok := m.shares.covered[key]; ok {
+		return known.clients
 	}
 	set := site.NewNodeSet(len(m.site.Nodes))
 	for _, n := range m.clients {
@@ -98,9 +104,18 @@ func (m *Manager) covered(server *node) site.NodeSet {
 			set.Add(n.id)
 		}
 	}
-	if len(m.shares.covered) > len(m.site.Servers) {
-		clear(m.shares.covered)
+	if len(m.shares.covered) == 0 || len(m.shares.covered) > len(m.site.Servers) {
+		m.shares.covered = map[string]coverage{}
 	}
-	m.shares.covered[key] = set
+	m.shares.covered[key] = coverage{server.rules, set}
 	return set
+}
+
+// updateCoverage follows a change of a client's NIDs.
+func (m *Manager) updateCoverage(client *node) {
+	for _, c := range m.shares.covered {
+		if c.clients.Remove(client.id); c.rules.first(client.nids) >= 0 {
+			c.clients.Add(client.id)
+		}
+	}
 }

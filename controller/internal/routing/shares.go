@@ -20,12 +20,12 @@ type shares struct {
 	allStale       bool
 	regroupSoon    bool
 	addressesStale bool
-	lastRegroup    time.Time
+	nextRegroup    time.Time
 
 	cohorts []cohort
 	nets    []netView // by NetID
 	bundles map[class]*bundle
-	covered map[string]site.NodeSet
+	covered map[string]coverage
 	ranges  map[string][]string
 }
 
@@ -105,8 +105,10 @@ func (m *Manager) reconsider(n *node) {
 // dispatch returns a share for each connected node whose share has changed.
 func (m *Manager) dispatch() (outbox []directive) {
 	s := &m.shares
-	if s.regroupSoon && time.Since(s.lastRegroup) >= regroupEvery {
+	if start := time.Now(); s.regroupSoon && !start.Before(s.nextRegroup) {
 		m.regroup()
+		// Every server's rules are then written anew. Resting after it keeps the lock free for failover.
+		defer func() { s.nextRegroup = time.Now().Add(max(regroupEvery, 4*time.Since(start))) }()
 	}
 	if !s.due {
 		return nil

@@ -163,9 +163,6 @@ func (m *Manager) startSteering(jobID string, rules []job.Steering, lifetime tim
 			s.awaited = append(s.awaited, n)
 		}
 	}
-	if m.shares.regroupSoon {
-		m.regroup() // the job's nodes may have only just joined
-	}
 	m.jobs[jobID], s.sequence = s, m.shares.sequence+1
 	m.reconsiderServers(s)
 	return s, renewal, nil

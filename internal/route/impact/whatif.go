@@ -159,12 +159,17 @@ func judge(ctx context.Context, before, after *site.State, serversOut []bool, j 
 		outcome.Note = "it is in trouble already: " + err.Error()
 		return outcome, nil
 	}
+	fs := before.Site.Filesystem(j.Advice.Filesystem)
 	if outcome.After, err = rate(after, j); err != nil {
 		outcome.Note = "it stalls: " + err.Error()
-	} else if j.Advice.Abstain {
-		outcome.Note = "Lustre chooses its OSTs, so this is for new files"
+	} else if j.Advice.Abstain && fs != nil {
+		// Lustre chose its OSTs, in turn, so only the chance that it has a lost one is known.
+		if chance := chanceOfLoss(before, after, fs, j.Advice); chance >= 1 {
+			outcome.After, outcome.Note = 0, "it stalls: Lustre has spread its files over OSTs that are out"
+		} else if chance > 0 {
+			outcome.Note = fmt.Sprintf("Lustre chose its OSTs: it stalls instead if it has one that is out, a chance of up to %.0f%%", max(100*chance, 1))
+		}
 	}
-	fs := before.Site.Filesystem(j.Advice.Filesystem)
 	if fs != nil && slices.ContainsFunc(fs.Metadata, func(id site.ServerID) bool { return serversOut[id] || unreachable(before, after, id, j) }) {
 		outcome.After, outcome.Loss, outcome.Note = 0, 1, "it stalls: it cannot reach a metadata server"
 		return outcome, nil
@@ -177,6 +182,20 @@ func judge(ctx context.Context, before, after *site.State, serversOut []bool, j 
 		}
 	}
 	return outcome, ctx.Err()
+}
+
+// chanceOfLoss is how many of a job's stripes are expected on OSTs that go out.
+func chanceOfLoss(before, after *site.State, fs *site.Filesystem, advice *job.Advice) float64 {
+	var lost, stripes int
+	for _, id := range fs.OSTs {
+		if after.OSTs[id].Status != before.OSTs[id].Status {
+			lost++
+		}
+	}
+	for _, file := range advice.Files {
+		stripes += len(file.OSTs)
+	}
+	return float64(lost*max(stripes, 1)) / float64(len(fs.OSTs))
 }
 
 // unreachable reports whether one of a job's nodes loses its last route to a server.
