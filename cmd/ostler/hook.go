@@ -53,6 +53,7 @@ func newHook(name, short string, work hook.Work) *cobra.Command {
 	h.Client.AddFlags(command.Flags())
 	command.Flags().DurationVar(&h.Deadline, "deadline", 2*time.Second, "give up after this long")
 	command.Flags().StringVar(&h.StateDir, "node-dir", "/tmp", "a `directory` on this node where a step's tasks share their advice")
-	cli.Settings(command, "deadline", "node-dir")
+	command.Flags().BoolVar(&h.Quiet, "quiet", false, "print nothing to the job's output")
+	cli.Settings(command, "deadline", "node-dir", "quiet")
 	return command
 }

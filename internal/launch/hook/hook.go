@@ -32,13 +32,21 @@ type Hook struct {
 	// StateDir is a directory on this node in which each user gets a folder.
 	StateDir string
 	Deadline time.Duration
+	// Quiet keeps notices off the task's output.
+	Quiet bool
 }
 
-// Work is one of a Hook's methods. It returns what Slurm is to read, and a line for people.
+// Work is one of a Hook's methods. It returns what Slurm is to read.
 type Work func(Hook, context.Context) (Output, error)
 
 // Output is the result of a hook.
-type Output struct{ Exports, Message string }
+type Output struct {
+	Exports string
+	// Message is for whoever reads the hook's standard error, which Slurm does not show to the user.
+	Message string
+	// Notice is for the user of a job that opted in. Slurm puts it on the task's standard output.
+	Notice string
+}
 
 // Run does the work within the deadline. It writes the whole of its exports to stdout or nothing,
 // and at most one line to stderr. It may leave the work running, so the process should then exit.
@@ -70,9 +78,17 @@ func (h Hook) Run(work Work, stdout, stderr io.Writer) {
 		r.Output = Output{Message: withoutAdvice(r.err)}
 	}
 	if r.Message != "" {
-		fmt.Fprintln(stderr, "ostler:", strings.Join(strings.Fields(r.Message), " "))
+		fmt.Fprint(stderr, line(r.Message))
+	}
+	if r.Notice != "" && !h.Quiet {
+		r.Exports += "print " + line(r.Notice)
 	}
 	fmt.Fprint(stdout, r.Exports)
+}
+
+// line keeps text within one of the lines that Slurm reads, since any other could be taken for an export.
+func line(text string) string {
+	return fmt.Sprintf("ostler: %.900s\n", strings.Join(strings.Fields(text), " "))
 }
 
 func withoutAdvice(err error) string { return "going on without advice: " + remote.Reason(err) }

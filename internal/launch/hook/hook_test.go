@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +26,8 @@ type cluster struct {
 	service *remotetest.Service
 	lustre  layouttest.Lustre
 	hook    Hook
+	// noticed is set once a hook has printed to a task's output.
+	noticed atomic.Bool
 }
 
 const nodes, tasks = 4, 100
@@ -47,7 +50,9 @@ func (c *cluster) call(work Work, variables ...string) (stdout, stderr string) {
 	h.Getenv = func(name string) string { return environment[name] }
 	var out, messages strings.Builder
 	h.Run(work, &out, &messages)
-	return out.String(), messages.String()
+	exports, notice, _ := strings.Cut(out.String(), "print ")
+	c.noticed.CompareAndSwap(false, notice != "")
+	return exports, notice + messages.String()
 }
 
 // step runs a hook for all tasks at once, and returns each one's exports and all their messages.
@@ -161,7 +166,7 @@ func TestTheUserHearsOnceWhatIsWrong(t *testing.T) {
 		c := newCluster(t)
 		c.call(Hook.Prolog, "SLURM_JOB_COMMENT=ostler: "+comment)
 		exports, messages := c.step(Hook.TaskProlog)
-		if strings.Join(exports, "") != "" || !strings.Contains(messages, want) || strings.Count(messages, "\n") != 1 {
+		if strings.Join(exports, "") != "" || !strings.Contains(messages, want) || strings.Count(messages, "\n") != 1 || !c.noticed.Load() {
 			t.Errorf("%s: the tasks got %q and %q, want one line with %q", comment, exports, messages, want)
 		}
 	}
@@ -219,7 +224,7 @@ func TestNoExportsFromABrokenController(t *testing.T) {
 			defer working.Done()
 			return h.TaskProlog(ctx)
 		}, "OSTLER_IO=files=f{rank}")
-		if working.Wait(); strings.Join(exports, "") != "" || len(c.service.Calls()) > 2+nodes {
+		if working.Wait(); strings.Join(exports, "") != "" || c.noticed.Load() || len(c.service.Calls()) > 2+nodes {
 			t.Errorf("%s: exports %q after the calls %v", name, exports, c.service.Calls())
 		}
 	}

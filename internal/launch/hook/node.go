@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strconv"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/export"
@@ -22,6 +25,11 @@ import (
 // errSilent ends the work for a job that is not known to have opted in.
 var errSilent = errors.New("no request")
 
+// outage is a failure on the controller's side. The job's output stays as it would be without ostler.
+type outage struct{ error }
+
+func (o outage) Unwrap() error { return o.error }
+
 // share is one node's part of a step.
 type share struct {
 	advice   *job.Advice
@@ -34,7 +42,7 @@ type share struct {
 
 // prepareNode fills in the state, and returns a line for the user. To spare the job's log,
 // only the step's first node speaks, and those on which an OST refused.
-func (h Hook) prepareNode(ctx context.Context, text string, state *state) string {
+func (h Hook) prepareNode(ctx context.Context, text string, state *state) Output {
 	first := h.Getenv("SLURM_NODEID") == "0"
 	s, err := h.fetch(ctx, text)
 	var message string
@@ -43,18 +51,20 @@ func (h Hook) prepareNode(ctx context.Context, text string, state *state) string
 	}
 	switch {
 	case errors.Is(err, errSilent):
+	case errors.As(err, new(outage)):
+		return Output{Message: withoutAdvice(errors.Unwrap(err))}
 	case err != nil && first:
-		return withoutAdvice(err)
+		return Output{Notice: withoutAdvice(err)}
 	case state.Report != nil && len(state.Report.RefusedOSTs) > 0:
 		// Other jobs should not be sent there until this step ends.
 		if h.report(ctx, state) == nil {
 			state.Report = nil
 		}
-		return message
+		return Output{Notice: message}
 	case first:
-		return message
+		return Output{Notice: message}
 	}
-	return ""
+	return Output{}
 }
 
 // fetch makes the node's one call. With the request at hand it books the step as it really is;
@@ -66,6 +76,9 @@ func (h Hook) fetch(ctx context.Context, text string) (s share, err error) {
 		err = errors.New("SLURMD_NODENAME is not set")
 	}
 	controller, failure := h.connect()
+	if failure != nil {
+		failure = outage{failure}
+	}
 	if err = cmp.Or(err, failure); err == nil {
 		controller.Once = true
 	}
@@ -96,6 +109,9 @@ func (h Hook) fetch(ctx context.Context, text string) (s share, err error) {
 		s.advice, err = controller.Advise(ctx, &pb.AdviseRequest{
 			JobId: step.ID, Spec: wire.SpecToProto(spec), Node: node, Notes: map[string]string{request.NoteText: text, request.NoteFiles: template.String()},
 		})
+		if code := status.Code(err); err != nil && code != codes.InvalidArgument && code != codes.FailedPrecondition {
+			err = outage{err}
+		}
 	}
 	if err != nil {
 		return s, err

@@ -38,20 +38,21 @@ func (h Hook) TaskProlog(ctx context.Context) (Output, error) {
 		return Output{}, err
 	}
 	defer state.close()
-	var message string
+	var output Output
 	if state.fresh {
 		// Saved before the call, so that even if this task is killed the others make none.
 		state.Tasks = len(h.localRanks())
 		if err := state.save(); err != nil {
 			return Output{}, err
 		}
-		message = h.prepareNode(ctx, text, state)
+		output = h.prepareNode(ctx, text, state)
 		if err := state.save(); err != nil {
 			return Output{}, err
 		}
 	}
 	rank, _ := strconv.Atoi(h.Getenv("SLURM_PROCID"))
-	return Output{Exports: exports(state.Variables[rank]), Message: message}, nil
+	output.Exports = exports(state.Variables[rank])
+	return output, nil
 }
 
 // script is the TaskProlog of a batch script, which is no rank. It hands the comment's

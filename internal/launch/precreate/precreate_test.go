@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
@@ -272,4 +274,33 @@ func TestReportGroupsDigits(t *testing.T) {
 	if got, want := (&Report{Files: 1008, AsPlanned: 1006}).String(), "1,006 of 1,008 as planned"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+func TestNewAdviceLosesNoWriteThatRacesWithIt(t *testing.T) {
+	onEachLustre(t, func(p place) {
+		const files = 12
+		manifest := p.manifest(true)
+		began := time.Now()
+		p.prepare(manifest, p.targets("f{rank}", slices.Repeat([][]int{{0}}, files)...))
+		took := time.Since(began)
+		targets := p.targets("f{rank}", slices.Repeat([][]int{{1}}, files)...)
+		var application sync.WaitGroup
+		for i, target := range targets {
+			application.Go(func() {
+				time.Sleep(2 * took * time.Duration(i) / files) // to fall before, into and after the change
+				if err := os.WriteFile(target.Path, []byte("data"), 0o666); err != nil {
+					p.Error(err)
+				}
+			})
+		}
+		p.Log(p.prepare(manifest, targets))
+		application.Wait()
+		_, err := manifest.Clear(p.Context())
+		must(p.T, err)
+		for _, target := range targets {
+			if text, err := os.ReadFile(target.Path); string(text) != "data" {
+				p.Errorf("%s holds %q, %v", target.Path, text, err)
+			}
+		}
+	})
 }

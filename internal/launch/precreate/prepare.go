@@ -149,7 +149,8 @@ func renew(target Target, stamp int64) outcome {
 	if err := setStamp(volatile, stamp); err != nil {
 		return outcome{err: err}
 	}
-	return outcome{err: layout.Swap(file, volatile)}
+	err = layout.Swap(file, volatile)
+	return outcome{existed: errors.Is(err, layout.ErrInUse), err: err}
 }
 
 func setStamp(file *os.File, stamp int64) error {

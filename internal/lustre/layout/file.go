@@ -136,10 +136,12 @@ func OpenAlone(path string) (*os.File, error) {
 	}
 }
 
-// Swap gives an empty file from OpenAlone the layout of one from Volatile. It fails, and changes
-// nothing, if anyone has opened the file since; so it is safe beside a running application.
+// Swap gives an empty file from OpenAlone the layout of one from Volatile. It fails with ErrInUse, and
+// changes nothing, if anyone has opened the file since; so it is safe beside a running application.
 func Swap(alone, volatile *os.File) error {
-	if err := System.Swap(alone, volatile); err != nil {
+	if err := System.Swap(alone, volatile); errors.Is(err, unix.ESTALE) || errors.Is(err, unix.ENOLCK) || errors.Is(err, unix.EBUSY) {
+		return ErrInUse
+	} else if err != nil {
 		return &fs.PathError{Op: "change the layout of", Path: alone.Name(), Err: err}
 	}
 	return nil
