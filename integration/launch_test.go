@@ -84,11 +84,12 @@ func TestLaunchers(t *testing.T) {
 	})
 	t.Run("the Python example", func(t *testing.T) {
 		const python = "/usr/bin/python3"
-		if exec.Command(python, "-c", "import grpc_tools").Run() != nil {
-			testenv.Missing(t, "python3-grpcio and python3-grpc-tools")
+		if exec.Command(python, "-c", "import grpc, google.protobuf").Run() != nil {
+			testenv.Missing(t, "python3-grpcio and python3-protobuf")
 		}
 		stubs, protos := t.TempDir(), filepath.Join(testenv.Root(t), "proto")
-		output(t, command(python, "-m", "grpc_tools.protoc", "-I", protos, "--python_out="+stubs, "--grpc_python_out="+stubs,
+		output(t, command(testenv.Tool(t, "protoc"), "-I", protos, "--plugin=protoc-gen-grpc_python="+testenv.Tool(t, "grpc_python_plugin"),
+			"--python_out="+stubs, "--grpc_python_out="+stubs,
 			protos+"/ostler/v1/advice.proto", protos+"/ostler/v1/job.proto"), "")
 		c := command(python, example(t, "python-launcher/launcher.py"), "--controller", controller.Address, "--nodes", "nid[000-003]", "--", "cat", "advice.json")
 		c.Dir, c.Env = t.TempDir(), append(c.Env, "PYTHONPATH="+stubs)

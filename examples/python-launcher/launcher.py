@@ -1,8 +1,9 @@
-"""A launcher that talks to ostler through the .proto files alone.
+r"""A launcher that talks to ostler through the .proto files alone.
 
 It books a job, runs a command with each rank's OSTs in a JSON file, keeps that file
 up to date while the command runs, and releases the job. From the checkout's root:
 
+    pip install grpcio-tools
     mkdir stubs
     python3 -m grpc_tools.protoc -I proto --python_out=stubs --grpc_python_out=stubs \
         proto/ostler/v1/advice.proto proto/ostler/v1/job.proto
