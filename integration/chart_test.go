@@ -58,20 +58,23 @@ func startAPIServer(t *testing.T) kubernetes {
 	dir, token := t.TempDir(), rand.Text()
 	k := kubernetes{t, filepath.Join(dir, "config")}
 	server, store, address := testenv.Tool(t, "kube-apiserver"), "http://"+freeAddress(t), freeAddress(t)
-	start(t, built(t, "deploy/etcd", ""), "--data-dir", filepath.Join(dir, "etcd"), "--unsafe-no-fsync",
+	start(t, built(t, "deploy/etcd", ""), "--data-dir", filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--log-level=error",
 		"--listen-client-urls", store, "--advertise-client-urls", store, "--listen-peer-urls", "http://"+freeAddress(t))
 	host, port, _ := net.SplitHostPort(address)
 	ostler(t, "certs", "--dir", dir, "--controllers", host)
 	in := func(name string) string { return filepath.Join(dir, name) }
-	start(t, server, "--etcd-servers", store, "--bind-address", host, "--advertise-address", host, "--secure-port", port,
+	process := start(t, server, "--etcd-servers", store, "--bind-address", host, "--advertise-address", host, "--secure-port", port,
 		"--endpoint-reconciler-type=none", "--tls-cert-file", in("controller.crt"), "--tls-private-key-file", in("controller.key"), "--cert-dir", dir,
 		"--token-auth-file", k.file("tokens", token+",admin,1,system:masters\n"), "--authorization-mode=RBAC", "--allow-privileged",
-		"--service-account-issuer=https://localhost", "--service-account-key-file", in("compute.key"), "--service-account-signing-key-file", in("compute.key"),
+		"--service-account-issuer=https://localhost", "--service-account-key-file", in("compute.crt"), "--service-account-signing-key-file", in("compute.key"),
 		"--service-cluster-ip-range=198.51.100.0/24", "--disable-admission-plugins=ServiceAccount")
 	k.file("config", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: test,
   clusters: [{name: test, cluster: {server: "https://%s", certificate-authority: %q}}],
   users: [{name: test, user: {token: %q}}], contexts: [{name: test, context: {cluster: test, user: test}}]}`, address, in("ca.crt"), token))
 	testenv.Eventually(t, "the API server is ready", func() bool {
+		if !process.Running() {
+			t.Fatal("the API server has ended")
+		}
 		_, err := k.try("kubectl", "get", "--raw", "/readyz")
 		return err == nil
 	})
@@ -154,7 +157,7 @@ func chartWithReplicas(k kubernetes, image []string) {
 	}
 	testenv.Eventually(t, "helm's test shows an agent of each role", func() bool {
 		check := test.Start()
-		return check.Wait() == 0 && strings.Contains(check.Log(), "1 of 120 compute, 1 of 8 router, 1 of 5 server")
+		return check.Wait() == 0 && strings.Contains(check.Log(), "1 of 119 compute, 1 of 8 router, 1 of 5 server")
 	})
 	askInPod(t, test, "1")
 	leaders := 0

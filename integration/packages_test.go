@@ -103,7 +103,7 @@ func TestPackagesRunTheLoopOnceInstalled(t *testing.T) {
 		set_key agent.yaml state-dir %[3]s/agent`, address, freeAddress(t), state))
 	startUnit(t, "ostler-controller.service")
 	startUnit(t, "ostler-agent.service", "OSTLER_NAME=nid000")
-	testenv.Eventually(t, "the agent is connected", func() bool { return strings.Contains(shell(t, "/", "/usr/bin/ostler status"), "1 of 120 compute") })
+	testenv.Eventually(t, "the agent is connected", func() bool { return strings.Contains(shell(t, "/", "/usr/bin/ostler status"), "1 of 119 compute") })
 	contains(t, "the advice", shell(t, "/", "/usr/bin/ostler advise --job /usr/share/ostler/examples/small/job.yaml --job-id 1 -o json; /usr/bin/ostler jobs"), `"osts"`, "running")
 }
 
