@@ -131,6 +131,14 @@ func TestFaultyYAML(t *testing.T) {
 	}
 }
 
+func TestIntAsSpreadsheetsWriteIt(t *testing.T) {
+	for text, want := range map[string]int{"12": 12, "012": 12, "12.0": 12, "1.2E+01": 12, "12.000": 0, "1.25E+01": 0, "1E+30": 0, "0x10": 0} {
+		if got, err := Int(text); got != want || (err == nil) != (want != 0) {
+			t.Errorf("Int(%q) = %d, %v; want %d", text, got, err, want)
+		}
+	}
+}
+
 func FuzzYAML(f *testing.F) {
 	f.Add("count: 3\nwords: [null, 'no', 1e3, 'a: b', \"x\\ny\", '@x', '', '~', '[1]', '-']\nparts: [{name: é#, rate: 0.1B/s}]\nsets: {'1': [2], '<<': []}\nsize: 1KiB")
 	f.Fuzz(func(t *testing.T, text string) {

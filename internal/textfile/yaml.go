@@ -303,9 +303,15 @@ func scalar(text string, v reflect.Value) error {
 	return nil
 }
 
-// Int reads a decimal whole number, also as a spreadsheet writes it: "12.0".
+// Int reads a decimal whole number, also as a spreadsheet writes it: "12.0" or "1.2E+01".
+// It refuses "12.000", whose point may mark thousands.
 func Int(text string) (int, error) {
-	n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSuffix(text, ".00"), ".0"), 10, 32)
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil && (strings.HasSuffix(text, ".0") || strings.HasSuffix(text, ".00") || strings.Contains(text, "E+")) {
+		if value, errFloat := strconv.ParseFloat(text, 64); errFloat == nil {
+			n, err = strconv.ParseInt(strconv.FormatFloat(value, 'f', -1, 64), 10, 32)
+		}
+	}
 	if errors.Is(err, strconv.ErrRange) {
 		return 0, fmt.Errorf("%.40s is too large; the limit is %d", text, math.MaxInt32)
 	} else if err != nil {

@@ -75,6 +75,7 @@ type machine struct {
 	grid        grid
 	cabled      network // from ibnetdiscover
 	slurm       network
+	described   map[string]bool // the switches that have a line in Slurm's topology
 	routes      []route
 	peers       [][]string // each one's NIDs, primary first
 	filesystems []*filesystem
@@ -94,7 +95,7 @@ func Import(inputs []Input, options Options) (*Result, error) {
 
 func newMachine(options Options) *machine {
 	return &machine{Options: options, Result: Result{Read: []string{}, Assumed: []string{}, Needs: []string{}},
-		byName: map[string]*node{}, roles: map[string]site.Role{}, hosts: map[string]string{}}
+		byName: map[string]*node{}, roles: map[string]site.Role{}, hosts: map[string]string{}, described: map[string]bool{}}
 }
 
 func (m *machine) read(input Input) error {

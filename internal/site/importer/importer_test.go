@@ -94,7 +94,7 @@ func TestFabrics(t *testing.T) {
 		"scontrol": {texts: []string{"SwitchName=top Level=1 Nodes=n[1-3] Switches=s[1-2]\nswitchname=s1 NODES=n[1-2] # two\nSwitchName=s2 Nodes=n3\n"},
 			want: []string{"{switches: s1, uplinks: top, bandwidth: 25000MB/s} # assumed", "n3,compute,s2"}},
 		"a leaf without hosts is no top": {texts: []string{"SwitchName=top Switches=s[1-3]\nSwitchName=s1 Nodes=n1\nSwitchName=s2 Nodes=n2\n"},
-			want: []string{"{switches: top, uplinks: unplaced,"}},
+			want: []string{"{switches: top, uplinks: unplaced,", "names only as children (s3)"}},
 		"blocks":        {Options{Topology: "other"}, []string{topologies}, []string{"{switches: b2, uplinks: core,", "n2,compute,b2"}},
 		"Slurm's torus": {texts: []string{topologies}, want: []string{"{axis: y, size: 2, wrap: true", "n2,compute,1,0,0", "n3,compute,0,1,0"}},
 		"a mesh with given links": {Options{Shape: "mesh", Bandwidths: map[string]float64{"link": 1e9}},
@@ -136,12 +136,13 @@ func TestOSTIndicesAreHexadecimalAndMayHaveGaps(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                       "file1: the file is empty",
-		"Dear colleague,\n":                      "file1: no line in it is like",
-		"statistics:\n  errors: 0\n":             "file1: this is one node's LNet state",
-		"3 4\nnid00001 0 0 0 0\n":                "promises 3 nodes and 1 follow",
-		"0 c0-0c0s0n0 service 0 0 0\n1 c0-0c0\n": "file1:2: the row has 2 fields",
-		"o2ib1 1 [1-3]@gni\no2ib2 1 [9-3]@gni\n": "file1:2: the NID range",
+		"":                                                  "file1: the file is empty",
+		"SwitchName=a Nodes=n1\nSwitchName=\n":              "file1:2: the line gives no SwitchName",
+		"Dear colleague,\n":                                 "file1: no line in it is like",
+		"statistics:\n  errors: 0\n":                        "file1: this is one node's LNet state",
+		"3 4\nnid00001 0 0 0 0\n":                           "promises 3 nodes and 1 follow",
+		"0 c0-0c0s0n0 service 0 0 0\n1 c0-0c0\n":            "file1:2: the row has 2 fields",
+		"o2ib1 1 [1-3]@gni\no2ib2 1 [9-3]@gni\n":            "file1:2: the NID range",
 		"o2ib1 10.*.*.1@tcp 10.1.*.*@tcp 1.[1-9].*.*@tcp\n": "the limits",
 		"SwitchName=s Nodes=n[1-9999999]\n":                 "file1:1: host list",
 		"SwitchName=s Nodes=n1, n2\n":                       "file1:1: \"n2\" is no KEY=VALUE",

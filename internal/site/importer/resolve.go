@@ -58,6 +58,9 @@ func (m *machine) resolveNodes(p *plan) error {
 		p.tree, hosts = &m.cabled, m.cabledHosts()
 	case len(m.slurm.switches) > 0:
 		p.tree = &m.slurm
+		if bare := slices.DeleteFunc(slices.Clone(m.slurm.switches), func(name string) bool { return m.described[name] }); len(bare) > 0 {
+			m.need("the lines of the switches that Slurm's topology names only as children (%s)", some(bare))
+		}
 	case m.grid.nodes == 0:
 		m.need("the network, for advice that avoids busy links: Slurm's topology, ibnetdiscover or a node map")
 	}

@@ -36,8 +36,8 @@ func readSlurmTopology(m *machine, text []byte) error {
 		}
 		if name := cmp.Or(values["switchname"], values["blockname"], values["ringname"]); name != "" {
 			return m.addSlurmSwitch(name, values["switches"], values["nodes"])
-		} else if values["nodes"]+values["switches"] != "" && values["aggregatedblock"] == "" {
-			return errors.New("the line has no SwitchName, BlockName or RingName; check its spelling")
+		} else if len(values) > 0 && values["aggregatedblock"]+values["blocksizes"] == "" {
+			return errors.New("the line gives no SwitchName, BlockName or RingName; check its spelling and its value")
 		}
 		return nil
 	})
@@ -47,6 +47,7 @@ func (m *machine) addSlurmSwitch(name, children, nodes string) error {
 	if err := m.slurm.addSwitch(name); err != nil {
 		return err
 	}
+	m.described[name] = true
 	lower, err := hostlist.Expand(children)
 	for _, child := range lower {
 		if err := m.slurm.addSwitch(child); err != nil {

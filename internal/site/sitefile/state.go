@@ -12,7 +12,7 @@ import (
 	"ostler.example/ostler/internal/textfile"
 )
 
-// LoadState reads a state file. With no path, or an empty file, the site is idle and healthy.
+// LoadState reads a state file. With no path, the site is idle and healthy.
 func LoadState(s *site.Site, path string) (*site.State, error) {
 	if path == "" {
 		return site.NewState(s), nil
@@ -21,10 +21,13 @@ func LoadState(s *site.Site, path string) (*site.State, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, textfile.Errorf(path, 0, "the file is empty, as a failed export leaves it; for an idle, healthy machine write {} or give no state file")
+	}
 	return ParseState(s, path, data)
 }
 
-// ParseState is like LoadState for a file's contents. The name is for errors.
+// ParseState reads a state file's contents; none means idle and healthy. The name is for errors.
 func ParseState(s *site.Site, name string, data []byte) (*site.State, error) {
 	b := stateBuilder{State: site.NewState(s), lines: map[any]int{}}
 	if isBlank(data) {
