@@ -15,6 +15,7 @@ import (
 
 	"ostler.example/ostler/internal/cli"
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/sim"
 	"ostler.example/ostler/internal/sim/flow"
@@ -62,6 +63,7 @@ routers, servers and OSTs over time. Each strategy runs under each route policy.
 	flags.StringSliceVar(&f.strategies, "strategy", nil, "`strategies` to compare: "+joinNames(job.Strategies)+", most-free (traces only) or all (default: default,best)")
 	flags.StringSliceVar(&f.policies, "policy", nil, "route `policies` to compare: site, "+joinNames(route.Policies)+" or all (default: site, the routes in force)")
 	flags.Var(&f.arbitration, "arbitration", "how flows share a link: fair, or round-robin as on SeaStar")
+	flags.IntVar(&f.common.Effort, "effort", place.DefaultEffort, "the planner's effort; each step doubles its work")
 	flags.Uint64Var(&f.common.Seed, "seed", 1, "seed of all that is left to chance")
 	flags.BoolVar(&f.common.FixedLoad, "fixed-load", false, "let the state's load yield nothing, as the planner assumes")
 	flags.StringVar(&f.streamRate, "stream-rate", "", "`bandwidth` of each stream in the state's load (default: that of an OST)")
@@ -110,6 +112,8 @@ func (f *simulateFlags) check(command *cobra.Command) (err error) {
 		return cli.Usagef("--runs must be from 1 to %d", sim.MaxRuns)
 	case !(f.replay.Unadvised >= 0 && f.replay.Unadvised <= 1):
 		return cli.Usagef("--unadvised must be from 0 to 1, such as 0.5 for half of the jobs")
+	case f.common.Effort < 1 || f.common.Effort > job.MaxEffort:
+		return cli.Usagef("--effort must be from 1 to %d", job.MaxEffort)
 	case f.interval < time.Second:
 		return cli.Usagef("--interval must be at least 1s")
 	case f.processors < 0 || f.replay.StripeCount < 0:

@@ -174,6 +174,8 @@ func (r *request) verdict(found result) (abstain bool, reason string) {
 		return false, than + " would use OSTs that some of the nodes have no live route to"
 	case r.spec.MinGain > 0 && gain < r.spec.MinGain:
 		return true, fmt.Sprintf("the modelled gain over %s is %.1f%%, under the %.4g%% that is worth acting on", than, 100*gain, 100*r.spec.MinGain)
+	case r.spec.MinGain > 0 && r.losesIfLoadYields(found.score, found.baseline.score):
+		return true, "the plan crowds onto what other jobs' I/O leaves idle, and is slower than " + than + " once that I/O yields or ends"
 	}
 	return false, fmt.Sprintf("modelled at %.2f times the %s of %s, whose bottleneck is %s",
 		rate/usual, units.Rate(usual), than, r.site.Describe(found.baseline.score.Bottleneck))

@@ -39,6 +39,8 @@ type Options struct {
 	FixedLoad bool
 	// StreamRate is what each of those streams wants. The default is the bandwidth of the site's median OST.
 	StreamRate float64
+	// Effort is the planner's, unless the job gives its own.
+	Effort int
 	// Step, if set, is told how many of the steps of the work are done.
 	Step func(done, total int)
 }
@@ -213,11 +215,11 @@ func (m *machine) busiest(seconds float64) (links, others []Busy) {
 
 // advised returns the transfers of a job that follows a strategy, or none if it is left to Lustre.
 // Only ostler's own strategy abstains for want of gain, since the others' authors do not.
-func advised(ctx context.Context, state *site.State, spec job.Spec, strategy job.Strategy) ([]place.Transfer, *job.Advice, error) {
+func advised(ctx context.Context, state *site.State, spec job.Spec, strategy job.Strategy, effort int) ([]place.Transfer, *job.Advice, error) {
 	if spec.Strategy = strategy; strategy != job.Best {
 		spec.MinGain = job.AnyGain
 	}
-	advice, err := place.Plan(ctx, state, spec, place.Options{})
+	advice, err := place.Plan(ctx, state, spec, place.Options{Effort: effort})
 	if err != nil || advice.Abstain || strategy == job.RoundRobin {
 		return nil, advice, err
 	}

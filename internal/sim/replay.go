@@ -155,7 +155,7 @@ func (r *replay) begin(ctx context.Context, index int) error {
 		r.moveToMostFree(transfers)
 	default:
 		r.observe()
-		planned, _, err := advised(ctx, r.view, spec, r.strategy)
+		planned, _, err := advised(ctx, r.view, spec, r.strategy, r.options.Effort)
 		if fault := new(job.Fault); err != nil && (!errors.As(err, &fault) || !fault.Transient) {
 			return err
 		}
