@@ -18,7 +18,7 @@ const blockGap = 8;
 const largestCell = 22;
 
 // The scale darkens steadily, so it reads the same with any colour vision, and in grey.
-const stops = [[0, 232, 237, 243], [1, 205, 226, 242], [25, 133, 186, 224], [50, 58, 135, 196], [75, 40, 76, 156], [100, 30, 14, 72]];
+const stops = [[0, 232, 237, 243], [1, 190, 218, 240], [25, 115, 175, 220], [50, 58, 135, 196], [75, 40, 76, 156], [100, 30, 14, 72]];
 export const colors = Array.from({ length: 101 }, (_, level) => {
   const above = Math.max(stops.findIndex((stop) => stop[0] >= level), 1);
   const [low, high] = [stops[above - 1], stops[above]];
@@ -92,7 +92,7 @@ export function heatMap(map, width) {
   let size = largestCell;
   while (size > 2 && arrange(map.blocks, labelWidths, size, width).height > map.height) size--;
   // Where labels alone take more than the height, small cells would gain nothing.
-  if (size === 2 && map.levels.length < 5000) size = 8;
+  if (size === 2 && map.blocks.length > 40 && map.levels.length < 5000) size = 6;
   const { placed, height } = arrange(map.blocks, labelWidths, size, width);
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;

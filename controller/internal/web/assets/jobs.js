@@ -68,7 +68,7 @@ export function drawPaths(layout, job, paths, across) {
       panel.append(element("h3", {}, "Links"), heatMap({ ...placeShape(layout, across), levels: places, height: 170 }, width));
     }
     if (layout.routers.length > 0) {
-      panel.append(element("h3", {}, "Routers"), heatMap({ ...routerShape(layout, false), levels: decode(plan.routers), height: 36 }, width));
+      panel.append(element("h3", {}, "Routers"), heatMap({ ...routerShape(layout, false), levels: decode(plan.routers), height: 40 }, width));
     }
     panel.append(element("h3", {}, "OSTs"), heatMap({ ...ostShape(layout), levels: decode(plan.osts), height: 30 + 25 * layout.filesystems.length }, width));
   }

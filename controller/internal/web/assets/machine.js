@@ -1,6 +1,7 @@
 // @ts-check
 // The panels that show the machine.
 import { decode, heatMap, unknown } from "./heat.js";
+import { gain } from "./jobs.js";
 import { ostShape, placeShape, routerShape } from "./maps.js";
 import { byID, clock, count, element, empty, rate, update } from "./text.js";
 
@@ -54,8 +55,7 @@ export function drawMachine(layout, machine, across) {
 function drawFigures(machine) {
   /** @type {(states: string[], well: string) => string} */
   const share = (states, well) => (states.length === 0 ? "none" : `${count(states.filter((state) => state === well).length)} of ${count(states.length)}`);
-  const running = machine.jobs.filter((job) => job.running && job.default > 0);
-  const gains = running.map((job) => (job.abstained ? 1 : job.predicted / job.default)).sort((a, b) => a - b);
+  const gains = machine.jobs.filter((job) => job.running).map(gain).sort((a, b) => a - b);
   update(byID("figures"), [
     ["File system traffic", rate(machine.traffic)],
     ["Running jobs", count(machine.running)],

@@ -58,10 +58,18 @@ export function flatten(shape, levels) {
  * @returns {Shape}
  */
 export function routerShape({ nets, routers }, byNet) {
+  // Nets that have the very same routers share a block.
+  /** @type {Map<string, Layout["nets"]>} */
+  const alike = new Map();
+  for (const net of nets) alike.set(String(net.routers), [...(alike.get(String(net.routers)) ?? []), net]);
   const blocks = byNet
-    ? nets.map((net) => ({ label: net.name, columns: net.routers.length, cells: net.routers }))
+    ? [...alike.values()].map(([first, ...rest]) => ({
+      label: rest.length > 0 ? `${first.name} +${rest.length}` : first.name, columns: first.routers.length, cells: first.routers,
+    }))
     : [{ label: "", columns: routers.length, cells: [...routers.keys()] }];
-  return { blocks, name: (router) => `router ${routers[router]}` };
+  /** @param {number} router */
+  const served = (router) => nets.filter((net) => net.routers.includes(router)).map((net) => net.name).join(", ");
+  return { blocks, name: (router) => `router ${routers[router]} (${served(router)})` };
 }
 
 /**
