@@ -81,6 +81,7 @@ func auditRoutes(command *cobra.Command, source *stateSource, jobFiles []string)
 		if err != nil {
 			return nil, err
 		}
+		clear(state.Load) // the choice of a policy outlasts this moment's traffic
 		report.Tables = int(response.GetTables())
 		for _, f := range response.GetFindings() {
 			report.Findings = append(report.Findings, route.Finding{Kind: f.GetKind(), Severity: route.Severity(f.GetSeverity()),

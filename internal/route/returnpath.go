@@ -98,7 +98,11 @@ func lacking(table ServerTable, used map[string][]site.RouterID) (missing []site
 // misled returns the clients for which rules name other routers than their own tables.
 func (a *auditor) misled(net site.NetID, rules []Pin) (clients []site.NodeID) {
 	for _, rule := range rules {
-		clients = append(clients, a.differing(a.index.Groups(net, rule.Clients), rule.Routers)...)
+		live := slices.DeleteFunc(slices.Clone(rule.Routers), func(id site.RouterID) bool { return a.state.Routers[id] != site.RouterUp })
+		// A rule whose routers are all out is no fault of the rule: LNet falls back on the table.
+		if len(live) > 0 || len(rule.Routers) == 0 {
+			clients = append(clients, a.differing(a.index.Groups(net, rule.Clients), live)...)
+		}
 	}
 	return clients
 }

@@ -86,7 +86,12 @@ func (m *Manager) requestedTable(ctx context.Context, request *pb.ApplyPlanReque
 	return table, "policy " + string(policy), nil
 }
 
-// whyWaiting says why no node would follow a plan yet, or returns "".
+const overruledNote = "the site's own UDSP rules win over the plan for the clients that they name; delete them, and ostler's take their place"
+
+// overruled reports whether a server has rules of the site's own that were not made for a plan.
+func overruled(n *node, p *plan) bool { return p.id != 0 && n.rules.foreignKey() != "" }
+
+// whyWaiting says why nodes would not follow a plan yet, or returns "".
 func (m *Manager) whyWaiting(p *plan) string {
 	switch {
 	case m.settings.Frozen:
@@ -96,6 +101,9 @@ func (m *Manager) whyWaiting(p *plan) string {
 	}
 	if problem := m.rulesProblem(p, (*node).applies); problem != "" {
 		return "clients will only add standby routes for now: " + problem
+	}
+	if own := slices.DeleteFunc(slices.Clone(m.followers), func(n *node) bool { return !overruled(n, p) }); len(own) > 0 {
+		return route.Abridge(names(own)) + ": " + overruledNote
 	}
 	return ""
 }

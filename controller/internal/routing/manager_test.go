@@ -314,6 +314,9 @@ func TestAuditReadsRealTables(t *testing.T) {
 		if owners := r.ruleOwners("oss1", "8@gni"); len(owners) > 0 {
 			t.Error("ostler has a rule for a client that one of the site's own names")
 		}
+		if response, err := r.applyPolicy("leaf"); !strings.HasPrefix(response.GetNote(), "oss1: the site's own UDSP rules win") {
+			t.Errorf("a new plan is answered with %v, %v; want a note of the site's own rules", response, err)
+		}
 	})
 }
 

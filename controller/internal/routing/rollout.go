@@ -214,6 +214,8 @@ func (m *Manager) rollout() *pb.Rollout {
 		switch {
 		case n.problem != "":
 			return n.problem
+		case overruled(n, m.current):
+			return overruledNote
 		case earlier && blocked != "":
 			return "waiting: " + blocked
 		case sent && len(n.wanted.nets) == 0 && m.lacksAddresses(n):
