@@ -102,7 +102,7 @@ func TestEachNodeCallsOnceAndEachRankGetsItsNodesLayout(t *testing.T) {
 	const request = "OSTLER_IO=files=out/f.{rank:03}"
 	exports, messages := c.step(Hook.TaskProlog, request)
 	c.wantCalls(map[string]int{"Advise": nodes})
-	if messages != "ostler: n0: 25 of 25 as planned\n" {
+	if messages != "ostler: n0: 25 of 25 as planned; a pre-created file fails an exclusive create (O_EXCL)\n" {
 		t.Errorf("messages: %q", messages)
 	}
 	for rank, text := range exports {

@@ -185,7 +185,11 @@ func (h Hook) create(ctx context.Context, s share, state *state) (message string
 	if s.sharedFiles == 0 || slices.ContainsFunc(targets, func(t precreate.Target) bool { return t.File.Node == h.Getenv("SLURMD_NODENAME") }) {
 		state.Report = report
 	}
-	return fmt.Sprintf("%s: %s", h.Getenv("SLURMD_NODENAME"), report), nil
+	message = fmt.Sprintf("%s: %s", h.Getenv("SLURMD_NODENAME"), report)
+	if !s.template.Directories() {
+		message += "; a pre-created file fails an exclusive create (O_EXCL)"
+	}
+	return message, nil
 }
 
 func (h Hook) report(ctx context.Context, state *state) error {
