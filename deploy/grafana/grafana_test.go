@@ -64,13 +64,19 @@ func TestDashboardsMatchGrafanasSchema(t *testing.T) {
 
 // strictly returns the SDK's complaints. On success the SDK returns an empty list of them, and not nil.
 func strictly(text []byte) (complaints string) {
-	// The SDK reads a panel's fieldConfig leniently unless it is asked about it alone.
+	// The SDK reads a panel's fieldConfig and targets leniently unless it is asked about each alone.
 	var parts struct {
-		Panels []struct{ FieldConfig json.RawMessage }
+		Panels []struct {
+			FieldConfig json.RawMessage
+			Targets     []json.RawMessage
+		}
 	}
 	errs := []error{json.Unmarshal(text, &parts), new(dashboard.Dashboard).UnmarshalJSONStrict(text)}
 	for _, panel := range parts.Panels {
 		errs = append(errs, new(dashboard.FieldConfigSource).UnmarshalJSONStrict(panel.FieldConfig))
+		for _, target := range panel.Targets {
+			errs = append(errs, new(prometheus.Dataquery).UnmarshalJSONStrict(target))
+		}
 	}
 	for _, err := range errs {
 		if err != nil {

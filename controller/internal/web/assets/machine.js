@@ -59,7 +59,7 @@ function drawFigures(machine) {
   update(byID("figures"), [
     ["File system traffic", rate(machine.traffic)],
     ["Running jobs", count(machine.running)],
-    ["Median gain, modelled", gains.length > 0 ? `${gains[(gains.length - 1) >> 1].toFixed(2)}×` : "–"],
+    ["Median gain, modelled", gains.length > 0 ? `${((gains[(gains.length - 1) >> 1] + gains[gains.length >> 1]) / 2).toFixed(2)}×` : "–"],
     ["Routers up", share(machine.routerStates, "up")],
     ["OSTs active", share(machine.ostStates, "active")],
     ["Agents connected", `${count(machine.connected)} of ${count(machine.agents)}`],
@@ -81,7 +81,7 @@ function drawLinks(layout, machine, across) {
   }
   byID("links-caption").textContent = levels.every((level) => level === unknown)
     ? "no agent reports link counters" : `the busiest link out of each ${layout.fabric === "torus" ? "place" : "switch"} of the ${layout.fabric}`;
-  links.replaceChildren(heatMap({ ...placeShape(layout, across), levels, height: 330 }, links.clientWidth));
+  links.replaceChildren(heatMap({ ...placeShape(layout, across), levels, height: 340 }, links.clientWidth));
 }
 
 /** @param {Rollout} rollout */
