@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"time"
 
@@ -71,6 +72,8 @@ func (o *adviseOptions) advise(ctx context.Context, spec job.Spec, origin *job.S
 	if o.jobID != "" && o.source.site != "" {
 		return nil, cli.Usagef("--job-id books a job with a controller, and --site works offline; drop one of them")
 	}
+	// The process is short-lived, and collecting a small heap over and over would take a third of its time.
+	defer runtime.KeepAlive(make([]byte, 24<<20))
 	state, err := o.source.load(ctx)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -90,10 +91,9 @@ func (r *request) planExisting(ctx context.Context) (result, error) {
 	if failure == nil && score.Rate > found.score.Rate*(1+tolerance) {
 		found.scored, err = scored{&moved, score}, nil
 	}
-	if ctx.Err() != nil {
-		return result{}, ctx.Err()
-	}
-	return found, err
+	p.boundNetwork(found.score.Rate)
+	found.bound = p.bound
+	return found, cmp.Or(ctx.Err(), err)
 }
 
 type laneBytes struct {

@@ -47,6 +47,7 @@ type source struct {
 	// gateways holds the tables' routers for each lane of the network in turn, each list ended by None.
 	gateways []site.RouterID
 	node     site.NodeID
+	cutOff   bool    // from some lane
 	parts    []part  // if there are several nodes
 	routes   [][]hop // by way; nil until traced, and empty if there is no live route
 }
@@ -136,9 +137,11 @@ func (n *network) sourceOf(node site.NodeID) *source {
 		return s
 	}
 	n.scratch = n.scratch[:0]
+	cutOff := false
 	for _, w := range n.ways[:n.tableWays] {
 		if w.net != site.None {
-			routers, _ := n.gateways(node, w.lane)
+			routers, reached := n.gateways(node, w.lane)
+			cutOff = cutOff || !reached
 			n.scratch = append(append(n.scratch, routers...), site.None)
 			n.work += int64(len(n.state.Routes.Rows[w.net]) + 4*len(routers))
 		}
@@ -147,7 +150,7 @@ func (n *network) sourceOf(node site.NodeID) *source {
 	at := slices.IndexFunc(n.byPlace[place], func(s *source) bool { return slices.Equal(s.gateways, n.scratch) })
 	if at < 0 {
 		at = len(n.byPlace[place])
-		n.byPlace[place] = append(n.byPlace[place], &source{place: place, node: node, gateways: slices.Clone(n.scratch)})
+		n.byPlace[place] = append(n.byPlace[place], &source{place: place, node: node, cutOff: cutOff, gateways: slices.Clone(n.scratch)})
 	}
 	n.work += 100
 	n.byNode[node] = n.byPlace[place][at]

@@ -118,8 +118,12 @@ func TestProgressiveLayoutIsFilledIn(t *testing.T) {
 	if advice.Abstain {
 		t.Fatalf("abstained: %s", advice.Reason)
 	}
+	early := map[int]int{}
 	for _, file := range advice.Files {
 		c := file.Components
+		if early[c[1].OSTs[0]]++; early[c[1].OSTs[0]] > 3 {
+			t.Errorf("the small first components pile up: %v", early)
+		}
 		if len(c) != 4 || len(c[0].OSTs) != 0 || len(c[1].OSTs) != 1 || len(c[3].OSTs) != 0 || !slices.Equal(file.OSTs, c[2].OSTs) {
 			t.Fatalf("got %+v, want OSTs for the two components that hold data", file)
 		}

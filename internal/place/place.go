@@ -94,7 +94,9 @@ func (r *request) planNew(ctx context.Context, steer bool) (result, error) {
 	}
 	switch {
 	case r.spec.Strategy == job.RoundRobin:
-		found.scored = found.baseline.scored
+		if found.scored = found.baseline.scored; !r.hasRoom(found.score) {
+			found.withheld = "Lustre's default would use space that advice keeps in reserve"
+		}
 	case r.progressive():
 		err = p.planProgressive(&found)
 	case r.spec.Strategy != job.Best:
@@ -107,8 +109,15 @@ func (r *request) planNew(ctx context.Context, steer bool) (result, error) {
 			found.scored = found.baseline.scored
 		}
 	}
+	if err != nil {
+		return result{}, err
+	}
+	searched := r.spec.Strategy == job.Best && !r.shared() && !r.progressive()
+	if onMDT := r.progressive() && r.fs.Layout[0].OnMDT; !searched && !onMDT {
+		p.boundNetwork(found.score.Rate)
+	}
 	found.bound = p.bound
-	return found, err
+	return found, ctx.Err()
 }
 
 // hasRoom reports whether every OST has room for what a plan puts on it.
@@ -150,8 +159,9 @@ func (r *request) advise(found result) *job.Advice {
 		Steering:   r.rules(found.steering),
 		Files:      r.listFiles(found.plan),
 	}
-	if a.UpperBound < a.Predicted && a.Predicted < a.UpperBound*(1+10*tolerance) {
-		a.UpperBound = a.Predicted // they differ by rounding alone
+	// The two may differ by rounding, or because the default uses OSTs that advice may not.
+	if a.Predicted < a.UpperBound*(1+10*tolerance) || found.withheld != "" {
+		a.UpperBound = max(a.UpperBound, a.Predicted)
 	}
 	a.Warnings = append(found.warnings, r.warnings(a)...)
 	a.Abstain, a.Reason = r.verdict(found)

@@ -1,90 +1,17 @@
 package place
 
 import (
-	"context"
 	"slices"
 
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/units"
 )
 
-// nearlyAll is the share of the best bandwidth that is good enough for a plan with fewer stripes.
-const nearlyAll = 0.99
-
-// planner plans one job.
-type planner struct {
-	*network
-	ctx  context.Context
-	menu menu
-	// ranks holds each rank's node. If spare is set, that is only where the search starts.
-	ranks   []site.NodeID
-	writers []site.NodeID
-	spare   []site.NodeID
-	// ports is the least time, in seconds, that the nodes' own ports need.
-	ports float64
-	// bound is a bandwidth that no plan beats.
-	bound bound
-}
-
-// bound is an upper bound on a job's bandwidth, and what sets it.
-type bound struct {
-	rate float64
-	why  string
-}
-
-func (b *bound) tighten(rate float64, why string) {
-	if b.rate == 0 || rate < b.rate*(1-tolerance) {
-		*b = bound{rate, why}
-	}
-}
-
-const (
-	boundByStorage = "what the usable OSTs, their servers and controllers carry"
-	boundByPorts   = "what the nodes' own ports carry"
-	boundByNetwork = "what the links and routers between the nodes and the OSTs carry"
-)
-
-func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool) (*planner, error) {
-	p := &planner{network: r.newNetwork(r.newBins(osts)), ctx: ctx}
-	nodes := r.nodes
-	if r.spec.Writers > 0 {
-		candidates, err := p.candidates()
-		if err != nil {
-			return nil, err
-		}
-		nodes = scattered(candidates, r.spec.Writers, random(r.seed))
-		if p.writers = nodes; len(candidates) > len(nodes) {
-			p.spare = candidates
-		}
-	}
-	p.ranks, p.menu = r.ranksOn(nodes), p.newMenu(steer, len(nodes))
-	p.ports = r.portSeconds(p.ranks)
-	for _, node := range p.spare {
-		p.ports = min(p.ports, float64(r.total())/float64(len(nodes))/r.state.Available(r.port(node)))
-	}
-	p.bound.tighten(r.storageRate(p.bins), boundByStorage)
-	p.bound.tighten(float64(r.total())/p.ports, boundByPorts)
-	return p, nil
-}
-
-// budget is the work that a search over this many stripes may take. A unit takes some 5 ns, so at the
-// usual effort that is at most a fifth of a second up to some 60,000 stripes, and from there in proportion.
-// Most searches end far sooner, with a proof that they have the best plan.
-func (p *planner) budget(stripes int) int64 {
-	n := int64(stripes)
-	work := max(min(200_000+25_000*n+80*n*n, 40_000_000), 700*n)
-	if p.menu.spread != nil {
-		work = max(work, min(20*work, 40_000_000))
-	}
-	return work << p.spec.Effort >> DefaultEffort
-}
-
 // trial is the best plan found for one shape.
 type trial struct {
 	scored
-	shape shape
-	// bound holds for plans of this shape.
-	bound bound
+	// bound holds for plans of this shape, and general for those of any.
+	bound, general bound
 }
 
 // try plans a problem with the given share of the budget.
@@ -101,7 +28,7 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 	if err != nil {
 		return trial{}, err
 	}
-	t := trial{shape: problem.shape}
+	var t trial
 	osts, ok := problem.nameOSTs(o.choices, max(o.time, problem.portTime)*(1+tolerance))
 	if ok {
 		t.scored, err = p.finish(o, osts)
@@ -119,7 +46,7 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 	if o.relaxed > 0 && (p.spec.Writers == 0 || len(p.nodes) == p.spec.Writers) {
 		p.bound.tighten(problem.rate(o.relaxed), boundByNetwork)
 	}
-	t.bound = p.bound
+	t.bound, t.general = p.bound, p.bound
 	if problem.evenness > 0 {
 		t.bound.tighten(problem.rate(problem.storageTime*problem.evenness), boundByStorage)
 		if p.spec.Writers == 0 && o.lower > problem.floor() {
@@ -219,37 +146,4 @@ func (p *planner) plain(goodEnough float64) (trial, error) {
 		p.bound = t.bound
 	}
 	return t, err
-}
-
-// fixWriters chooses the writers for a job whose own search cannot move them,
-// as those that would do best with a file for each rank.
-func (p *planner) fixWriters() error {
-	if p.spare == nil {
-		return nil
-	}
-	separate := *p.request
-	separate.spec.Pattern, separate.spec.Strided, separate.files = "", false, len(p.rankNodes)
-	separate.spec.BytesPerRank, separate.spec.TransferSize = 1, 0
-	helper := *p
-	helper.network = separate.newNetwork(p.bins)
-	helper.menu, helper.ports = helper.newMenu(false, 0), p.ports/float64(p.spec.BytesPerRank)
-	t, err := helper.try(helper.newProblem(shape{1, usualStripeSize}, helper.ports), 0.25)
-	if err != nil {
-		return err
-	}
-	p.writers, p.ranks, p.spare = t.writers, t.ranks, nil
-	return nil
-}
-
-func (n *network) usableOSTs() []site.OSTID {
-	var osts []site.OSTID
-	for _, b := range n.bins {
-		for _, server := range b.servers {
-			for _, ost := range server.osts {
-				osts = append(osts, ost.id)
-			}
-		}
-	}
-	slices.Sort(osts)
-	return osts
 }

@@ -167,11 +167,36 @@ func (p *problem) seatShared(ranks []site.NodeID, seatFor func(site.NodeID) int3
 					mixed.nodes = append(mixed.nodes, s.node)
 					mixed.source.parts = append(mixed.source.parts, part{p.sourceOf(s.node), float64(s.bytes) / p.sizes[stripe]})
 				}
+				mixed.source.parts = p.sampleParts(mixed.source.parts, max(int(p.effort(1_000_000))/p.stripes/p.tableWays, 8))
 				byParts[string(key)], p.seats, p.mixed = int32(len(p.seats)), append(p.seats, mixed), true
 			}
 			p.seatOf[stripe] = byParts[string(key)]
 		}
 	}
+}
+
+// sampleParts lets about the given number of parts stand for all, since each costs a path on every way.
+// A part that lacks a route to some lane is always kept, so that the lane stays closed.
+func (n *network) sampleParts(parts []part, most int) []part {
+	if len(parts) <= most {
+		return parts
+	}
+	chance := random(n.seed + uint64(parts[0].source.node))
+	var kept []part
+	for group := range slices.Chunk(parts, ceilDiv(len(parts), most)) {
+		drawn := part{source: group[chance.below(len(group))].source}
+		for _, p := range group {
+			if p.source.cutOff {
+				kept = append(kept, p)
+			} else {
+				drawn.share += p.share
+			}
+		}
+		if drawn.share > 0 {
+			kept = append(kept, drawn)
+		}
+	}
+	return kept
 }
 
 // portSeconds is the time that the slowest of the nodes' own ports needs.

@@ -58,6 +58,8 @@ type stage struct {
 	starts []int32 // by file, into walk
 	// senders holds each file's source. A shared file's nodes all use all of its OSTs alike.
 	senders []*source
+	// uses counts the stage's stripes by OSTID, if it holds too little data for their load to spread them.
+	uses []int
 }
 
 func (s *stage) osts(file int) []site.OSTID {
@@ -182,7 +184,9 @@ func (p *planner) newFiller() *filler {
 	}
 	stripes := 0
 	for _, s := range f.stages {
-		stripes += s.count
+		if stripes += s.count; min(s.end, p.fileSize())-s.start < p.fileSize()/4 {
+			s.uses = make([]int, len(p.site.OSTs))
+		}
 	}
 	f.apart = !slices.ContainsFunc(f.stages, func(s *stage) bool { return 2*stripes > len(s.walk)-s.count })
 	return f
@@ -194,7 +198,9 @@ func (f *filler) shift(s *stage, file int, sign float64) {
 	e.osts = s.osts(file)
 	for slot, ost := range e.osts {
 		bytes := sign * float64(e.held(int64(end-first)*f.spec.BytesPerRank, slot))
-		f.store(ost, bytes)
+		if f.store(ost, bytes); s.uses != nil {
+			s.uses[ost] += int(sign)
+		}
 		f.send(s.senders[file], f.laneOf(ost), bytes)
 	}
 }
@@ -263,7 +269,12 @@ func (f *filler) ostCost(s *stage, file int, ost site.OSTID, bytes float64) floa
 	if f.laneCost[lane] == 0 {
 		f.laneCost[lane] = f.sendCost(s.senders[file], lane, bytes)
 	}
-	return f.laneCost[lane] + float64(f.storeCost(ost, bytes)*(1+float64(fullnessBias*f.fullness[ost])))
+	cost := f.laneCost[lane] + float64(f.storeCost(ost, bytes)*(1+float64(fullnessBias*f.fullness[ost])))
+	// All ranks write a component at about the same time, so even a small one must not pile up on a few OSTs.
+	if s.uses != nil && s.uses[ost] >= ceilDiv(2*f.files*s.count, len(s.walk)-s.count) {
+		cost += bytes / f.available(site.KindOST, int(ost))
+	}
+	return cost
 }
 
 // plan lists the OSTs that Lustre will take from the present starts. It returns nil if one is unfit.

@@ -6,7 +6,11 @@ import (
 	"slices"
 
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/site"
 )
+
+// nearlyAll is the share of the best bandwidth that is good enough for a plan with fewer stripes.
+const nearlyAll = 0.99
 
 // maxChosenStripes bounds the stripes of a job whose count is chosen, unless it has more files than that.
 // By then every OST of a large file system has many.
@@ -112,10 +116,10 @@ func (p *planner) sharedOptions() (whole, split []*option) {
 }
 
 // bestOption tries few of many options. It starts with the fewest stripes that storage would allow nearly
-// all of the bound, goes up for as long as that gains, and then down for as long as that loses nothing.
+// all of the bound, goes down for as long as that loses nothing, and else up for as long as that gains.
 func (p *planner) bestOption(options []*option) (trial, error) {
 	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(a.count, b.count) })
-	c := chooser{planner: p, options: options, share: 0.4}
+	c := chooser{planner: p, options: options, share: 0.4, stop: p.work + p.budget(len(p.rankNodes))}
 	if len(options) == 1 {
 		c.share = 1
 	}
@@ -126,7 +130,7 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 	}
 	at := c.firstAbove(0, p.bound.rate*nearlyAll)
 	if at < 0 {
-		at = c.firstAbove(0, c.highestCeiling()*nearlyAll)
+		at = max(c.firstAbove(0, c.highestCeiling()*nearlyAll), 0)
 	}
 	if !p.shared() && at > 0 && c.ceilingOf(0) > 0 && p.files*options[at].count > 2000 {
 		c.try(0) // its bound may show that the network needs far fewer stripes than storage does
@@ -134,40 +138,52 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 			at = fewer
 		}
 	}
-	c.try(max(at, 0))
-	for misses := 0; misses < 2 && c.trials < 5 && c.rate < p.bound.rate*nearlyAll && c.fatal == nil; {
+	c.try(at)
+	c.descend()
+	c.ascend(at)
+	if chosen := c.chosen(); chosen != nil && c.fatal == nil {
+		return *chosen.trial, nil
+	}
+	return trial{}, cmp.Or(c.fatal, c.fault)
+}
+
+// descend bisects the options below the chosen one that storage would allow to do as well.
+// It makes one trial even if the work is spent, since fewer stripes cost less to plan.
+func (c *chooser) descend() {
+	for low, tried := 0, 0; tried < 5 && (c.mayTry() || tried == 0 && c.fatal == nil); tried++ {
+		chosen := c.chosen()
+		var open []int
+		for i := low; i < len(c.options) && c.options[i] != chosen; i++ {
+			o := c.options[i]
+			if o.trial == nil && o.failure == nil && c.mightReach(i, c.rate*nearlyAll) && c.ceilingOf(i) > 0 {
+				open = append(open, i)
+			}
+		}
+		if len(open) == 0 {
+			return
+		}
+		at := open[(len(open)-1)/3]
+		if c.try(at); c.chosen() != c.options[at] {
+			low = at + 1
+		}
+	}
+}
+
+// ascend tries options above an index while the rate is short of the bound, until two have gained nothing.
+func (c *chooser) ascend(at int) {
+	for misses := 0; misses < 2 && c.rate < c.bound.rate*nearlyAll && c.mayTry(); {
 		next := at + 1
-		for next < len(options) && options[next].count*2 < options[at].count*3 && next < len(options)-1 && c.rate < c.ceilingOf(at)*nearlyAll {
+		for next < len(c.options)-1 && c.options[next].count < c.options[at].count*(2+2*misses) && c.rate < c.ceilingOf(at)*nearlyAll {
 			next++ // the network is the limit, and a few more stripes would not change that
 		}
 		if at = c.firstAbove(next, c.rate/nearlyAll); at < 0 {
-			break
+			return
 		}
 		before := c.rate
 		if c.try(at); c.rate*nearlyAll <= before {
 			misses++
 		}
 	}
-	for low := 0; c.trials < 8 && c.fatal == nil; {
-		chosen := c.chosen()
-		var open []int
-		for i := low; i < len(options) && options[i] != chosen; i++ {
-			if o := options[i]; o.trial == nil && o.failure == nil && c.ceilingOf(i) >= c.rate*nearlyAll && c.ceilingOf(i) > 0 {
-				open = append(open, i)
-			}
-		}
-		if len(open) == 0 {
-			break
-		}
-		at = open[(len(open)-1)/2]
-		if c.try(at); c.chosen() != options[at] {
-			low = at + 1
-		}
-	}
-	if chosen := c.chosen(); chosen != nil && c.fatal == nil {
-		return *chosen.trial, nil
-	}
-	return trial{}, cmp.Or(c.fatal, c.fault)
 }
 
 // chooser keeps the trials of one job's options.
@@ -175,11 +191,14 @@ type chooser struct {
 	*planner
 	options []*option
 	share   float64 // of the budget, for the next trial
-	trials  int
+	fastest float64 // the rate of the fastest OST, once known
+	stop    int64   // the count of work after which no trial starts
 	rate    float64 // the best so far
 	// fault is why the first option failed; fatal ends the search.
 	fault, fatal error
 }
+
+func (c *chooser) mayTry() bool { return c.fatal == nil && (c.work < c.stop || c.rate == 0) }
 
 func (c *chooser) ceilingOf(i int) float64 {
 	o := c.options[i]
@@ -199,18 +218,20 @@ func (c *chooser) highestCeiling() (highest float64) {
 	return highest
 }
 
-// firstAbove returns the first option from an index on whose ceiling reaches a rate, or -1.
-func (c *chooser) firstAbove(from int, rate float64) int {
-	fastest := 0.0
-	for _, b := range c.bins {
-		for _, server := range b.servers {
-			for _, ost := range server.osts {
-				fastest = max(fastest, ost.rate)
-			}
+// mightReach reports whether an option's ceiling reaches a rate.
+func (c *chooser) mightReach(i int, rate float64) bool {
+	if c.fastest == 0 {
+		for _, ost := range c.usableOSTs() {
+			c.fastest = max(c.fastest, c.available(site.KindOST, int(ost)))
 		}
 	}
+	return float64(c.files*c.options[i].count)*c.fastest >= rate && c.ceilingOf(i) >= rate
+}
+
+// firstAbove returns the first option from an index on whose ceiling reaches a rate, or -1.
+func (c *chooser) firstAbove(from int, rate float64) int {
 	for i := from; i < len(c.options); i++ {
-		if float64(c.files*c.options[i].count)*fastest >= rate && c.ceilingOf(i) >= rate {
+		if c.mightReach(i, rate) {
 			return i
 		}
 	}
@@ -225,9 +246,10 @@ func (c *chooser) try(i int) {
 	}
 	// The budget follows the job's ranks rather than its stripes, since there are several trials.
 	problem := c.newProblem(o.shape, c.ports)
-	share := c.share * min(1, 2*float64(c.budget(len(c.rankNodes)))/float64(c.budget(problem.stripes)))
+	share := c.share * min(1, float64(c.budget(len(c.rankNodes)))/float64(c.budget(problem.stripes)))
 	t, err := c.planner.try(problem, share)
-	c.trials, c.share = c.trials+1, max(c.share*0.6, 0.1)
+	c.work += int64(20*len(t.score.Bytes) + 100*len(c.rankNodes))
+	c.share = max(c.share*0.6, 0.1)
 	if _, isFault := errors.AsType[*job.Fault](err); isFault {
 		o.failure, c.fault = err, cmp.Or(c.fault, err)
 	} else if c.fatal = err; err == nil {

@@ -1,0 +1,129 @@
+package place
+
+import (
+	"context"
+	"slices"
+
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/site"
+)
+
+// planner plans one job.
+type planner struct {
+	*network
+	ctx  context.Context
+	menu menu
+	// ranks holds each rank's node. If spare is set, that is only where the search starts.
+	ranks   []site.NodeID
+	writers []site.NodeID
+	spare   []site.NodeID
+	// ports is the least time, in seconds, that the nodes' own ports need.
+	ports float64
+	// bound is a bandwidth that no plan beats.
+	bound bound
+}
+
+// bound is an upper bound on a job's bandwidth, and what sets it.
+type bound struct {
+	rate float64
+	why  string
+}
+
+func (b *bound) tighten(rate float64, why string) {
+	if b.rate == 0 || rate < b.rate*(1-tolerance) {
+		*b = bound{rate, why}
+	}
+}
+
+const (
+	boundByStorage = "what the usable OSTs, their servers and controllers carry"
+	boundByPorts   = "what the nodes' own ports carry"
+	boundByNetwork = "what the links and routers between the nodes and the OSTs carry"
+)
+
+func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool) (*planner, error) {
+	p := &planner{network: r.newNetwork(r.newBins(osts)), ctx: ctx}
+	nodes := r.nodes
+	if r.spec.Writers > 0 {
+		candidates, err := p.candidates()
+		if err != nil {
+			return nil, err
+		}
+		nodes = scattered(candidates, r.spec.Writers, random(r.seed))
+		if p.writers = nodes; len(candidates) > len(nodes) {
+			p.spare = candidates
+		}
+	}
+	p.ranks, p.menu = r.ranksOn(nodes), p.newMenu(steer, len(nodes))
+	p.ports = r.portSeconds(p.ranks)
+	for _, node := range p.spare {
+		p.ports = min(p.ports, float64(r.total())/float64(len(nodes))/r.state.Available(r.port(node)))
+	}
+	p.bound.tighten(r.storageRate(p.bins), boundByStorage)
+	p.bound.tighten(float64(r.total())/p.ports, boundByPorts)
+	return p, nil
+}
+
+// budget is the work that a search over this many stripes may take. A unit takes some 5 ns, so at the
+// usual effort that is at most a fifth of a second up to some 60,000 stripes, and from there in proportion.
+// Most searches end far sooner, with a proof that they have the best plan.
+func (p *planner) budget(stripes int) int64 {
+	n := int64(stripes)
+	work := max(min(200_000+25_000*n+80*n*n, 40_000_000), 700*n)
+	if p.menu.spread != nil {
+		work = max(work, min(20*work, 40_000_000))
+	}
+	return p.effort(work)
+}
+
+// effort scales an amount of work that suits the usual effort.
+func (r *request) effort(work int64) int64 { return work << r.spec.Effort >> DefaultEffort }
+
+// fixWriters chooses the writers for a job whose own search cannot move them,
+// as those that would do best with a file for each rank.
+func (p *planner) fixWriters() error {
+	if p.spare == nil {
+		return nil
+	}
+	t, err := p.trySeparately()
+	if err == nil {
+		p.writers, p.ranks, p.spare = t.writers, t.ranks, nil
+	}
+	return err
+}
+
+// boundNetwork tightens the bound for a plan whose own search could not, if that is far above its rate.
+// What the network allows the nodes does not depend on how their bytes are cut into files.
+func (p *planner) boundNetwork(rate float64) {
+	const mostRanks = 20_000
+	if rate > 0.95*p.bound.rate || p.bound.why == boundByNetwork || p.spec.Writers > 0 || p.menu.spread != nil || len(p.ranks) > mostRanks {
+		return
+	}
+	if t, err := p.trySeparately(); err == nil && t.general.why == boundByNetwork {
+		p.bound.tighten(t.general.rate, boundByNetwork)
+	}
+}
+
+// trySeparately plans, with little effort, as if each rank had a tiny file of its own.
+func (p *planner) trySeparately() (trial, error) {
+	separate := *p.request
+	separate.spec.Pattern, separate.spec.Strided, separate.files = job.FilePerProcess, false, len(p.rankNodes)
+	separate.spec.BytesPerRank, separate.spec.TransferSize = 1, 0
+	helper := *p
+	helper.network = separate.newNetwork(p.bins)
+	helper.menu, helper.ports = helper.newMenu(false, 0), p.ports/float64(p.spec.BytesPerRank)
+	return helper.try(helper.newProblem(shape{1, usualStripeSize}, helper.ports), 0.25)
+}
+
+func (n *network) usableOSTs() []site.OSTID {
+	var osts []site.OSTID
+	for _, b := range n.bins {
+		for _, server := range b.servers {
+			for _, ost := range server.osts {
+				osts = append(osts, ost.id)
+			}
+		}
+	}
+	slices.Sort(osts)
+	return osts
+}
