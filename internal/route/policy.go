@@ -252,9 +252,10 @@ func (p *planner) routerGroups(a audience) (primary, secondary []site.RouterID) 
 	groups, rank := min(len(sharing), len(a.local)), slices.Index(sharing, a.net)
 	primary = nil
 	for i, id := range a.local {
-		if i%groups == rank%groups {
+		switch i % groups {
+		case rank % groups:
 			primary = append(primary, id)
-		} else if i%groups == (rank+1)%groups {
+		case (rank + 1) % groups:
 			secondary = append(secondary, id)
 		}
 	}
