@@ -43,6 +43,8 @@ type pass struct {
 	ctx   context.Context
 	began time.Time
 
+	rulesBegan time.Time
+
 	readable bool
 	table    []lnetctl.Route
 	probes   map[string]probe
@@ -67,15 +69,18 @@ func (p *pass) run() error {
 		return err
 	}
 	// The order is that of urgency, and then of safety: nothing that works is deleted until all is added.
+	// Rules follow the routes that they name, and a dead router that a rule preferred follows the rules.
 	steps := []func() error{p.repay, p.syncRules}
 	if p.applying() {
 		steps = []func() error{
 			p.eachNet(p.evictDead),
 			p.eachNet(p.addLive),
+			p.eachNet(p.addDead),
+			p.eachNet(p.reorderLive),
 			p.syncRules,
 			p.eachNet(p.addDead),
 			p.repay,
-			p.eachNet(p.reorder),
+			p.eachNet(p.reorderDead),
 			p.eachNet(p.remove),
 			p.reapplyRules,
 		}

@@ -15,15 +15,8 @@ import (
 var nudge = ruleKey{Destination: "0.0.0.0@tcp65534", Routers: "0.0.0.0@tcp65534"}
 
 func (p *pass) reapplySoon(delay time.Duration) {
-	if at := time.Now().Add(delay); at.After(p.memory.reapplyAt) {
+	if at := time.Now().Add(max(delay, 0)); at.After(p.memory.reapplyAt) {
 		p.memory.reapplyAt = at
-	}
-}
-
-// noteNewRoute sees that the rules which name a gateway take effect, once LNet has learnt its primary NID.
-func (p *pass) noteNewRoute(g *gateway) {
-	if slices.ContainsFunc(p.plan.rules, func(s selection) bool { return s.names(g) }) {
-		p.reapplySoon(settleTime)
 	}
 }
 

@@ -78,10 +78,11 @@ func (p *pass) missing(net *netPlan, g *gateway) (routes []lnetctl.Route) {
 	return routes
 }
 
-func (p *pass) add(net *netPlan, g *gateway, route lnetctl.Route) error {
+// add adds a route whose gateway LNet will know by its primary NID after a delay.
+func (p *pass) add(net *netPlan, g *gateway, route lnetctl.Route, delay time.Duration) error {
 	added, err := p.addRoute(route, func(r lnetctl.Route) bool { return net.byName[r.Gateway] == g })
-	if added {
-		p.noteNewRoute(g)
+	if added && slices.ContainsFunc(p.plan.rules, func(s selection) bool { return s.names(g) }) {
+		p.reapplySoon(delay)
 	}
 	return err
 }
@@ -103,7 +104,7 @@ func (p *pass) addLive(net *netPlan) error {
 					continue
 				}
 			}
-			if err := p.add(net, g, route); err != nil {
+			if err := p.add(net, g, route, settleTime); err != nil {
 				return err
 			}
 		}
@@ -118,10 +119,12 @@ func (p *pass) addDead(net *netPlan) error {
 			continue
 		}
 		for _, route := range p.missing(net, g) {
-			if p.preferredByOldRule(g) {
+			if !p.preferredByOldRule(g) {
+				if err := p.add(net, g, route, settleTime); err != nil {
+					return err
+				}
+			} else if !p.rulesBegan.IsZero() {
 				p.fail("the route to %s through the dead %s is left out while a rule prefers it", net.name, route.Gateway)
-			} else if err := p.add(net, g, route); err != nil {
-				return err
 			}
 		}
 	}
@@ -153,19 +156,25 @@ func (a *Applier) repayOnExit(ctx context.Context) {
 	}
 }
 
-// reorder changes priorities, one gateway at a time. Promotions go first, so that traffic always
-// has somewhere good to go, and dead routers last, since their place depends on the others'.
-func (p *pass) reorder(net *netPlan) error {
-	for _, inTurn := range []func(*gateway, lnetctl.Route) bool{
-		func(g *gateway, r lnetctl.Route) bool { return !g.dead && g.priority < r.Priority },
-		func(g *gateway, r lnetctl.Route) bool { return !g.dead && g.priority > r.Priority },
-		func(g *gateway, r lnetctl.Route) bool { return g.dead && g.priority < r.Priority },
-	} {
-		for _, route := range p.routesTo(net) {
-			if g := net.byName[route.Gateway]; g != nil && inTurn(g, route) && !p.cannotAdd[net.name] {
-				if err := p.move(net, g, route); err != nil {
-					return err
-				}
+// reorderLive promotes first, so that traffic always has somewhere good to go.
+func (p *pass) reorderLive(net *netPlan) error {
+	if err := p.reorder(net, func(g *gateway, priority uint32) bool { return !g.dead && g.priority < priority }); err != nil {
+		return err
+	}
+	return p.reorder(net, func(g *gateway, priority uint32) bool { return !g.dead && g.priority > priority })
+}
+
+// reorderDead promotes dead routers, for a trial or because the live ones have got out of their way.
+func (p *pass) reorderDead(net *netPlan) error {
+	return p.reorder(net, func(g *gateway, priority uint32) bool { return g.dead && g.priority < priority })
+}
+
+// reorder changes the priorities of some routes, one gateway at a time.
+func (p *pass) reorder(net *netPlan, chosen func(g *gateway, priority uint32) bool) error {
+	for _, route := range p.routesTo(net) {
+		if g := net.byName[route.Gateway]; g != nil && chosen(g, route.Priority) && !p.cannotAdd[net.name] {
+			if err := p.move(net, g, route); err != nil {
+				return err
 			}
 		}
 	}
@@ -203,7 +212,7 @@ func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
 			return err
 		}
 		for _, owed := range p.missing(net, g) {
-			if err := p.add(net, g, owed); err != nil {
+			if err := p.add(net, g, owed, time.Until(seen.Add(settleTime))); err != nil {
 				return err
 			}
 		}

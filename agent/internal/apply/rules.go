@@ -77,7 +77,7 @@ func (p *pass) changeRules() error {
 	if slices.ContainsFunc(before, func(r lnetctl.Rule) bool { return r.Source == "" && p.indexOf(ruleKeyOf(r)) < 0 }) {
 		p.reapplySoon(0) // somebody has deleted a rule, and with it maybe the effect of ours
 	}
-	if expired(p.memory.reapplyAt, p.began) {
+	if p.rulesBegan = time.Now(); expired(p.memory.reapplyAt, p.rulesBegan) {
 		clear(p.memory.primary) // LNet has met the new gateways by now
 	}
 	p.forgetAbsentRules()
@@ -160,7 +160,7 @@ func (p *pass) addRule(key ruleKey) error {
 	if p.indexOf(key) < 0 {
 		return p.failRules("cannot add the rule %v: %v", key, orUnchanged(failure))
 	}
-	if expired(p.memory.reapplyAt, p.began) {
+	if expired(p.memory.reapplyAt, p.rulesBegan) {
 		p.memory.reapplyAt = time.Time{} // adding any rule applies them all
 	}
 	p.log.Info("added a rule", "clients", key.Destination, "routers", key.Routers)
