@@ -97,6 +97,11 @@ func (a *Applier) admit(o offer) {
 		a.refusal = refusal{reason: fmt.Sprintf("refused version %s: %v", versionText(version), err)}
 		return
 	}
+	if plan.apply {
+		a.memory.trial = nil
+	} else if old := a.plan; old != nil && old.apply && a.config.Enabled && !old.trialEnds.IsZero() {
+		a.memory.trial, old.trialEnds = old, time.Now()
+	}
 	a.refusal, a.accepted, a.plan, a.pause = refusal{}, version, plan, 0
 	a.renewRules()
 	if !plan.apply || !a.config.Enabled {

@@ -176,7 +176,7 @@ func (a *Applier) reconcile(ctx context.Context) time.Time {
 	a.problem = status.Problem
 
 	interval := rereadRarely
-	if len(a.state.rules.Own) > 0 || (a.watched == nil && p.applying()) {
+	if len(a.state.rules.Own) > 0 || a.memory.rulesRead.IsZero() && p.readable || a.watched == nil && p.applying() {
 		interval = rereadOften
 	}
 	// Nodes that boot together must not all start a process together for ever after.

@@ -21,6 +21,8 @@ type memory struct {
 	seen map[routeKey]time.Time
 	// owed holds the routes that were deleted only to be added again.
 	owed map[routeKey]lnetctl.Route
+	// trial is a plan that was frozen while it had a dead router on trial.
+	trial *plan
 	// primary is how LNet names each router that a share's rule has named.
 	primary map[string]lnetctl.NID
 
@@ -70,7 +72,7 @@ func (p *pass) run() error {
 	}
 	// The order is that of urgency, and then of safety: nothing that works is deleted until all is added.
 	// Rules follow the routes that they name, and a dead router that a rule preferred follows the rules.
-	steps := []func() error{p.repay, p.syncRules}
+	steps := []func() error{p.endTrial, p.repay, p.syncRules}
 	if p.applying() {
 		steps = []func() error{
 			p.eachNet(p.evictDead),

@@ -145,6 +145,21 @@ func (p *pass) repay() error {
 	return nil
 }
 
+// endTrial keeps a freeze from leaving the node on a router that was being tested. repay puts the route back.
+func (p *pass) endTrial() error {
+	if p.memory.trial == nil {
+		return nil
+	}
+	frozen := p.plan
+	defer func() { p.plan = frozen }()
+	p.plan = p.memory.trial
+	err := p.eachNet(p.evictDead)()
+	if err == nil && len(p.problems) == 0 {
+		p.memory.trial = nil
+	}
+	return err
+}
+
 // repayOnExit keeps an orderly stop from leaving a route out.
 func (a *Applier) repayOnExit(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)

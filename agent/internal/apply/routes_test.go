@@ -82,6 +82,16 @@ func TestATrialOfADeadRouterEndsWithNoController(t *testing.T) {
 	})
 }
 
+func TestAFreezeEndsATrial(t *testing.T) {
+	test(t, "r1=100 r2=10", func(r *rig) {
+		r.offer(r.share("r1=0! r2=10"))
+		frozen := r.share("")
+		frozen.Apply = false
+		r.offer(frozen)
+		r.wantTable("r1=11 r2=10")
+	})
+}
+
 func TestKeepsTheLastLiveRoute(t *testing.T) {
 	for name, tt := range map[string]struct {
 		table, share string

@@ -139,7 +139,7 @@ func (s *state) saveRules() error {
 
 func (s *state) warn(err error) {
 	if err != nil {
-		s.log.Warn("the agent's state folder is not usable", "folder", s.dir, "error", err)
+		s.log.Warn("the agent's state folder is slow or not usable", "folder", s.dir, "error", err)
 	}
 }
 
