@@ -156,7 +156,7 @@ func (m *Manager) book(ctx context.Context, r *request, old *booking) (*job.Advi
 // nextVersion is above every version that the id is known to have had. It needs Manager.mu.
 func (m *Manager) nextVersion(id string) uint64 {
 	if b := m.running[id]; b != nil {
-		return b.plan.advice.Version + 1
+		return max(b.plan.advice.Version, b.versionHeld) + 1
 	}
 	if at := m.finishedAt(id); at >= 0 {
 		return m.finished[at].GetAdvice().GetVersion() + 1

@@ -25,6 +25,9 @@ type booking struct {
 	// superseded is closed, and replaced, at new advice. It stays closed once the job has ended or been replaced.
 	superseded chan struct{}
 
+	// versionHeld is the highest version that a watcher says it has, which after a restore is above the stored one.
+	versionHeld uint64
+
 	watchers int
 	touched  time.Time
 	steered  time.Time // when its rules were last renewed

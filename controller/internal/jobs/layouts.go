@@ -18,13 +18,17 @@ const (
 	// doubtFor is how long no new file is sent to an OST that refused one. By then an agent has said why.
 	doubtFor = 10 * time.Minute
 	// maxReporters bounds the reports that are remembered to tell a repeat from a new one.
-	maxReporters = 100_000
+	maxReporters = 1024
+	// A job's deviating files are booked where they are, up to this many stripes for each
+	// file of its quota and some to spare. The rest stay booked as planned.
+	stripesPerWeight, spareStripes = 16, 10 * job.MaxStripes
 )
 
 // layouts is what launchers have said of a job's files.
 type layouts struct {
 	reported   map[string]tally // by reporter
 	deviations map[int]job.File // from the present advice, by rank
+	stripes    int              // in deviations
 	changed    bool             // since the job's footprint was traced
 }
 
@@ -32,6 +36,7 @@ type tally struct{ asPlanned, deviating uint32 }
 
 // ReportLayouts implements the JobService.
 func (m *Manager) ReportLayouts(ctx context.Context, report *pb.ReportLayoutsRequest) (*pb.ReportLayoutsResponse, error) {
+	refused := slices.Compact(slices.Sorted(slices.Values(report.GetRefusedOsts()))) // before the lock: it may be long
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	b, err := m.find(ctx, report.GetJobId())
@@ -59,20 +64,27 @@ func (m *Manager) ReportLayouts(ctx context.Context, report *pb.ReportLayoutsReq
 	if report.GetVersion() == b.plan.advice.Version {
 		b.noteDeviations(report.GetDeviations())
 	}
-	m.doubt(b, report.GetRefusedOsts())
+	m.doubt(b, refused)
 	m.rebook(b)
 	m.metrics.files(now.asPlanned-min(now.asPlanned, before.asPlanned), now.deviating-min(now.deviating, before.deviating))
 	return &pb.ReportLayoutsResponse{}, nil
 }
 
+// noteDeviations keeps the layouts that Lustre could have made, since the planner trusts them.
 func (b *booking) noteDeviations(files []*pb.FileLayout) {
+	l := &b.layouts
 	for _, file := range files {
-		if n := len(file.GetOsts()); n > 0 && n <= job.MaxStripes && int(file.GetRank()) < b.plan.advice.Ranks {
-			if b.layouts.deviations == nil {
-				b.layouts.deviations = map[int]job.File{}
-			}
-			b.layouts.deviations[int(file.GetRank())], b.layouts.changed = wire.FileFromProto(file), true
+		rank, count, size := int(file.GetRank()), len(file.GetOsts()), file.GetStripeSize()
+		stripes := l.stripes + count - len(l.deviations[rank].OSTs)
+		if rank >= b.plan.advice.Ranks || count == 0 || count > job.MaxStripes || stripes > stripesPerWeight*b.weight+spareStripes ||
+			size < 0 || size > job.MaxStripeSize || size%job.StripeUnit != 0 {
+			continue
 		}
+		if l.deviations == nil {
+			l.deviations = map[int]job.File{}
+		}
+		l.deviations[rank] = wire.FileFromProto(&pb.FileLayout{Osts: file.GetOsts(), StripeSize: size})
+		l.stripes, l.changed = stripes, true
 	}
 }
 
@@ -96,7 +108,7 @@ func (b *booking) asMade() *job.Advice {
 }
 
 // doubt keeps new files off OSTs that refused one. Any user can say so, so it takes only OSTs that the job
-// was sent to, and never more than a tenth of the file system. It needs Manager.mu.
+// was sent to, and never more than a tenth of the file system. It needs Manager.mu, and refused in order.
 func (m *Manager) doubt(b *booking, refused []uint32) {
 	fs := m.site.Filesystem(b.spec.Filesystem)
 	if len(refused) == 0 || fs == nil {
@@ -110,8 +122,10 @@ func (m *Manager) doubt(b *booking, refused []uint32) {
 	}
 	for _, use := range b.plan.listed.heavy {
 		kind, id := m.site.Identify(use.Resource)
-		if kind != site.KindOST || room <= 0 || time.Now().Before(m.doubted[site.OSTID(id)]) ||
-			!slices.Contains(refused, uint32(m.site.OSTs[id].Index)) {
+		if kind != site.KindOST || room <= 0 || time.Now().Before(m.doubted[site.OSTID(id)]) {
+			continue
+		}
+		if _, found := slices.BinarySearch(refused, uint32(m.site.OSTs[id].Index)); !found {
 			continue
 		}
 		m.doubted[site.OSTID(id)], room = time.Now().Add(doubtFor), room-1

@@ -115,7 +115,7 @@ func (m *Manager) adopt(b *booking, p *proposal, earlier []*job.Advice) {
 	m.ledger.swap(b.hold, nil)
 	p.held, p.movedBefore = p.booked, b.Moved
 	b.plan, b.hold, b.earlier = p.plan, p.hold, earlier
-	b.layouts.deviations, b.layouts.changed = nil, false
+	b.layouts = layouts{reported: b.layouts.reported}
 	b.review.restart(p.plan)
 	if b.superseded != nil {
 		close(b.superseded)

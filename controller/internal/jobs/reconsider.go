@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"ostler.example/ostler/internal/job"
@@ -43,7 +44,12 @@ func (r *reviewer) start(ctx context.Context, b *booking) {
 		defer r.mu.Unlock()
 		b.review.busy, b.review.slowSince = false, time.Time{}
 		// A job that keeps looking slowed by its own traffic gets a bounded share of the controller's time.
-		b.review.restUntil = time.Now().Add(min(20*time.Since(started), time.Minute))
+		// One that did get new advice must not be deaf for long to what fills its new links.
+		rest := time.Since(started)
+		if b.plan == q.plan {
+			rest *= 20
+		}
+		b.review.restUntil = time.Now().Add(min(rest, time.Minute))
 		if err != nil && ctx.Err() == nil {
 			r.config.Log.Warn("cannot advise a job anew; will try again", "job", b.id, "error", err)
 			b.review.broken, b.review.stale = cmp.Or(b.review.broken, q.was.broken), b.review.stale || q.was.stale
@@ -52,7 +58,13 @@ func (r *reviewer) start(ctx context.Context, b *booking) {
 	})
 }
 
-func (q *inquiry) run(ctx context.Context) error {
+func (q *inquiry) run(ctx context.Context) (err error) {
+	// The job is stored, so a panic over it would end each new leader in turn.
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
+		}
+	}()
 	// A load that is only remembered shapes a new plan, but is no reason for one.
 	assumed, others := q.own.load(q.state, q.b.spec), q.state.Clone()
 	for r, own := range assumed {
@@ -141,7 +153,10 @@ func (q *inquiry) keep(now *plan, others *site.State) {
 	// The footprints keep the rate that the job was promised, to which it returns when others' traffic ends.
 	now.listed.resume(q.plan.listed)
 	now.booked.resume(q.plan.booked)
-	q.b.plan.listed, q.b.plan.booked, v.checked = now.listed, now.booked, 0
+	q.b.plan.listed, q.b.plan.booked = now.listed, now.booked
+	if len(q.b.spec.Existing) == 0 { // existing files stay on a lost OST, which is news only once
+		v.checked = 0
+	}
 	q.rebook(q.b)
 }
 
@@ -174,6 +189,9 @@ func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cau
 		p, err = q.proposeSteered(ctx, q.b, asked)
 	}
 	if _, hopeless := errors.AsType[*job.Fault](err); hopeless {
+		if stoodDown(old) {
+			return nil
+		}
 		p, err = q.standDown(err), nil
 	}
 	if err != nil {
@@ -185,7 +203,7 @@ func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cau
 
 // worthMoving compares the proposal with the job's present advice, in the state that the proposal was made for.
 func (q *inquiry) worthMoving(p *proposal, now *plan) bool {
-	if len(now.advice.Files) == 0 {
+	if stoodDown(now.advice) {
 		return true
 	}
 	worth := 1 + q.config.Options.MoveGain
@@ -202,6 +220,8 @@ func (q *inquiry) standDown(fault error) *proposal {
 	advice := &job.Advice{Filesystem: old.Filesystem, Pattern: old.Pattern, Ranks: old.Ranks, Pool: old.Pool, Abstain: true, Reason: fault.Error()}
 	return &proposal{plan: &plan{advice: advice, listed: &footprint{}, booked: &footprint{}}}
 }
+
+func stoodDown(advice *job.Advice) bool { return len(advice.Files) == 0 }
 
 func (q *inquiry) publish(ctx context.Context, p *proposal, cause cause) error {
 	b := q.b

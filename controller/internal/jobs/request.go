@@ -63,8 +63,13 @@ func readRequest(m *pb.AdviseRequest) (*request, error) {
 	if err != nil {
 		return nil, asStatus(err)
 	}
-	r.nodes, r.files, r.size = nodes, files, max(nodes, ranks, files*r.spec.StripeCount)*max(1, r.spec.Effort)
-	r.weight = max(files, nodes, files*r.spec.StripeCount/8)
+	stripes := 0
+	for _, layout := range r.spec.Existing {
+		stripes += len(layout.OSTs)
+	}
+	stripes = max(stripes, files*r.spec.StripeCount)
+	r.nodes, r.files, r.size = nodes, files, max(nodes, ranks, stripes)*max(1, r.spec.Effort)
+	r.weight = max(files, nodes, stripes/8)
 	return r, nil
 }
 

@@ -21,6 +21,9 @@ const (
 	// confirmBlind stands in for it where no server reports and the load could be the job's own:
 	// by then every node has reported the same tick.
 	confirmBlind = 6 * time.Second
+	// retryEvery is how often a job without a plan is tried again. Freed space, a changed pool
+	// and the end of a doubt change no state that would announce them.
+	retryEvery = time.Minute
 	// promiseHalfLife is how fast a promise fades while the job's servers are reporting.
 	promiseHalfLife = time.Minute
 )
@@ -99,7 +102,7 @@ func (r *reviewer) round(ctx context.Context) {
 	background := false
 	for _, b := range r.running {
 		r.account(b, elapsed)
-		b.review.stale = b.review.stale || shifted
+		b.review.stale = b.review.stale || shifted || stoodDown(b.plan.advice) && r.at.Sub(b.review.restUntil) > retryEvery
 		if b.review.checked != r.losses {
 			b.review.checked, b.review.broken = r.losses, cmp.Or(b.review.broken, b.plan.listed.loss(r.lost))
 		}

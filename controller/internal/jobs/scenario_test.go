@@ -71,6 +71,8 @@ type bench struct {
 	store  *storetest.Memory
 	routes *routes
 	stop   func()
+	// editSite changes the site of the terms to come.
+	editSite func(*site.Site)
 }
 
 func scenario(t *testing.T, play func(b *bench)) {
@@ -88,6 +90,9 @@ func (b *bench) lead(options Options) {
 		b.stop()
 	}
 	s := sitetest.Small()
+	if b.editSite != nil {
+		b.editSite(s)
+	}
 	agents := fleet.New(fleet.Config{Site: s, Store: b.store, Send: func(string, *pb.ConnectResponse) {}})
 	for _, node := range s.Nodes {
 		_, err := agents.Register(&pb.Registration{Name: node.Name})

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"math"
 	"time"
 
 	"google.golang.org/grpc"
@@ -57,6 +58,9 @@ func (m *Manager) Watch(asked *pb.WatchRequest, stream grpc.ServerStreamingServe
 		if first && b.watchers >= maxWatchers {
 			m.mu.Unlock()
 			return status.Errorf(codes.ResourceExhausted, "job %s has its limit of %d watchers; let each node call GetAdvice instead", b.id, maxWatchers)
+		}
+		if sent < math.MaxUint32 { // more is no version, but a wish to hear only of the job's end
+			b.versionHeld = max(b.versionHeld, sent)
 		}
 		b.watchers++
 		advice, superseded := b.plan.advice, b.superseded

@@ -1,0 +1,58 @@
+package jobs
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"ostler.example/ostler/internal/job"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+func TestAnImpossibleLayoutIsNotBooked(t *testing.T) {
+	scenario(t, func(b *bench) {
+		spec := smallJob("nid[000-001]")
+		spec.Pattern, spec.StripeCount = job.SharedFile, 4
+		b.ask("1", spec)
+		booked := b.promised()
+		for _, size := range []int64{1 << 62, 1, -1} { // four stripes of the first come to zero
+			_, err := b.ReportLayouts(b.t.Context(), &pb.ReportLayoutsRequest{JobId: "1", Version: 1,
+				Deviations: []*pb.FileLayout{{Osts: []uint32{0, 0, 0, 0}, StripeSize: size}}})
+			if time.Sleep(time.Second); err != nil || b.promised() != booked {
+				b.t.Errorf("a stripe size of %d: %v, and %g booked, want %g", size, err, b.promised(), booked)
+			}
+		}
+	})
+}
+
+func TestReportedLayoutsTakeBoundedMemory(t *testing.T) {
+	scenario(t, func(b *bench) {
+		b.ask("1", smallJob("nid[000-009]"))
+		report := &pb.ReportLayoutsRequest{JobId: "1", Version: 1}
+		for rank := range uint32(20) {
+			report.Deviations = append(report.Deviations, &pb.FileLayout{Rank: rank, Node: "not kept", Osts: make([]uint32, job.MaxStripes)})
+		}
+		for range 2 {
+			_, err := b.ReportLayouts(b.t.Context(), report)
+			b.check(err)
+		}
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if kept := b.running["1"].layouts.deviations; len(kept) != 10 || kept[0].Node != "" {
+			b.t.Errorf("%d layouts are kept, the first with node %q; want 10 and none", len(kept), kept[0].Node)
+		}
+	})
+}
+
+func TestTheStripesOfExistingFilesCountAgainstTheQuota(t *testing.T) {
+	scenario(t, func(b *bench) {
+		b.lead(Options{UserFiles: 10})
+		spec := existingJob(slices.Repeat([]int{0}, 100))
+		if _, err := b.try(b.as(1000), asking("1", spec)); status.Code(err) != codes.ResourceExhausted {
+			b.t.Errorf("200 stripes under a quota of 10 files: %v", err)
+		}
+	})
+}
