@@ -110,7 +110,7 @@ func TestPackagesRunTheLoopOnceInstalled(t *testing.T) {
 func TestPackagesAreNotNeededForAFreshClone(t *testing.T) {
 	dir := t.TempDir()
 	shell(t, dir, "git clone --quiet file://"+testenv.Root(t)+" ostler")
-	command := regexp.MustCompile(`(?m)^go run [^#\n]*`).FindString(shell(t, dir, "cat ostler/README.md"))
+	command := regexp.MustCompile(`(?m)go run [^#\n]*`).FindString(shell(t, dir, "cat ostler/README.md"))
 	contains(t, command, shell(t, filepath.Join(dir, "ostler"), command), "modelled")
 
 	// Another module imports the client, with the commands that docs/api.md gives.

@@ -1,0 +1,13 @@
+package main
+
+import (
+	"testing"
+
+	"ostler.example/ostler/internal/cli/clitest"
+	"ostler.example/ostler/internal/testenv"
+)
+
+func TestManual(t *testing.T) {
+	testenv.Generated(t, "docs/cli.md", clitest.Reference(newRoot()))
+	clitest.CheckDocs(t, newRoot)
+}
