@@ -109,7 +109,7 @@ func (f *Fleet) restore(saved *checkpoint) {
 	then := now - moment(min(max(time.Since(saved.Time), fresh+time.Second), 2*remembered))
 	for _, link := range saved.Links {
 		if place, err := s.Fabric.Locate(link.At); err == nil {
-			if id, ok := s.Fabric.LinkFrom(place, link.Direction); ok {
+			if id, ok := s.Fabric.LinkFrom(place, link.Direction); ok && s.Fabric.Bandwidth(id) > 0 { // a new site may have it down
 				f.load[id], f.heard[id] = link.Load, then
 			}
 		}

@@ -1,6 +1,9 @@
 package fleet
 
 import (
+	"bytes"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -10,6 +13,7 @@ import (
 
 	"ostler.example/ostler/controller/internal/store/storetest"
 	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/site/sitefile"
 	"ostler.example/ostler/internal/site/sitetest"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -247,5 +251,49 @@ func TestSlowAndSynchronousOSTsAreFound(t *testing.T) {
 	}
 	if want := "slow-ost OST 8 of scratch; sync-journal OST 12 of scratch"; strings.Join(got, "; ") != want {
 		t.Errorf("findings = %q, want %q", got, want)
+	}
+}
+
+func TestNoReportedPoolSpoilsTheSnapshot(t *testing.T) {
+	b := newBench(t, &storetest.Memory{}, "oss1")
+	pools := []*pb.Pool{{Name: "empty"}, {Name: "", Osts: []uint32{1}}, {Name: "null", Osts: []uint32{2}}, {Name: "a: \u2028\"#", Osts: []uint32{3}}}
+	_ = b.Report("oss1", &pb.Report{Pools: []*pb.FilesystemPools{{Filesystem: "scratch", Pools: pools}}})
+	state := b.Measured()
+	text, err := sitefile.MarshalState(state)
+	if err != nil {
+		t.Fatal(err)
+	}
+	read, err := sitefile.ParseState(b.site, "snapshot", text)
+	if err != nil {
+		t.Fatalf("%v, in:\n%s", err, text)
+	}
+	if _, ok := read.Pools[site.Pool{Filesystem: "scratch", Name: "empty"}]; !ok || !maps.EqualFunc(read.Pools, state.Pools, slices.Equal) {
+		t.Errorf("the pools %v were read back as %v", state.Pools, read.Pools)
+	}
+}
+
+func TestPoolsAreLimitedAcrossFilesystems(t *testing.T) {
+	b := newBench(t, &storetest.Memory{}, "oss1")
+	b.pools[site.Pool{Filesystem: "home", Name: "flash"}] = nil
+	list := &pb.FilesystemPools{Filesystem: "scratch"}
+	for i := range maxPools {
+		list.Pools = append(list.Pools, &pb.Pool{Name: fmt.Sprint("p", i)})
+	}
+	if err := b.Report("oss1", &pb.Report{Pools: []*pb.FilesystemPools{list}}); err == nil || len(b.pools) != 1 {
+		t.Errorf("%d pools are kept (%v), want 1", len(b.pools), err)
+	}
+}
+
+func TestALinkThatANewSiteHasDownKeepsNoLoad(t *testing.T) {
+	files := sitetest.SmallBundle()
+	files["site.yaml"] = bytes.Replace(files["site.yaml"], []byte("fabric:\n"), []byte("fabric:\n  links: [{at: [1, 0, 0], direction: x-, down: true}]\n"), 1)
+	s, err := sitefile.Parse(files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := New(Config{Site: s})
+	f.restore(&checkpoint{Time: time.Now(), Links: []savedLink{{[]int{1, 0, 0}, "x-", 1e9}}})
+	if load := slices.Max(f.Measured().Load); load != 0 {
+		t.Errorf("a link without bandwidth carries %g", load)
 	}
 }

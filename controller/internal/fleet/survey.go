@@ -81,8 +81,14 @@ func (f *Fleet) takePools(a *agent, lists []*pb.FilesystemPools) error {
 		if fs == nil || a.server == site.None && !slices.Contains(a.surveys, fs.Name) {
 			continue
 		}
-		if len(list.GetPools()) > maxPools {
-			return fmt.Errorf("%s has more than %d pools", fs.Name, maxPools)
+		all := len(list.GetPools())
+		for pool := range f.pools {
+			if pool.Filesystem != fs.Name {
+				all++
+			}
+		}
+		if all > maxPools { // which is also the most that a snapshot may hold
+			return fmt.Errorf("with those of %s the site has more than %d pools", fs.Name, maxPools)
 		}
 		maps.DeleteFunc(f.pools, func(pool site.Pool, _ []int) bool { return pool.Filesystem == fs.Name })
 		for _, pool := range list.GetPools() {
