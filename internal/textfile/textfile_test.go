@@ -162,3 +162,14 @@ func FuzzCSV(f *testing.F) {
 		}
 	})
 }
+
+func TestSyntaxErrorsNameTheirOwnLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"count: 1\nparts:\n  - {name: a}\n  - {name: n[1-4]}\n  - {name: b}\n":       "f.yaml:4:",
+		"# note\ncount: 1\nparts:\n  - {name: a}\n  - {name: b}\n - {name: c}\nx: 1": "f.yaml:6:",
+		"count: 1\nparts:\n  - {name: a}\n  - {name: b}\n  name: c":                  "f.yaml:5:",
+		"count: 1\nparts:\n  - {name: a\n  - {name: b}\n":                            "f.yaml:3:",
+	} {
+		wantError(t, text, DecodeYAML("f.yaml", []byte(text), &testDocument{}), want)
+	}
+}

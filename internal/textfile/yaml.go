@@ -2,6 +2,7 @@ package textfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -97,6 +99,9 @@ func syntaxError(name string, data []byte, err error) error {
 		line, _ = strconv.Atoi(match[1])
 		message = match[2]
 	}
+	if strings.HasPrefix(message, "did not find expected") {
+		line = cmp.Or(faultyLine(data, err), line)
+	}
 	hint := "check the indentation, colons and quotes from here on"
 	if tab := regexp.MustCompile(`(?m)^ *\t`).FindIndex(data); tab != nil {
 		line, hint = bytes.Count(data[:tab[0]], []byte("\n"))+1, "indent with spaces, not tabs"
@@ -104,6 +109,22 @@ func syntaxError(name string, data []byte, err error) error {
 		hint = `close the bracket, and put quotes around a host list, as in "nid[1-4]"`
 	}
 	return Errorf(name, line, "this is not valid YAML (%s); %s", message, hint)
+}
+
+// faultyLine finds the fewest lines that have the same fault as the whole file, or returns 0 for a large file.
+// The parser's own number is that of the line before the enclosing mapping or list, which can be far above.
+func faultyLine(data []byte, fault error) int {
+	if len(data) > 1<<20 {
+		return 0
+	}
+	lines := slices.Collect(bytes.Lines(data))
+	return sort.Search(len(lines), func(count int) bool {
+		for parser := yaml.NewDecoder(bytes.NewReader(bytes.Join(lines[:count], nil))); ; {
+			if err := parser.Decode(&yaml.Node{}); err != nil {
+				return err.Error() == fault.Error()
+			}
+		}
+	})
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
