@@ -134,6 +134,16 @@ func TestOSTIndicesAreHexadecimalAndMayHaveGaps(t *testing.T) {
 	}
 }
 
+func TestAnInactiveOSTStaysSoInAnyOrderOfFiles(t *testing.T) {
+	const list = "0: fs-OST0000_UUID INACTIVE\n"
+	for _, texts := range [][]string{{devices, list}, {list, devices}} {
+		result, err := importTexts(Options{Nodes: "c1"}, texts...)
+		if _, state := complete(t, result, err); state.OSTs[0].Status != site.OSTInactive {
+			t.Errorf("%q make the OST %s", texts, state.OSTs[0].Status)
+		}
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                                  "file1: the file is empty",

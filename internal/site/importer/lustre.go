@@ -15,7 +15,8 @@ type ost struct {
 	nid            string // of its server; empty if unknown
 	capacity, free int64  // capacity is 0 if both are unknown
 	condition      lustre.Condition
-	unreachable    bool
+	// unreachable holds the last word of each source. One is enough: `lctl dl` shows a disconnected OST as up.
+	unreachable struct{ byDevice, byImport, byConnection, byList bool }
 }
 
 type filesystem struct {
@@ -82,7 +83,7 @@ func readDevices(m *machine, text []byte) error {
 		if err != nil {
 			return err
 		}
-		o.unreachable = device.Status == "IN"
+		o.unreachable.byDevice = device.Status == "IN"
 	}
 	return err
 }
@@ -97,7 +98,7 @@ func readImports(m *machine, text []byte) error {
 		if err != nil {
 			return err
 		}
-		o.unreachable = i.Broken()
+		o.unreachable.byImport = i.Broken()
 	}
 	return err
 }
@@ -115,7 +116,7 @@ func readConnections(m *machine, text []byte) error {
 			return err
 		}
 		if words := strings.Fields(param.Value); name == "ost_server_uuid" && len(words) > 1 {
-			o.unreachable = lustre.Import{State: words[1]}.Broken() || len(words) > 2
+			o.unreachable.byConnection = lustre.Import{State: words[1]}.Broken() || len(words) > 2
 		}
 	}
 	return nil
@@ -150,7 +151,7 @@ func readOSTList(m *machine, text []byte) error {
 				if err != nil {
 					return err
 				}
-				o.unreachable = words[2] != "ACTIVE"
+				o.unreachable.byList = words[2] != "ACTIVE"
 			}
 		}
 		return nil

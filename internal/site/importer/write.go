@@ -254,7 +254,7 @@ func (w *writer) stateYAML() []byte {
 	for _, fs := range w.filesystems {
 		for _, index := range slices.Sorted(maps.Keys(fs.osts)) {
 			o, fields := fs.osts[index], ""
-			if o.unreachable {
+			if u := o.unreachable; u.byDevice || u.byImport || u.byConnection || u.byList {
 				o.condition = lustre.Inactive
 			}
 			if o.condition != lustre.Active {
