@@ -14,6 +14,7 @@ import (
 	"ostler.example/ostler/internal/pki"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
+	"ostler.example/ostler/internal/transport"
 )
 
 func init() { register("", newCertsCommand) }
@@ -110,6 +111,11 @@ func (o certsOptions) orders() ([]pki.Order, error) {
 			pki.Order{Stem: "etcd/client", Kind: pki.Etcd, Name: "controller"})
 	}
 	for _, order := range orders {
+		for i, address := range order.Hosts { // a certificate that named a port would match no host
+			if order.Hosts[i], _, err = transport.SplitAddress(address); err != nil {
+				return nil, cli.Usagef("%w", err)
+			}
+		}
 		if !fileName.MatchString(order.Name) {
 			return nil, cli.Usagef("%q cannot name a certificate; use up to 64 letters, digits and ._@+:- characters", order.Name)
 		}

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -46,17 +48,19 @@ func (c *Client) AddFlags(flags *pflag.FlagSet) {
 
 // Dial returns a connection that is made at its first use, and remade whenever it breaks.
 func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
-	if len(c.Controllers) == 0 {
-		return nil, errors.New("no controller is named; give --controller HOST:PORT or set OSTLER_CONTROLLER")
-	}
 	var addresses []resolver.Address
 	for _, address := range c.Controllers {
-		address = strings.TrimSpace(address)
-		host, _, err := net.SplitHostPort(address)
-		if err != nil {
-			host, address = address, net.JoinHostPort(address, DefaultPort)
+		if strings.TrimSpace(address) == "" {
+			continue // a stray comma must not name this host
 		}
-		addresses = append(addresses, resolver.Address{Addr: address, ServerName: host})
+		host, port, err := SplitAddress(address)
+		if err != nil {
+			return nil, fmt.Errorf("--controller: %w", err)
+		}
+		addresses = append(addresses, resolver.Address{Addr: net.JoinHostPort(host, port), ServerName: host})
+	}
+	if len(addresses) == 0 {
+		return nil, errors.New("no controller is named; give --controller HOST:PORT or set OSTLER_CONTROLLER")
 	}
 	// gRPC tries addresses in order, so unshuffled every node would choose the same replica.
 	rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] })
@@ -84,6 +88,22 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 		return nil, fmt.Errorf("controller %s: %w", strings.Join(c.Controllers, ","), err)
 	}
 	return conn, nil
+}
+
+// SplitAddress reads HOST or HOST:PORT, where an IPv6 host needs brackets only before a port.
+func SplitAddress(address string) (host, port string, err error) {
+	address = strings.TrimSpace(address)
+	if host, port, err = net.SplitHostPort(address); err != nil {
+		host, port = address, DefaultPort
+		if strings.HasPrefix(host, "[") {
+			host = strings.TrimSuffix(host[1:], "]")
+		}
+	}
+	_, notIP := netip.ParseAddr(host)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || notIP != nil && strings.ContainsAny(host, ":/[] ") {
+		return "", "", fmt.Errorf("%.100q is no address; write HOST or HOST:PORT, and part several with commas", address)
+	}
+	return host, port, nil
 }
 
 // ServerOptions returns a controller's side of the settings that Dial uses. A nil config means no TLS.

@@ -92,6 +92,8 @@ type watched struct {
 	mu    sync.Mutex
 	seen  [3]os.FileInfo
 	good  material
+	// faulty says that the last read failed. Mending a file's owner or mode changes nothing in seen.
+	faulty bool
 }
 
 func (f Files) watch() (w *watched, err error) {
@@ -118,11 +120,12 @@ func (w *watched) changed() (changed bool) {
 func (w *watched) current() material {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.changed() {
-		if fresh, err := w.files.read(); err != nil {
-			slog.Warn("keeping the old TLS files", "error", err)
-		} else {
+	if changed := w.changed(); changed || w.faulty {
+		fresh, err := w.files.read()
+		if w.faulty = err != nil; err == nil {
 			w.good = fresh
+		} else if changed {
+			slog.Warn("keeping the old TLS files", "error", err)
 		}
 	}
 	return w.good
