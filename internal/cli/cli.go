@@ -32,14 +32,18 @@ func (f failure) Unwrap() error { return f.error }
 var instead func(root *cobra.Command) error
 
 // Main runs a program and returns its exit status: 0 for success, 1 for a failure or a finding,
-// 2 for wrong usage. The command's context ends on SIGINT or SIGTERM.
+// 2 for wrong usage. The command's context ends on SIGINT or SIGTERM. A second SIGINT ends
+// even a command that does not look at its context, as while it waits for standard input.
 func Main(root *cobra.Command) int {
 	if instead != nil {
 		cobra.CheckErr(instead(root))
 		return 0
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
+	ctx, stopCatching := signal.NotifyContext(ctx, os.Interrupt)
+	defer stopCatching()
+	context.AfterFunc(ctx, stopCatching)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	prepare(root)
 	command, err := root.ExecuteContextC(ctx)
