@@ -184,7 +184,7 @@ func (r *Run) ask(ctx context.Context, id string) (err error) {
 
 func (r *Run) setUp(ctx context.Context) error {
 	err := r.resolve(ctx)
-	if r.controller != nil {
+	if r.template.String() != "" {
 		r.sweep(ctx)
 	}
 	if err != nil {
@@ -210,7 +210,11 @@ func (r *Run) setUp(ctx context.Context) error {
 func (r *Run) sweep(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.CreateTimeout)
 	defer cancel()
-	swept, err := precreate.Sweep{Running: Running(r.controller)}.Run(ctx, r.template.Root())
+	sweep := precreate.Sweep{OnlyEnded: true}
+	if r.controller != nil {
+		sweep.Running = Running(r.controller)
+	}
+	swept, err := sweep.Run(ctx, r.template.Root())
 	if len(swept.Removed) > 0 {
 		r.say("removed %s that an earlier run left unwritten", Files(len(swept.Removed)))
 	}

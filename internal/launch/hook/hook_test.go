@@ -242,3 +242,18 @@ func TestWorkThatHangsOrPanicsExportsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestADirectoryOutlastsTheStepThatSawIt(t *testing.T) {
+	c := newCluster(t)
+	const request = "OSTLER_IO=files=out/{rank}/f"
+	c.call(Hook.TaskProlog, request)
+	c.step(Hook.TaskProlog, request) // such as srun mkdir -p out/7
+	c.step(Hook.TaskEpilog, request)
+	if entries, err := os.ReadDir("out/7"); err != nil || len(entries) > 0 {
+		t.Errorf("after the step, out/7 holds %v, %v; want it there and empty", entries, err)
+	}
+	c.call(Hook.TaskEpilog, request)
+	if _, err := os.Stat("out/7"); err == nil {
+		t.Error("out/7 is still there after the job")
+	}
+}

@@ -82,7 +82,7 @@ func (h Hook) script(ctx context.Context, text string) (Output, error) {
 			_ = state.save()
 			state.close()
 		}
-		_, _ = precreate.Sweep{Running: controller.Running}.Run(ctx, root)
+		_, _ = precreate.Sweep{Running: controller.Running, OnlyEnded: true}.Run(ctx, root)
 	}
 	return output, nil
 }
@@ -119,7 +119,7 @@ func (h Hook) TaskEpilog(ctx context.Context) (Output, error) {
 	if state.Manifest != "" {
 		manifest, err := precreate.OpenManifest(state.Manifest)
 		if err == nil {
-			_, err = manifest.Clear(ctx)
+			_, err = manifest.ClearFiles(ctx)
 		}
 		failures = append(failures, err)
 	}

@@ -3,6 +3,7 @@ package precreate
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -18,10 +19,25 @@ import (
 // Clear removes the manifest's files that are still untouched, its directories that are empty,
 // and then the manifest, which stays if a file could not be dealt with. It closes the manifest.
 func (m *Manifest) Clear(ctx context.Context) (removed []string, err error) {
-	return m.clear(ctx, false, true)
+	return m.clear(ctx, false, removeEmptyDirectories)
 }
 
-func (m *Manifest) clear(ctx context.Context, dryRun, directoriesToo bool) (removed []string, err error) {
+// ClearFiles is Clear for a job that goes on, and may count on a directory that it has seen or "made" with mkdir -p.
+// The directories stay, and so does the manifest while one of them is empty, for a Sweep after the job.
+func (m *Manifest) ClearFiles(ctx context.Context) (removed []string, err error) {
+	return m.clear(ctx, false, postponeDirectories)
+}
+
+// directoryRule says what clearing does with the directories that a manifest lists.
+type directoryRule int
+
+const (
+	removeEmptyDirectories directoryRule = iota
+	postponeDirectories
+	leaveDirectories
+)
+
+func (m *Manifest) clear(ctx context.Context, dryRun bool, directories directoryRule) (removed []string, err error) {
 	defer m.Close()
 	batches, err := m.batches()
 	if err != nil {
@@ -56,10 +72,25 @@ func (m *Manifest) clear(ctx context.Context, dryRun, directoriesToo bool) (remo
 	if dryRun || errors.Join(failures...) != nil {
 		return removed, err
 	}
-	if directoriesToo {
+	switch {
+	case directories == removeEmptyDirectories:
 		removeDirectories(batches)
+	case directories == postponeDirectories && slices.ContainsFunc(batches, batch.hasEmptyDirectory):
+		return removed, nil
 	}
 	return removed, m.remove()
+}
+
+func (b batch) hasEmptyDirectory() bool {
+	return slices.ContainsFunc(b.Directories, func(path string) bool {
+		dir, err := os.Open(path)
+		if err != nil {
+			return false
+		}
+		defer dir.Close()
+		_, err = dir.Readdirnames(1)
+		return errors.Is(err, io.EOF)
+	})
 }
 
 // removeDirectories goes deepest first, and rmdir leaves whatever holds a file.
@@ -120,6 +151,9 @@ type Sweep struct {
 	// Running asks whether a job runs, for a manifest that no lock speaks for. It may be nil.
 	// Without an answer only files are removed, since a job may count on a directory that it has seen.
 	Running func(ctx context.Context, job string) (bool, error)
+	// OnlyEnded passes over a job that is not known to have ended. It is for a sweep that the user did not ask
+	// for: a job that opens a file just as it is removed loses what it writes there.
+	OnlyEnded bool
 	// Below also searches the directories below the one given.
 	Below  bool
 	DryRun bool
@@ -175,7 +209,7 @@ func (s Sweep) sweep(ctx context.Context, path, dir string, swept *Swept) error 
 		return err
 	}
 	lock := unix.Flock(int(manifest.file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	running, known := errors.Is(lock, unix.EWOULDBLOCK), header.Held && lock == nil
+	running, known := errors.Is(lock, unix.EWOULDBLOCK), header.Held && lock == nil && !layout.System.LocalLocks(path)
 	if !running && !known && s.Running != nil && header.Job != "" {
 		running, err = s.Running(ctx, header.Job)
 		known = err == nil
@@ -184,7 +218,14 @@ func (s Sweep) sweep(ctx context.Context, path, dir string, swept *Swept) error 
 		swept.Running = append(swept.Running, header.Job)
 		return nil
 	}
-	removed, err := manifest.clear(ctx, s.DryRun, known)
+	if s.OnlyEnded && !known {
+		return nil
+	}
+	directories := leaveDirectories
+	if known {
+		directories = removeEmptyDirectories
+	}
+	removed, err := manifest.clear(ctx, s.DryRun, directories)
 	swept.Removed = append(swept.Removed, removed...)
 	return err
 }

@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"ostler.example/ostler/internal/lustre/layout"
 )
 
 // Manifest lists files before they are made, so that whoever comes after a crash can clear them away.
@@ -29,7 +31,7 @@ type Header struct {
 	Job    string `json:"job"`
 	// Root is the directory below which the job's files lie.
 	Root string `json:"root"`
-	// Held says that the manifest is locked for as long as its job runs.
+	// Held says that the manifest is locked, for all nodes to see, for as long as its job runs.
 	Held bool `json:"held"`
 	// Joinable marks one that JoinManifest started.
 	Joinable bool `json:"joinable,omitempty"`
@@ -91,7 +93,8 @@ func NewManifest(header Header) (*Manifest, error) {
 		return nil, err
 	}
 	if header.Held {
-		header.Held = unix.Flock(int(file.Fd()), unix.LOCK_EX) == nil // a site may mount Lustre without locks
+		// A site may mount Lustre without locks, or with ones that other nodes do not see.
+		header.Held = unix.Flock(int(file.Fd()), unix.LOCK_EX) == nil && !layout.System.LocalLocks(file.Name())
 	}
 	manifest := &Manifest{file}
 	if err := manifest.append(header); err != nil {

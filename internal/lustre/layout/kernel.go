@@ -26,6 +26,8 @@ type Kernel interface {
 	// Filesystem returns the name of the Lustre that holds a path, or an error that wraps ErrNotLustre.
 	// The name is empty if the table of mounts does not give it.
 	Filesystem(path string) (string, error)
+	// LocalLocks reports whether a lock on a file holds on this node only, as under the mount option localflock.
+	LocalLocks(path string) bool
 	// Open is os.OpenFile with mode 0666.
 	Open(path string, flags int) (*os.File, error)
 	// OSTLimit returns one more than the highest index of an OST in a directory's file system.
@@ -79,17 +81,29 @@ func (linux) Filesystem(path string) (string, error) {
 	return mountedName(mounts, resolved), nil
 }
 
-// mountedName takes "scratch" from the source "10.0.0.1@tcp:/scratch/subdirectory" of the mount that holds path.
-func mountedName(mounts []*procfs.MountInfo, path string) string {
+func (linux) LocalLocks(path string) bool {
+	resolved, _ := filepath.EvalSymlinks(path) // without either answer, Lustre's default is assumed
+	mounts, _ := procfs.GetMounts()
+	_, local := mountOf(mounts, resolved).SuperOptions["localflock"]
+	return local
+}
+
+// mountOf returns the Lustre mount that holds path, or an empty one.
+func mountOf(mounts []*procfs.MountInfo, path string) *procfs.MountInfo {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-	var source, longest string
+	found, longest := &procfs.MountInfo{}, ""
 	for _, mount := range mounts {
 		point := strings.TrimSuffix(unescape.Replace(mount.MountPoint), "/") + "/"
 		if mount.FSType == "lustre" && strings.HasPrefix(path+"/", point) && len(point) >= len(longest) {
-			source, longest = mount.Source, point
+			found, longest = mount, point
 		}
 	}
-	_, name, _ := strings.Cut(source, ":/")
+	return found
+}
+
+// mountedName takes "scratch" from the source "10.0.0.1@tcp:/scratch/subdirectory" of the mount that holds path.
+func mountedName(mounts []*procfs.MountInfo, path string) string {
+	_, name, _ := strings.Cut(mountOf(mounts, path).Source, ":/")
 	name, _, _ = strings.Cut(name, "/")
 	return name
 }

@@ -110,6 +110,12 @@ func (l Lustre) Filesystem(path string) (string, error) {
 	return strings.TrimSpace(string(name)), err
 }
 
+// LocalLocks implements layout.Kernel. It is true if the file Dir/localflock exists.
+func (l Lustre) LocalLocks(string) bool {
+	_, err := os.Stat(filepath.Join(l.Dir, "localflock"))
+	return err == nil
+}
+
 // OSTLimit implements layout.Kernel.
 func (Lustre) OSTLimit(string) (int, error) { return OSTs, nil }
 
