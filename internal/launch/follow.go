@@ -35,7 +35,7 @@ func (r *Run) follow(ctx context.Context) {
 			r.say("no longer following the advice: %v", err)
 			return
 		}
-		fresh := advice != r.advice || dump != r.Request.Dump
+		fresh := advice != r.advice && !r.restarted || dump != r.Request.Dump
 		if fresh && !advice.Abstain && !begun(targets) {
 			r.prepareAhead(ctx, quiet, advice, targets, dump)
 		}

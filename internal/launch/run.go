@@ -60,6 +60,8 @@ type Run struct {
 	advice     *job.Advice
 	manifest   *precreate.Manifest
 	variables  []export.Variable
+	// restarted says that the job has earlier dumps. It may look for the newest, and must not find an empty one.
+	restarted bool
 	// undo is run backwards when the command has ended.
 	undo []func()
 }
@@ -243,7 +245,7 @@ func (r *Run) createFirst(ctx context.Context) (err error) {
 	}
 	// A restarted job goes on after the dumps that it has.
 	for r.Ahead && r.template.Has(names.Dump) && begun(targets) && ctx.Err() == nil {
-		r.Request.Dump += r.DumpStep
+		r.Request.Dump, r.restarted = r.Request.Dump+r.DumpStep, true
 		if targets, err = precreate.Plan(r.advice, r.template, r.Request.Dump); err != nil {
 			return err
 		}
@@ -254,6 +256,10 @@ func (r *Run) createFirst(ctx context.Context) (err error) {
 	r.undo = append(r.undo, r.clear)
 	r.announce()
 	if r.advice.Abstain {
+		return nil
+	}
+	if r.restarted {
+		r.say("dump %[1]d is left to Lustre, so that the job cannot restart from empty files; --dump %[1]d prepares it", r.Request.Dump)
 		return nil
 	}
 	report, err := r.Create(ctx, r.controller, r.manifest, r.advice, targets, r.Request.Dump)

@@ -117,10 +117,7 @@ func TestEachDumpIsPreparedFromTheNewestAdvice(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	if err := os.Mkdir("d0", 0o777); err != nil {
-		t.Fatal(err)
-	}
-	write("d0/f0") // from before a restart
+	f.Request.Dump = 1
 	ended := make(chan int)
 	go func() { ended <- f.Execute() }()
 	testenv.Eventually(t, "dump 1 is ready", lies(f.lustre.Path("d1/f2"), 102))
@@ -130,8 +127,18 @@ func TestEachDumpIsPreparedFromTheNewestAdvice(t *testing.T) {
 	f.service.Push()
 	testenv.Eventually(t, "dump 2 follows the new advice", lies(f.lustre.Path("d2/f2"), 202))
 	write("../end")
-	if <-ended; list(".") != "d0 d1" || list("d0") != "f0" || list("d1") != "f0" || !lies(f.lustre.Path("d1/f0"), 100)() {
+	if <-ended; list(".") != "d1" || list("d1") != "f0" || !lies(f.lustre.Path("d1/f0"), 100)() {
 		t.Errorf("left %q, with %q in d1, after:\n%s", list("."), list("d1"), f.messages)
+	}
+}
+
+func TestARestartedJobFindsNoEmptyDump(t *testing.T) {
+	f := newRun(t, "d{dump}/f{rank}", `test "$(echo d*)" = d0 && mkdir d1 && echo data >d1/f0 && until [ -e d2/f2 ]; do sleep 0.01; done`)
+	if err := errors.Join(os.Mkdir("d0", 0o777), os.WriteFile("d0/f0", []byte("data"), 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	if status := f.Execute(); status != 0 || list(".") != "d0 d1" || !strings.Contains(f.messages.String(), "--dump 1 prepares it") {
+		t.Errorf("status %d, leaving %q, after:\n%s", status, list("."), f.messages)
 	}
 }
 

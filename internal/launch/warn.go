@@ -57,10 +57,10 @@ func breaksOnExistingFiles(command []string, template names.Template) error {
 func warnings(command []string, template names.Template, pattern job.Pattern) []string {
 	options, found := findIOR(command)
 	if template.Directories() {
-		return nil
+		return []string{"a pre-created directory fails a mkdir that wants a new one"}
 	}
 	if !found {
-		return []string{"a pre-created file fails an exclusive create (O_EXCL), and loses its layout if it is removed or replaced"}
+		return []string{"a pre-created file or directory fails an exclusive create (O_EXCL, mkdir), and loses its layout if it is removed or replaced"}
 	}
 	var list []string
 	warn := func(applies bool, warning string) {
