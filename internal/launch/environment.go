@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,7 +70,11 @@ func (r *Run) placeRanks() {
 		return
 	}
 	ranks := export.Repeat(writers, perNode, r.allocation.Cyclic)
-	hostfile, err := r.writeTemporary(export.Hostfile(ranks))
+	spelt := make([]string, len(ranks))
+	for i, node := range ranks {
+		spelt[i] = cmp.Or(r.allocation.Spelling[node], node)
+	}
+	hostfile, err := r.writeTemporary(export.Hostfile(spelt))
 	if err != nil {
 		r.say("could not move the ranks: %v", err)
 		return
@@ -77,9 +82,7 @@ func (r *Run) placeRanks() {
 	r.set("OSTLER_ADVICE_HOSTFILE", hostfile)
 	switch env := r.Source.Getenv; {
 	case filepath.Base(r.Command[0]) == "aprun":
-		if list, err := export.NodeList(ranks); err == nil && allocation.ReadLaunch(r.Command).Hosts == "" {
-			r.Command = slices.Insert(r.Command, 1, "-L", list)
-		}
+		r.placeAprun(ranks, perNode)
 	case env("SLURM_JOB_ID") != "" && env("FLUX_URI") == "":
 		r.set("SLURM_HOSTFILE", hostfile)
 		r.set("SLURM_DISTRIBUTION", "arbitrary")
@@ -91,6 +94,24 @@ func (r *Run) placeRanks() {
 	default:
 		r.say("the chosen writers are listed in the file $OSTLER_ADVICE_HOSTFILE; the command must start its ranks there")
 	}
+}
+
+// placeAprun also says how many ranks a node gets, since aprun would otherwise fill the first nodes' cores.
+func (r *Run) placeAprun(ranks []string, perNode int) {
+	list, err := export.NodeList(ranks)
+	if err != nil {
+		r.say("could not move the ranks: %v", err)
+		return
+	}
+	launch := allocation.ReadLaunch(r.Command)
+	if launch.Hosts != "" {
+		r.say("could not move the ranks: aprun has its own -L; name those nodes in --nodes instead")
+		return
+	}
+	if launch.RanksPerNode == 0 && launch.Ranks >= perNode && launch.Ranks <= len(ranks) {
+		r.Command = slices.Insert(r.Command, 1, "-N", strconv.Itoa(perNode))
+	}
+	r.Command = slices.Insert(r.Command, 1, "-L", list)
 }
 
 func (r *Run) writeTemporary(text string) (string, error) {

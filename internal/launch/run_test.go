@@ -155,6 +155,30 @@ func TestWritersAreTheChosenOrElseTheFirst(t *testing.T) {
 	}
 }
 
+func TestWritersUnderPBSAndALPS(t *testing.T) {
+	for _, tt := range []struct{ nodes, command, want string }{
+		{"a.hsn\nb.hsn\nc.hsn\n", "mpiexec -n 4 app", "-n 4 app on b.hsn b.hsn c.hsn c.hsn"},
+		{"7\n12\n13\n", "aprun -n 4 app", "-L 12-13 -N 2 -n 4 app on 7 12 13"},
+		{"7\n12\n13\n", "aprun -n 2 -N 1 app", "-L 12-13 -n 2 -N 1 app on 7 12 13"},
+		{"7\n12\n13\n", "aprun -n 2 -L 7,12-13 app", "-n 2 -L 7,12-13 app on 7 12 13"},
+	} {
+		f := newRun(t, "f{rank}", "")
+		f.Command, f.Request.Writers, f.Source.Getenv = strings.Fields("./"+tt.command), 2, os.Getenv
+		for name, value := range map[string]string{"PBS_NODEFILE": f.lustre.Path("nodes"), "SLURM_JOB_ID": "", "FLUX_URI": ""} {
+			t.Setenv(name, value)
+		}
+		launcher := []byte(`echo "$@" on $(cat "$PBS_NODEFILE") >got`)
+		if err := errors.Join(os.WriteFile("nodes", []byte(tt.nodes), 0o666), os.WriteFile(f.Command[0], launcher, 0o777)); err != nil {
+			t.Fatal(err)
+		}
+		f.Execute()
+		got, _ := os.ReadFile("got")
+		if unmoved := strings.Contains(f.messages.String(), "could not move"); string(got) != tt.want+"\n" || unmoved != strings.Contains(tt.command, "-L") {
+			t.Errorf("%s: got %q, want %q, after:\n%s", tt.command, got, tt.want, f.messages)
+		}
+	}
+}
+
 func TestDryRunChangesNothing(t *testing.T) {
 	f := newRun(t, "out/f{rank}", "touch ran")
 	var out strings.Builder

@@ -24,6 +24,8 @@ type Allocation struct {
 	// Tasks holds each node's number of ranks.
 	Tasks  []int
 	Cyclic bool
+	// Spelling holds PBS's own name for a node, which its launchers need: the domain may choose the network.
+	Spelling map[string]string
 }
 
 // Source says where to look. Nodes and Hostfile outrank the scheduler.
@@ -137,6 +139,7 @@ func fromFlux(ctx context.Context) (Allocation, error) {
 // fromPBS also serves ALPS, under which the node file holds bare numbers.
 func fromPBS(env func(string) string) (Allocation, error) {
 	a, err := readHostfile(env("PBS_NODEFILE"))
+	a.Spelling = make(map[string]string, len(a.Nodes))
 	for i, name := range a.Nodes {
 		short, _, _ := strings.Cut(name, ".")
 		if number, err := strconv.ParseUint(name, 10, 32); err == nil {
@@ -144,6 +147,7 @@ func fromPBS(env func(string) string) (Allocation, error) {
 		} else if strings.Trim(short, "0123456789") != "" {
 			a.Nodes[i] = short
 		}
+		a.Spelling[a.Nodes[i]] = name
 	}
 	return a, err
 }
