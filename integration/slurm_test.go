@@ -81,9 +81,9 @@ func TestSlurm(t *testing.T) {
 	const request = "files=out/data.{rank} size=1GiB stripe-count=2 min-gain=0"
 
 	t.Run("an unchanged job opts in with its comment", func(t *testing.T) {
-		j := s.submit(t, "srun true; test ! -e out/data.0\nsrun "+writeOwnFile+"\n"+saveAdvice, "sbatch", "-N3", "-n5", "--comment=ostler: "+request)
-		if log := j.wait(); !strings.Contains(log, "as planned") {
-			t.Error("the log has no report")
+		j := s.submit(t, "test -z \"$(srun true)\"; test ! -e out/data.0; test -d out\nsrun "+writeOwnFile+"\n"+saveAdvice, "sbatch", "-N3", "-n5", "--comment=ostler: "+request)
+		if log := j.wait(); !strings.Contains(log, "O_EXCL") {
+			t.Error("the log has no warning")
 		}
 		j.wantRanks(j.advice(), 5)
 		if status := wantReleased(t, j.number+":r0"); status.FilesAsPlanned != 5 || status.GetOwnerUid() != slurmUser {

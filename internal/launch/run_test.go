@@ -167,7 +167,7 @@ func TestWritersUnderPBSAndALPS(t *testing.T) {
 		for name, value := range map[string]string{"PBS_NODEFILE": f.lustre.Path("nodes"), "SLURM_JOB_ID": "", "FLUX_URI": ""} {
 			t.Setenv(name, value)
 		}
-		launcher := []byte(`echo "$@" on $(cat "$PBS_NODEFILE") >got`)
+		launcher := []byte(`echo "$* on" $(cat "$PBS_NODEFILE") >got`)
 		if err := errors.Join(os.WriteFile("nodes", []byte(tt.nodes), 0o666), os.WriteFile(f.Command[0], launcher, 0o777)); err != nil {
 			t.Fatal(err)
 		}

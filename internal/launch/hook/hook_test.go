@@ -257,3 +257,42 @@ func TestADirectoryOutlastsTheStepThatSawIt(t *testing.T) {
 		t.Error("out/7 is still there after the job")
 	}
 }
+
+func TestABatchJobHearsInItsLogAndNotInItsStepsOutput(t *testing.T) {
+	for request, want := range map[string]string{"files=f{rank}": "O_EXCL", "files=f szie=1GiB": `"szie" is unknown`, "files=/f": "is not on Lustre"} {
+		c := newCluster(t)
+		exports, log := c.call(Hook.TaskProlog, "OSTLER_IO="+request)
+		_, messages := c.step(Hook.TaskProlog, append(inherited(exports), "OSTLER_IO="+request)...)
+		if !strings.Contains(log, want) || messages != "" {
+			t.Errorf("%s: the log has %q and the step's output %q; want %q and nothing", request, log, messages, want)
+		}
+	}
+}
+
+func TestTenThousandTasksCostOneCallANode(t *testing.T) {
+	const nodes, perNode = 1000, 10
+	c := newCluster(t)
+	var advised atomic.Int64
+	for node := range nodes {
+		c.hook.StateDir = t.TempDir()
+		local := make([]string, perNode)
+		for i := range local {
+			local[i] = fmt.Sprint(node*perNode + i)
+		}
+		var group sync.WaitGroup
+		for _, rank := range local {
+			group.Go(func() {
+				exports, _ := c.call(Hook.TaskProlog, "OSTLER_IO=files=all", "MPICH_MPIIO_HINTS=own", "ROMIO_HINTS=own",
+					"SLURM_STEP_ID=0", "SLURM_STEP_NODELIST=n[0-999]", "SLURM_STEP_TASKS_PER_NODE=10(x1000)", "SLURM_GTIDS="+strings.Join(local, ","),
+					"SLURM_PROCID="+rank, fmt.Sprint("SLURM_NODEID=", node), fmt.Sprint("SLURMD_NODENAME=n", node))
+				if strings.Contains(exports, "OSTLER_ADVICE_OSTS=100\n") {
+					advised.Add(1)
+				}
+			})
+		}
+		group.Wait()
+	}
+	if c.wantCalls(map[string]int{"Advise": nodes}); advised.Load() != nodes*perNode {
+		t.Errorf("%d tasks got their advice, want %d", advised.Load(), nodes*perNode)
+	}
+}

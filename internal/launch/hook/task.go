@@ -3,6 +3,7 @@ package hook
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -46,6 +47,9 @@ func (h Hook) TaskProlog(ctx context.Context) (Output, error) {
 			return Output{}, err
 		}
 		output = h.prepareNode(ctx, text, state)
+		if h.Getenv(toldVariable) == h.told(text) {
+			output.Notice = "" // the script may be reading the step's output, as in $(srun hostname)
+		}
 		if err := state.save(); err != nil {
 			return Output{}, err
 		}
@@ -75,6 +79,10 @@ func (h Hook) script(ctx context.Context, text string) (Output, error) {
 		text = current.Notes[request.NoteText]
 		output.Exports = exports([]export.Variable{{Name: export.HookJob, Value: id}, {Name: export.HookRequest, Value: cmp.Or(text, export.HooksIdle)}})
 	}
+	if text != "" {
+		output.Notice = h.announce(text)
+		output.Exports += exports([]export.Variable{{Name: toldVariable, Value: h.told(text)}})
+	}
 	if root, found := rootOf(text); found {
 		// What cannot be cleared, here or at the script's end, is left for the next job or for ostler clean.
 		if state, err := h.lockState(); err == nil {
@@ -87,7 +95,31 @@ func (h Hook) script(ctx context.Context, text string) (Output, error) {
 	return output, nil
 }
 
-// rootOf returns the directory of a request's files. The steps report what is wrong with a request.
+// toldVariable names the run and the request that the job's log has had its line about.
+const toldVariable = "OSTLER_HOOK_TOLD"
+
+func (h Hook) told(text string) string {
+	return fmt.Sprintf("%s:%.8x", allocation.SlurmID(h.Getenv), sha256.Sum256([]byte(text)))
+}
+
+// announce returns the one line about a request for a batch job's log.
+func (h Hook) announce(text string) string {
+	dir, lost := os.Getwd()
+	nodes, err := allocation.SlurmJob(h.Getenv)
+	if err = cmp.Or(err, lost); err != nil {
+		return withoutAdvice(err)
+	}
+	_, template, _, err := read(text, dir, nodes)
+	if err != nil {
+		return withoutAdvice(err)
+	}
+	if _, err := precreate.Filesystem(template.Root()); err != nil {
+		return fmt.Sprintf("no advice for steps that start in %s: %v", dir, err)
+	}
+	return fmt.Sprintf("steps may find %s made already, which fails an exclusive create (O_EXCL, mkdir); ostler jobs shows how many are as planned", template)
+}
+
+// rootOf returns the directory of a request's files.
 func rootOf(text string) (root string, found bool) {
 	r, invalid := request.Parse(text)
 	dir, err := os.Getwd()
