@@ -187,4 +187,3 @@ func (j slurmJob) read(name string) string {
 	mustDo(j.t, err)
 	return string(text)
 }
-

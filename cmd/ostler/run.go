@@ -50,7 +50,7 @@ Exit status: the command's, or 128 plus the signal that ended it; 127 if it is n
 	flags := command.Flags()
 	flags.SetInterspersed(false)
 	run.Request.AddFlags(flags)
-	run.Creation.AddFlags(flags)
+	run.AddFlags(flags)
 	run.Client.AddFlags(flags)
 	flags.IntVar(&run.Request.Writers, "writers", 0, "choose this many of the nodes, and run the command's ranks on them")
 	flags.StringVar(&run.Source.Nodes, "nodes", "", "the job's nodes as a host `list` (default: the scheduler's)")

@@ -76,4 +76,3 @@ func fetchSnapshot(ctx context.Context, client transport.Client) (files sitefile
 	})
 	return files, state, err
 }
-

@@ -38,7 +38,7 @@ func TestDashboardsMatchGrafanasSchema(t *testing.T) {
 				t.Errorf("%s: a misspelt %s passes the check", file, key)
 			}
 		}
-		var board dashboard.Dashboard
+		var board dashboard.Dashboard //nolint:staticcheck // the classic schema is the one that every Grafana imports
 		if err := json.Unmarshal(text, &board); err != nil {
 			t.Fatalf("%s: %v", file, err)
 		}
@@ -71,7 +71,7 @@ func strictly(text []byte) (complaints string) {
 			Targets     []json.RawMessage
 		}
 	}
-	errs := []error{json.Unmarshal(text, &parts), new(dashboard.Dashboard).UnmarshalJSONStrict(text)}
+	errs := []error{json.Unmarshal(text, &parts), new(dashboard.Dashboard).UnmarshalJSONStrict(text)} //nolint:staticcheck // as above
 	for _, panel := range parts.Panels {
 		errs = append(errs, new(dashboard.FieldConfigSource).UnmarshalJSONStrict(panel.FieldConfig))
 		for _, target := range panel.Targets {
