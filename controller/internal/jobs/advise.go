@@ -92,7 +92,7 @@ func (m *Manager) advise(ctx context.Context, asked *pb.AdviseRequest) (*job.Adv
 
 // preview plans without booking or steering anything.
 func (m *Manager) preview(ctx context.Context, r *request) (*job.Advice, error) {
-	p, err := m.propose(ctx, planning{spec: r.spec, lane: m.requests.of(r.size)})
+	p, err := m.propose(ctx, planning{spec: r.spec, lane: m.requests.of(r.size), owner: r.owner})
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (m *Manager) preview(ctx context.Context, r *request) (*job.Advice, error) 
 func (m *Manager) book(ctx context.Context, r *request, old *booking) (*job.Advice, error) {
 	caller := auth.Caller(ctx)
 	b := &booking{request: r, progress: progress{Started: time.Now().UTC(), Promise: 1, MaySteer: caller.Admin}}
-	p, err := m.proposeSteered(ctx, b, planning{spec: r.spec, lane: m.requests.of(r.size), self: old})
+	p, err := m.proposeSteered(ctx, b, planning{spec: r.spec, lane: m.requests.of(r.size), owner: r.owner, self: old})
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func TestJobsThatAskAtOnceGetDifferentOSTs(t *testing.T) {
 
 func TestAHugeJobHoldsUpNoSmallOne(t *testing.T) {
 	scenario(t, func(b *bench) {
-		b.requests.of(300_000) <- struct{}{} // as if one were being planned
+		b.requests.of(300_000).turn <- struct{}{} // as if one were being planned
 		b.ask("1", smallJob("nid000"))
 	})
 }

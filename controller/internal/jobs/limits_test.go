@@ -3,6 +3,7 @@ package jobs
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -53,6 +54,25 @@ func TestTheStripesOfExistingFilesCountAgainstTheQuota(t *testing.T) {
 		spec := existingJob(slices.Repeat([]int{0}, 100))
 		if _, err := b.try(b.as(1000), asking("1", spec)); status.Code(err) != codes.ResourceExhausted {
 			b.t.Errorf("200 stripes under a quota of 10 files: %v", err)
+		}
+	})
+}
+
+func TestOneUsersBurstTakesOnePlaceInTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lane, turns := newLanes().of(1), make(chan uint32, 5)
+		for _, uid := range []uint32{1, 1, 1, 1, 2} {
+			go func() {
+				if leave, err := lane.enter(t.Context(), &uid); err == nil {
+					time.Sleep(time.Second)
+					turns <- uid
+					leave()
+				}
+			}()
+			synctest.Wait()
+		}
+		if got := []uint32{<-turns, <-turns, <-turns, <-turns, <-turns}; !slices.Equal(got, []uint32{1, 2, 1, 1, 1}) {
+			t.Errorf("the users planned in the order %v", got)
 		}
 	})
 }

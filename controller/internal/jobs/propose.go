@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"ostler.example/ostler/internal/job"
@@ -11,16 +12,22 @@ import (
 
 // lanes makes jobs of like size plan one after another, so that each sees what the last one booked,
 // while a huge job holds up no small one.
-type lanes [3]chan struct{}
+type lanes [3]*lane
+
+type lane struct {
+	turn chan struct{}
+	// users gives each user one place in the queue, so that a burst of requests delays only its sender.
+	users idLocks
+}
 
 func newLanes() (l lanes) {
 	for i := range l {
-		l[i] = make(chan struct{}, 1)
+		l[i] = &lane{turn: make(chan struct{}, 1)}
 	}
 	return l
 }
 
-func (l lanes) of(size int) chan struct{} {
+func (l lanes) of(size int) *lane {
 	switch {
 	case size <= 512:
 		return l[0]
@@ -30,11 +37,31 @@ func (l lanes) of(size int) chan struct{} {
 	return l[2]
 }
 
+// enter waits for the turn of a job of this owner, who may be nobody.
+func (l *lane) enter(ctx context.Context, owner *uint32) (leave func(), err error) {
+	unlock := func() {}
+	if owner != nil {
+		user := fmt.Sprint(*owner)
+		if err := l.users.lock(ctx, user); err != nil {
+			return nil, err
+		}
+		unlock = func() { l.users.unlock(user) }
+	}
+	select {
+	case l.turn <- struct{}{}:
+		return func() { <-l.turn; unlock() }, nil
+	case <-ctx.Done():
+		unlock()
+		return nil, ctx.Err()
+	}
+}
+
 // planning is one call of the planner.
 type planning struct {
 	spec       job.Spec
 	noSteering string
-	lane       chan struct{} // nil to wait for nobody
+	lane       *lane
+	owner      *uint32
 	// self is the booking that the plan would replace, whose hold does not count against it.
 	self *booking
 	// others is the measured load by resource, less the job's own. Both must come from one observation,
@@ -54,14 +81,11 @@ const crowded = 0.9
 
 // propose plans against the ledger and holds what the plan needs.
 func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
-	if p.lane != nil {
-		select {
-		case p.lane <- struct{}{}:
-			defer func() { <-p.lane }()
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	leave, err := p.lane.enter(ctx, p.owner)
+	if err != nil {
+		return nil, err
 	}
+	defer leave()
 	for attempt := 1; ; attempt++ {
 		measured := m.measured()
 		copy(measured.Load, p.others)

@@ -165,7 +165,7 @@ func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cau
 	if old.Writers != "" { // the job is running on the nodes that were chosen
 		spec.Nodes, spec.Writers = old.Writers, 0
 	}
-	asked := planning{spec: spec, lane: q.reviews.of(q.b.size), self: q.b, others: assumed}
+	asked := planning{spec: spec, lane: q.reviews.of(q.b.size), owner: q.b.owner, self: q.b, others: assumed}
 	var p *proposal
 	var err error
 	if cause != causeLoss {
@@ -197,7 +197,9 @@ func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cau
 	if err != nil {
 		return err
 	}
-	p.advice.Writers, p.advice.Reason = old.Writers, why+"; "+p.advice.Reason
+	if p.advice.Writers = old.Writers; p.advice.Reason != why {
+		p.advice.Reason = why + "; " + p.advice.Reason
+	}
 	return q.publish(ctx, p, cause)
 }
 

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,7 +46,7 @@ func TestAJobWhoseFilesystemIsGoneIsToldOnce(t *testing.T) {
 			b.lead(Options{MinGain: job.AnyGain})
 			time.Sleep(3 * retryEvery)
 		}
-		if got := b.current("1"); got.Version != 2 || !got.Abstain || b.promised() != 0 {
+		if got := b.current("1"); got.Version != 2 || !got.Abstain || b.promised() != 0 || strings.Count(got.Reason, "no file system") != 1 {
 			b.t.Errorf("version %d, with %g booked: %s", got.Version, b.promised(), got.Reason)
 		}
 	})
