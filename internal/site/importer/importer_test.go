@@ -144,6 +144,12 @@ func TestAnInactiveOSTStaysSoInAnyOrderOfFiles(t *testing.T) {
 	}
 }
 
+func TestAMisspeltAdapterIsRefused(t *testing.T) {
+	if _, err := importTexts(Options{Adapter: "mlx5-1"}, cables); err == nil || !strings.Contains(err.Error(), `did you mean "mlx5_1"?`) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                                  "file1: the file is empty",

@@ -60,8 +60,7 @@ func readIbnetdiscover(m *machine, text []byte) error {
 	if err := m.addIBSwitches(switches, ports); err != nil {
 		return err
 	}
-	m.addIBHosts(ports)
-	return nil
+	return m.addIBHosts(ports)
 }
 
 func (m *machine) addIBSwitches(switches []ibSwitch, ports []ibPort) error {
@@ -99,10 +98,11 @@ func (m *machine) addIBSwitches(switches []ibSwitch, ports []ibPort) error {
 }
 
 // addIBHosts takes a host's name from its adapters' descriptions, such as "cn017 mlx5_0".
-func (m *machine) addIBHosts(ports []ibPort) {
+func (m *machine) addIBHosts(ports []ibPort) error {
 	described := regexp.MustCompile(`^(\S+)(?: ((?:HCA-|mlx\d_|hfi\d_|qib|ib)\w+))?$`)
 	type adapter struct{ host, device, leaf string }
 	var adapters []adapter
+	var devices []string
 	speeds, owners := map[float64]int{}, map[string]map[string]bool{}
 	ports = slices.DeleteFunc(slices.Clone(ports), func(p ibPort) bool {
 		return !strings.HasPrefix(p.to, "H-") || strings.Contains(p.description, "Aggregation Node")
@@ -120,7 +120,13 @@ func (m *machine) addIBHosts(ports []ibPort) {
 			m.cabled.hosts = append(m.cabled.hosts, attachment{p.to, m.cabled.aliases[p.from], true})
 		} else {
 			adapters = append(adapters, adapter{shortName(match[1]), match[2], m.cabled.aliases[p.from]})
+			if match[2] != "" {
+				devices = append(devices, match[2])
+			}
 		}
+	}
+	if slices.Sort(devices); m.Adapter != "" && !slices.Contains(devices, m.Adapter) {
+		return fmt.Errorf("no host has the adapter %.40q that --adapter names; %s", m.Adapter, textfile.Suggest(m.Adapter, slices.Compact(devices)))
 	}
 	rank := func(a adapter) string {
 		if a.device == m.Adapter {
@@ -150,4 +156,5 @@ func (m *machine) addIBHosts(ports []ibPort) {
 	if len(speeds) > 1 {
 		m.assume("every host's port has the commonest of the %d speeds in the fabric", len(speeds))
 	}
+	return nil
 }
