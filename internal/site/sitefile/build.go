@@ -23,11 +23,11 @@ type builder struct {
 	doc  siteDocument
 	open opener
 
-	nets        map[string]site.NetID // by the name that LNet prints
-	leaves      map[string]site.LeafID
-	controllers map[string]site.ControllerID
-	servers     map[string]site.ServerID
-	serverLines []int
+	nets          map[string]site.NetID // by the name that LNet prints
+	leaves        map[string]site.LeafID
+	controllers   map[string]site.ControllerID
+	servers       map[string]site.ServerID
+	serverEntries []textfile.Pos
 }
 
 func build(open opener) (*site.Site, error) {

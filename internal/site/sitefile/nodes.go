@@ -168,23 +168,23 @@ func (b *builder) nidsOf(nodes []site.NodeID, pattern string) ([]string, error) 
 // checkNIDs refuses a NID that is given twice: its routes and rules would reach the wrong host.
 func (b *builder) checkNIDs() error {
 	owners := map[string]string{}
-	claim := func(name string, nids []string) error {
+	claim := func(pos textfile.Pos, name string, nids []string) error {
 		for _, text := range nids {
 			if other, taken := owners[text]; taken {
-				return b.doc.Pos.Errorf("nids", "both %s and %s have the NID %s; correct one, here or in %s", other, name, text, b.doc.Nodes)
+				return pos.Errorf("nids", "both %s and %s have the NID %s; correct one, here or in %s", other, name, text, b.doc.Nodes)
 			}
 			owners[text] = name
 		}
 		return nil
 	}
 	for i := range b.Nodes {
-		if err := claim(b.Nodes[i].Name, b.Nodes[i].NIDs); err != nil {
+		if err := claim(b.doc.Pos, b.Nodes[i].Name, b.Nodes[i].NIDs); err != nil {
 			return err
 		}
 	}
-	for _, server := range b.Servers {
+	for id, server := range b.Servers {
 		if server.Node == site.None {
-			if err := claim(server.Name, server.NIDs); err != nil {
+			if err := claim(b.serverEntries[id], server.Name, server.NIDs); err != nil {
 				return err
 			}
 		}

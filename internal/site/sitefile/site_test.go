@@ -124,6 +124,7 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{"local,server", "=cmd(),server", `nodes.csv:5: the name "=cmd()" has '='`},
 		{"local,server", "n[1-999999],server", "nodes.csv:5: the site has more than 1000000 nodes"},
 		{"10.0.0.[1-2]", "10.0.0.[1-3]", "site.yaml:12: \"10.0.0.[1-3]@o2ib1\" holds 3 NIDs for 2 nodes"},
+		{"10.9.0.1@tcp", "10.9.0.1@tcp, 10.0.0.1@o2ib1", "site.yaml:27: both r1 and mds have the NID"},
 		{"2@gni", "9@gni", "both c09 and r2 have the NID 9@gni"},
 		{`names: "r[1-2]"`, `names: "r[1-3]"`, `site.yaml:16: "r3" is not in the nodes file`},
 		{`names: "r[1-2]"`, `names: "r[1-2],r1"`, "site.yaml:16: router r1 is already listed"},

@@ -50,7 +50,7 @@ func (b *builder) addServer(doc objectServer) error {
 		if doc.Net != "" && server.Net != first.Net || doc.Leaf != "" && server.Leaf != first.Leaf ||
 			doc.Controller != "" && server.Controller != first.Controller || doc.Bandwidth > 0 && server.Bandwidth != first.Bandwidth ||
 			len(doc.NIDs) > 0 && !slices.Equal(server.NIDs, first.NIDs) {
-			return doc.Pos.Errorf("name", "server %s is described differently on line %d; make the two agree, or rename one", doc.Name, b.serverLines[id])
+			return doc.Pos.Errorf("name", "server %s is described differently on line %d; make the two agree, or rename one", doc.Name, b.serverEntries[id].Line("name"))
 		}
 		return nil
 	}
@@ -65,7 +65,7 @@ func (b *builder) addServer(doc objectServer) error {
 		b.Nets[server.Net].Managed = true
 	}
 	b.servers[doc.Name] = site.ServerID(len(b.Servers))
-	b.Servers, b.serverLines = append(b.Servers, server), append(b.serverLines, doc.Pos.Line("name"))
+	b.Servers, b.serverEntries = append(b.Servers, server), append(b.serverEntries, doc.Pos)
 	return nil
 }
 
