@@ -10,4 +10,5 @@ import (
 func TestManual(t *testing.T) {
 	testenv.Generated(t, "docs/cli.md", clitest.Reference(newRoot()))
 	clitest.CheckDocs(t, newRoot)
+	clitest.CheckSchemas(t, newRoot())
 }

@@ -30,25 +30,11 @@ func init() {
 			root.GenZshCompletionFile(in(".zsh")),
 			root.GenFishCompletionFile(in(".fish"), true),
 		}
-		for file, flags := range settingsByFile(root) {
+		for file, flags := range SettingsByFile(root) {
 			errs = append(errs, os.WriteFile(filepath.Join(dir, file), []byte(commented(flags)), 0o644))
 		}
 		return errors.Join(errs...)
 	}
-}
-
-func settingsByFile(root *cobra.Command) map[string]*pflag.FlagSet {
-	files := map[string]*pflag.FlagSet{}
-	walk(root, func(command *cobra.Command, flag *pflag.Flag) {
-		file := settingsFile(command)
-		if files[file] == nil {
-			files[file] = pflag.NewFlagSet(file, pflag.ContinueOnError)
-		}
-		if IsSetting(command, flag) && files[file].Lookup(flag.Name) == nil {
-			files[file].AddFlag(flag)
-		}
-	})
-	return files
 }
 
 func commented(flags *pflag.FlagSet) string {

@@ -74,7 +74,8 @@ func FillSettings(command *cobra.Command) error {
 	if offline := command.Flags().Lookup("site"); daemon == nil && (len(unset) == 0 || offline != nil && offline.Changed) {
 		return nil // it talks to no controller, so no file of the site's can stop it
 	}
-	known := settingsBeside(command)
+	var known []string
+	SettingsByFile(command.Root())[settingsFile(command)].VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
 	if err := fillFromEnvironment(unset, known, settingsEverywhere(command.Root())); err != nil {
 		return err
 	}
@@ -100,15 +101,19 @@ func settingsFile(command *cobra.Command) string {
 	return "client.yaml"
 }
 
-// settingsBeside lists every setting that a command's file may hold.
-func settingsBeside(command *cobra.Command) (names []string) {
-	walk(command.Root(), func(other *cobra.Command, flag *pflag.Flag) {
-		if settingsFile(other) == settingsFile(command) && IsSetting(other, flag) {
-			names = append(names, flag.Name)
+// SettingsByFile returns all of a program's settings, under the names of their files.
+func SettingsByFile(root *cobra.Command) map[string]*pflag.FlagSet {
+	files := map[string]*pflag.FlagSet{}
+	walk(root, func(command *cobra.Command, flag *pflag.Flag) {
+		file := settingsFile(command)
+		if files[file] == nil {
+			files[file] = pflag.NewFlagSet(file, pflag.ContinueOnError)
+		}
+		if IsSetting(command, flag) && files[file].Lookup(flag.Name) == nil {
+			files[file].AddFlag(flag)
 		}
 	})
-	slices.Sort(names)
-	return slices.Compact(names)
+	return files
 }
 
 // settingsEverywhere lists every flag of the program, each of which may have a variable that is meant for another command.

@@ -2,16 +2,13 @@ package sitefile
 
 import (
 	"encoding/json"
-	"flag"
-	"os"
 	"reflect"
 	"strings"
 	"testing"
 
+	"ostler.example/ostler/internal/testenv"
 	"ostler.example/ostler/internal/textfile"
 )
-
-var update = flag.Bool("update", false, "rewrite the schemas")
 
 type object = map[string]any
 
@@ -72,14 +69,6 @@ func TestSchemasMatchTheReader(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		path := "../../../schemas/" + name + ".schema.json"
-		if want = append(want, '\n'); *update {
-			if err := os.WriteFile(path, want, 0o666); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if got, err := os.ReadFile(path); err != nil || string(got) != string(want) {
-			t.Errorf("%s is out of date (error %v); run go test ./internal/site/sitefile -update", path, err)
-		}
+		testenv.Generated(t, "schemas/"+name+".schema.json", string(want)+"\n")
 	}
 }
