@@ -262,6 +262,27 @@ func TestDrainWaitsForTrafficAndProtectsMetadata(t *testing.T) {
 	})
 }
 
+func TestARouterWaitsForItsCheckWhileTheApplyingAgentsAreAway(t *testing.T) {
+	onSmall(t, func(t *testing.T, r *rig) {
+		r.lead()
+		r.must(r.SetApplying(t.Context(), &pb.SetApplyingRequest{On: true, Nodes: "nid032"}))
+		link := r.agents["nid042"].router.Interfaces[1]
+		link.Up = false
+		r.settle()
+		r.Disconnect("nid032")
+		link.Up = true
+		r.pass(time.Minute)
+		if got := r.router("nid042"); got.GetState() != "down" || !strings.Contains(got.GetReason(), "free to test it") {
+			t.Errorf("with nobody to test it the router is %v", got)
+		}
+		r.Register(&pb.Registration{Name: "nid032", Nids: r.agents["nid032"].nids, MayApply: true})
+		r.report("nid032")
+		if r.pass(10 * time.Second); r.router("nid042").GetState() != "up" {
+			t.Errorf("once the agent is back the router is %v", r.router("nid042"))
+		}
+	})
+}
+
 func TestServerRoutersComeFromRealTables(t *testing.T) {
 	onSmall(t, func(t *testing.T, r *rig) {
 		r.agents["oss1"].routes[[2]string{"gni", "10.1.0.101@o2ib1"}] = 5

@@ -58,36 +58,38 @@ func (m *Manager) startCheck(id site.RouterID) {
 		m.monitor.Checked(m.now(), id, route.Undecided, "changes were frozen")
 		return
 	}
-	t := m.clientTrial(id, managed)
-	if t == nil {
-		t = m.serverTrial(id, managed)
-	}
-	switch {
+	switch t := m.findTrial(id, managed, mayBeCanary); {
 	case t != nil:
 		t.router, t.started, t.canary.trial = id, time.Now(), t
 		m.probes.trials = append(m.probes.trials, t)
 		m.reconsider(t.canary)
-	case m.now() < m.limits.Grace || len(m.gateways[id].nids) > 0 && slices.ContainsFunc(m.followers, busyCanary):
-		m.monitor.Checked(m.now(), id, route.Undecided, "no node was free to test it")
+	case m.now() < m.limits.Grace || m.findTrial(id, managed, (*node).applies) != nil:
+		// An agent that is slow or away now would put the router back to work later, so pings will not do.
+		m.monitor.Checked(m.now(), id, route.Undecided, "no node that applies routes was free to test it")
 	default:
 		m.startRound(id, true)
 	}
 }
 
-// busyCanary reports whether a node will be able to run a trial shortly.
-func busyCanary(n *node) bool {
-	return n.active() && (n.trial != nil || !n.settled() && n.problem == "")
+func mayBeCanary(n *node) bool {
+	return n.active() && n.settled() && n.real != nil && n.trial == nil && (n.flag == "" || !n.isClient())
 }
 
-func mayBeCanary(n *node) bool { return n.active() && n.settled() && n.real != nil && n.trial == nil }
+// findTrial returns a trial whose canary is able, or nil.
+func (m *Manager) findTrial(id site.RouterID, nets []site.NetID, able func(*node) bool) *trial {
+	if t := m.clientTrial(id, nets, able); t != nil {
+		return t
+	}
+	return m.serverTrial(id, nets, able)
+}
 
-func (m *Manager) clientTrial(id site.RouterID, nets []site.NetID) *trial {
+func (m *Manager) clientTrial(id site.RouterID, nets []site.NetID, able func(*node) bool) *trial {
 	var canary *node
 	best, weighed := -1, 0
 	for i := 0; i < len(m.clients) && weighed < canaryChoices && best < 2; i++ {
 		n := m.nextClient()
 		routes := n.holds.index.List(nets[0], n.id)
-		if !mayBeCanary(n) || n.flag != "" || len(routes) == 0 || route.NIDOn(m.gateways[id].nids, n.clientNet) == "" {
+		if !able(n) || len(routes) == 0 || route.NIDOn(m.gateways[id].nids, n.clientNet) == "" {
 			continue
 		}
 		score := 0
@@ -117,12 +119,12 @@ func (m *Manager) clientTrial(id site.RouterID, nets []site.NetID) *trial {
 }
 
 // serverTrial serves sites whose clients have no agents.
-func (m *Manager) serverTrial(id site.RouterID, nets []site.NetID) *trial {
+func (m *Manager) serverTrial(id site.RouterID, nets []site.NetID, able func(*node) bool) *trial {
 	servers := m.servers[nets[0]]
 	m.probes.nextServer++
 	for i := range servers {
 		canary := servers[(m.probes.nextServer+i)%len(servers)]
-		if !mayBeCanary(canary) {
+		if !able(canary) {
 			continue
 		}
 		for _, net := range m.clientNets {
