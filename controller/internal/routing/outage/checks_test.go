@@ -123,6 +123,12 @@ func (w *world) checkSettled() error {
 	if rollout := response.GetRollout(); err == nil && (!rollout.GetSettled() || len(rollout.GetProblems()) > 0 || connected < 0) {
 		return fmt.Errorf("the roll-out is at %v", rollout)
 	}
+	// A router that dies before its agent's first report has no silence to be judged by.
+	for _, router := range w.manager.Summary().Routers.GetRouters() {
+		if w.killAgent[router.GetName()] != nil && !router.GetReporting() {
+			return fmt.Errorf("%s is not reporting yet", router.GetName())
+		}
+	}
 	return err
 }
 
