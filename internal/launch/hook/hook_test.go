@@ -273,16 +273,20 @@ func TestTenThousandTasksCostOneCallANode(t *testing.T) {
 	const nodes, perNode = 1000, 10
 	c := newCluster(t)
 	var advised atomic.Int64
+	var group sync.WaitGroup
 	for node := range nodes {
-		c.hook.StateDir = t.TempDir()
 		local := make([]string, perNode)
 		for i := range local {
 			local[i] = fmt.Sprint(node*perNode + i)
 		}
-		var group sync.WaitGroup
+		dir := t.TempDir()
+		onNode := func(h Hook, ctx context.Context) (Output, error) {
+			h.StateDir = dir
+			return h.TaskProlog(ctx)
+		}
 		for _, rank := range local {
 			group.Go(func() {
-				exports, _ := c.call(Hook.TaskProlog, "OSTLER_IO=files=all", "MPICH_MPIIO_HINTS=own", "ROMIO_HINTS=own",
+				exports, _ := c.call(onNode, "OSTLER_IO=files=all", "MPICH_MPIIO_HINTS=own", "ROMIO_HINTS=own",
 					"SLURM_STEP_ID=0", "SLURM_STEP_NODELIST=n[0-999]", "SLURM_STEP_TASKS_PER_NODE=10(x1000)", "SLURM_GTIDS="+strings.Join(local, ","),
 					"SLURM_PROCID="+rank, fmt.Sprint("SLURM_NODEID=", node), fmt.Sprint("SLURMD_NODENAME=n", node))
 				if strings.Contains(exports, "OSTLER_ADVICE_OSTS=100\n") {
@@ -290,7 +294,10 @@ func TestTenThousandTasksCostOneCallANode(t *testing.T) {
 				}
 			})
 		}
-		group.Wait()
+		// A task that waits for its node's lock holds a thread, so twenty nodes start at a time.
+		if node%20 == 19 {
+			group.Wait()
+		}
 	}
 	if c.wantCalls(map[string]int{"Advise": nodes}); advised.Load() != nodes*perNode {
 		t.Errorf("%d tasks got their advice, want %d", advised.Load(), nodes*perNode)
