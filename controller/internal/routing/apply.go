@@ -99,7 +99,7 @@ func (m *Manager) whyWaiting(p *plan) string {
 	case !m.settings.Applying && m.settings.Exceptions == "":
 		return "applying is off; nodes will follow after 'ostler routes enable'"
 	}
-	if problem := m.rulesProblem(p, (*node).applies); problem != "" {
+	if problem := m.serversProblem(p); problem != "" {
 		return "clients will only add standby routes for now: " + problem
 	}
 	if own := slices.DeleteFunc(slices.Clone(m.followers), func(n *node) bool { return !overruled(n, p) }); len(own) > 0 {

@@ -128,6 +128,23 @@ func TestClientsWaitForTheServers(t *testing.T) {
 	})
 }
 
+func TestClientsWaitForAnObservingServerThatLacksARouter(t *testing.T) {
+	onSmall(t, func(t *testing.T, r *rig) {
+		delete(r.agents["oss1"].routes, [2]string{"gni", "10.1.0.102@o2ib1"})
+		r.lead()
+		r.must(r.SetApplying(t.Context(), &pb.SetApplyingRequest{On: true, Nodes: "nid000"}))
+		response, err := r.applyPolicy("leaf")
+		r.pass(5 * time.Second)
+		if got := r.inForce("nid000", "o2ib1"); !strings.Contains(response.GetNote(), "oss1 lack routes") || got != "nid010 at 0, nid[074,042,106] at 1" {
+			t.Errorf("the plan is answered with %v, %v, and the client has %s", response, err, got)
+		}
+		r.must(r.SetApplying(t.Context(), &pb.SetApplyingRequest{On: true, Nodes: "oss1"}))
+		if r.settle(); r.inForce("nid000", "o2ib1") != "nid[010,074,042,106] at 0" {
+			t.Errorf("once the server has the route the client has %s", r.inForce("nid000", "o2ib1"))
+		}
+	})
+}
+
 func TestWhatWasAcknowledgedSurvivesALeader(t *testing.T) {
 	onSmall(t, func(t *testing.T, r *rig) {
 		ctx := t.Context()

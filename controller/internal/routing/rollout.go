@@ -59,7 +59,7 @@ func (m *Manager) serversSettled() bool {
 //  2. The client holds the plan: it takes the plan's priorities, and the servers' rules follow.
 //  3. The client removes the routes that it no longer needs.
 func (m *Manager) advanceClients() {
-	blocked, moved := m.rulesProblem(m.current, (*node).applies) != "", false
+	blocked, moved := m.serversProblem(m.current) != "", false
 	for _, n := range m.clients {
 		switch {
 		case !n.active() || !n.settled() || n.real == nil || n.trial != nil:
@@ -101,6 +101,40 @@ type strays struct {
 	real   *table
 	wanted *bundle
 	found  bool
+}
+
+// serversProblem says why clients may not take a plan's priorities yet, or returns "".
+func (m *Manager) serversProblem(p *plan) string {
+	if problem := m.rulesProblem(p, (*node).applies); problem != "" || p.id == 0 {
+		return problem
+	}
+	// A server that only observes gains no route, and with drop_asym_route it drops what comes through a stranger.
+	var lacking []*node
+	for net, servers := range m.servers {
+		for _, n := range servers {
+			if m.site.Nets[net].Managed && !n.applies() && n.real != nil && m.lacksPreferred(n, p.index.Lists[net]) {
+				lacking = append(lacking, n)
+			}
+		}
+	}
+	if len(lacking) == 0 {
+		return ""
+	}
+	return route.Abridge(names(lacking)) + " lack routes through routers that the plan prefers; add them, or turn applying on there"
+}
+
+// lacksPreferred reports whether a server has no route through a router that one of these lists prefers.
+func (m *Manager) lacksPreferred(server *node, lists []route.List) bool {
+	for _, list := range lists {
+		for _, g := range list {
+			has := func(to string) bool { return m.realRoutes(server, to).Has(g.Router) }
+			if g.Priority == list[0].Priority && m.routers[g.Router].drain == nil &&
+				len(m.gateways[g.Router].nids) > 0 && !slices.ContainsFunc(m.routerNets, has) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // rulesProblem says why servers could not follow a plan, or returns "".
@@ -181,7 +215,7 @@ func (m *Manager) rollout() *pb.Rollout {
 		Clients: &pb.RolloutCounts{}, Servers: &pb.RolloutCounts{}, SteeredJobs: uint32(len(m.jobs)),
 		Settled: !m.shares.due && !m.shares.regroupSoon,
 	}
-	blocked := m.rulesProblem(m.current, (*node).applies)
+	blocked := m.serversProblem(m.current)
 	status.Problems = m.problems(func(n *node) string {
 		counts := status.Servers
 		if n.isClient() {
