@@ -166,6 +166,11 @@ func (n *network) route(s *source, w int32) []hop {
 }
 
 func (n *network) trace(s *source, w int32) []hop {
+	// The nodes' own routes come first, since tracing one uses the same scratch space.
+	theirs := make([][]hop, len(s.parts))
+	for i, p := range s.parts {
+		theirs[i] = n.route(p.source, w)
+	}
 	if n.hopsIn > maxCachedHops {
 		for _, cached := range n.cached {
 			cached.routes = nil
@@ -179,9 +184,10 @@ func (n *network) trace(s *source, w int32) []hop {
 		s.routes = append(s.routes, make([][]hop, missing)...)
 		n.hopsIn += 3 * missing
 	}
-	reached := len(s.parts) > 0 || n.merge(s, &n.ways[w], 1)
-	for _, p := range s.parts {
-		reached = reached && n.merge(p.source, &n.ways[w], p.share)
+	reached := len(s.parts) > 0 || n.merge(s, &n.ways[w])
+	for i, p := range s.parts {
+		reached = reached && len(theirs[i]) > 0
+		n.blend(theirs[i], p.share)
 	}
 	if n.arena == nil || cap(n.arena)-len(n.arena) < len(n.merged) {
 		n.arena = make([]hop, 0, max(len(n.merged), min(2*cap(n.arena), 64<<10), 2<<10))
@@ -205,22 +211,35 @@ func (n *network) trace(s *source, w int32) []hop {
 	return s.routes[w]
 }
 
-// merge adds one node's share of a stripe to the route being traced. Routers come before links:
+// blend adds a share of one node's route to the route being traced.
+func (n *network) blend(route []hop, share float64) {
+	share /= whole
+	for _, h := range route {
+		if n.merging[h.resource] == 0 {
+			n.merged = append(n.merged, h.resource)
+		}
+		n.merging[h.resource] += float64(share * float64(h.load))
+	}
+	work := int64(len(route)/2 + 5)
+	n.work, n.tracing = n.work+work, n.tracing+work
+}
+
+// merge adds one node's stripe to the route being traced. Routers come before links:
 // they are the likelier to be full, which lets pricing give up on a route early.
-func (n *network) merge(s *source, w *way, share float64) bool {
+func (n *network) merge(s *source, w *way) bool {
 	server := n.server(w.lane)
 	routers, reached := n.gateways(s.node, w.lane)
 	if !reached {
 		return false // a lent router carries only the data, and requests still need a route
 	}
 	if w.net == site.None {
-		n.mergePath(s, server.Node, share)
+		n.mergePath(s, server.Node, 1)
 		return true
 	}
 	if w.rule != 0 {
 		routers = w.routers
 	}
-	share /= float64(len(routers))
+	share := 1 / float64(len(routers))
 	var uses [2]site.Use
 	for _, id := range routers {
 		n.cross(n.site.Resource(site.KindRouter, int(id)), share)

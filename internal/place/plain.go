@@ -19,7 +19,9 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 	if problem.storageTime == never {
 		return trial{}, p.noRoom(problem)
 	}
-	problem.seatRanks(p.ranks)
+	if problem.seats == nil {
+		problem.seatRanks(p.ranks)
+	}
 	if !p.shared() {
 		problem.spare = p.spare
 	}
@@ -144,6 +146,9 @@ func (p *planner) plain(goodEnough float64) (trial, error) {
 	t, err := p.try(p.newProblem(p.shapeOf(p.spec.StripeCount), p.ports), 1)
 	if err == nil && !p.shared() {
 		p.bound = t.bound
+	}
+	if err == nil && p.shared() && p.spec.TransferSize == 0 {
+		return p.widen(t)
 	}
 	return t, err
 }

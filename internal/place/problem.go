@@ -167,7 +167,7 @@ func (p *problem) seatShared(ranks []site.NodeID, seatFor func(site.NodeID) int3
 					mixed.nodes = append(mixed.nodes, s.node)
 					mixed.source.parts = append(mixed.source.parts, part{p.sourceOf(s.node), float64(s.bytes) / p.sizes[stripe]})
 				}
-				mixed.source.parts = p.sampleParts(mixed.source.parts, max(int(p.effort(1_000_000))/p.stripes/p.tableWays, 8))
+				mixed.source.parts = p.sampleParts(mixed.source.parts, max(int(p.effort(400_000))/p.stripes/p.tableWays, 8))
 				byParts[string(key)], p.seats, p.mixed = int32(len(p.seats)), append(p.seats, mixed), true
 			}
 			p.seatOf[stripe] = byParts[string(key)]

@@ -21,6 +21,7 @@ type option struct {
 	shape
 	// ceiling is the bandwidth that storage and the nodes' ports allow it; it is 0 if the files do not fit.
 	ceiling float64
+	problem *problem // of the trial, for a shared file
 	trial   *trial
 	failure error
 }
@@ -120,8 +121,12 @@ func (p *planner) sharedOptions() (whole, split []*option) {
 func (p *planner) bestOption(options []*option) (trial, error) {
 	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(a.count, b.count) })
 	c := chooser{planner: p, options: options, share: 0.4, stop: p.work + p.budget(len(p.rankNodes))}
+	end := c.stop
 	if len(options) == 1 {
 		c.share = 1
+	}
+	if p.shared() {
+		c.share, c.stop = 0.1, p.work+p.budget(len(p.rankNodes))/5 // the rest is for refine
 	}
 	for _, o := range options {
 		if o.trial != nil {
@@ -141,6 +146,9 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 	c.try(at)
 	c.descend()
 	c.ascend(at)
+	if p.shared() {
+		c.refine(end)
+	}
 	if chosen := c.chosen(); chosen != nil && c.fatal == nil {
 		return *chosen.trial, nil
 	}
@@ -244,17 +252,36 @@ func (c *chooser) try(i int) {
 		c.fault = cmp.Or(c.fault, o.failure)
 		return
 	}
-	// The budget follows the job's ranks rather than its stripes, since there are several trials.
 	problem := c.newProblem(o.shape, c.ports)
-	share := c.share * min(1, float64(c.budget(len(c.rankNodes)))/float64(c.budget(problem.stripes)))
-	t, err := c.planner.try(problem, share)
+	if c.shared() {
+		o.problem = problem
+	}
+	t, err := c.planner.try(problem, c.shareOfRanks(problem, c.share))
 	c.work += int64(20*len(t.score.Bytes) + 100*len(c.rankNodes))
-	c.share = max(c.share*0.6, 0.1)
+	c.share = max(c.share*0.6, c.leastShare())
 	if _, isFault := errors.AsType[*job.Fault](err); isFault {
 		o.failure, c.fault = err, cmp.Or(c.fault, err)
 	} else if c.fatal = err; err == nil {
 		o.trial, c.rate = &t, max(c.rate, t.score.Rate)
 	}
+}
+
+// leastShare is the share of the budget that late trials get. A shared file has more of them.
+func (c *chooser) leastShare() float64 {
+	if c.shared() {
+		return 0.04
+	}
+	return 0.1
+}
+
+// shareOfRanks scales a share of a problem's budget to follow the job's ranks rather than its stripes,
+// since there are several trials. A stripe that several ranks share costs as much to move as theirs would.
+func (c *chooser) shareOfRanks(problem *problem, share float64) float64 {
+	scale := float64(c.budget(len(c.rankNodes))) / float64(c.budget(problem.stripes))
+	if !c.shared() {
+		scale = min(scale, 1)
+	}
+	return float64(share * scale)
 }
 
 // chosen returns the option with the fewest stripes among those that get nearly the best rate, or nil.

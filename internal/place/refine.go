@@ -1,0 +1,157 @@
+package place
+
+import (
+	"cmp"
+	"slices"
+)
+
+// refine goes on with a shared file that is short of the bound. Where the network is the limit, the
+// rate rises and falls with the count, since an OST holds a whole stripe or none. So it tries the counts
+// that divide the ranks and those that suit the network, and then searches the best one
+// for longer, until the count of work nears end.
+func (c *chooser) refine(end int64) {
+	const dividing, suiting = 2, 4
+	if c.fatal != nil || c.rate == 0 || c.rate >= c.bound.rate*nearlyAll {
+		return
+	}
+	budget := c.budget(len(c.rankNodes))
+	c.stop, c.share = end-budget/2, c.leastShare()
+	var tidy []*option
+	for _, o := range slices.Backward(c.options) {
+		if o.size == c.wholeStripeSize() && c.fileSize()%(o.size*int64(o.count)) == 0 && len(tidy) < dividing {
+			tidy = append(tidy, o)
+		}
+	}
+	suited := c.suitedOptions(c.spec.TransferSize == 0)
+	for i := range suiting {
+		for _, list := range [][]*option{suited, tidy} {
+			if i >= len(list) || i > 0 && !c.mayTry() {
+				continue
+			}
+			at := slices.IndexFunc(c.options, func(o *option) bool { return o.shape == list[i].shape })
+			if at < 0 {
+				at, c.options = len(c.options), append(c.options, list[i])
+			}
+			if c.ceilingOf(at)*nearlyAll > c.rate {
+				c.try(at)
+			}
+		}
+	}
+	slices.SortStableFunc(c.options, func(a, b *option) int { return cmp.Compare(a.count, b.count) })
+	if o := c.chosen(); c.fatal == nil && o.trial.score.Rate < o.ceiling*nearlyAll {
+		share := max(float64(end-budget/4-c.work)/float64(budget), 0.15)
+		t, err := c.planner.try(o.problem, c.shareOfRanks(o.problem, share))
+		if c.fatal = c.ctx.Err(); err == nil && t.score.Rate > o.trial.score.Rate {
+			o.trial, c.rate = &t, max(c.rate, t.score.Rate)
+		}
+	}
+}
+
+// suitedOptions lists the shapes that would be fastest if every stripe came from all nodes alike, best first.
+// If maySplit, they include stripes smaller than a block, where whole blocks would load the OSTs unevenly.
+func (c *chooser) suitedOptions(maySplit bool) []*option {
+	times := c.blendedTimes(c.files * c.options[len(c.options)-1].count)
+	rates := map[*option]float64{}
+	var options []*option
+	add := func(s shape, worth float64) {
+		o := &option{shape: s, ceiling: -1}
+		options, rates[o] = append(options, o), worth*float64(c.total())/(times[c.files*s.count]*float64(c.unit(s)))
+	}
+	sizes := c.alignedSizes()
+	slices.Sort(sizes)
+	whole := c.wholeStripeSize()
+	for count := 1; c.files*count < len(times) && int64(count) <= c.fileSize()/whole; count++ {
+		if _, ranks := c.fileRanks(0); c.spec.Strided && ranks%count != 0 {
+			continue
+		}
+		add(shape{count, whole}, 1)
+		if !maySplit {
+			continue
+		}
+		for _, size := range slices.Backward(sizes) {
+			if s := (shape{count, size}); size >= 1<<20 && size <= whole && c.isEven(s) {
+				if size < whole {
+					add(s, nearlyAll)
+				}
+				break
+			}
+		}
+	}
+	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(rates[b], rates[a]) })
+	return options
+}
+
+// isEven reports whether the fullest stripe of a shape is within a thousandth of the mean.
+func (r *request) isEven(s shape) bool {
+	return float64(r.unit(s))*float64(s.count) <= float64(r.fileSize())*1.001
+}
+
+// blendedTimes estimates the time for each number of stripes up to n, each of one byte that comes from all
+// nodes alike. It adds one stripe after another where it ends soonest, and is short if they do not all fit.
+func (p *planner) blendedTimes(n int) []float64 {
+	var parts []part
+	for _, node := range p.ranks {
+		if from := p.sourceOf(node); len(parts) == 0 || parts[len(parts)-1].source != from {
+			parts = append(parts, part{source: from})
+		}
+		parts[len(parts)-1].share += 1 / float64(len(p.ranks))
+	}
+	blend := &source{parts: p.sampleParts(parts, 256)}
+	wayOf := make([]int32, len(p.first))
+	for _, w := range slices.Concat(p.menu.table, p.menu.spread) {
+		wayOf[p.ways[w].lane] = w
+	}
+	routes := make([][]hop, len(p.bins))
+	for b := range p.bins {
+		routes[b] = p.route(blend, wayOf[p.bins[b].lane])
+	}
+	perOST, _ := p.stacking(shape{count: n / p.files})
+	levels, loads := p.allLevels(1, perOST), make([]float64, len(p.resources))
+	next := func(e entry) float64 {
+		if len(routes[e.id]) == 0 {
+			return never
+		}
+		time := levels[e.id].at(int(e.taken) + 1)
+		for _, hops := range [][]hop{routes[e.id], p.beyond[e.id]} {
+			for _, h := range hops {
+				time = max(time, (loads[h.resource]+float64(h.load))*p.resources[h.resource].slowness)
+			}
+		}
+		p.work += int64(len(routes[e.id])/2 + 10)
+		return time
+	}
+	bins, times := make(queue, len(p.bins)), []float64{0}
+	for b := range bins {
+		bins[b].id = int32(b)
+	}
+	for stop := p.work + p.effort(5_000_000); len(times) <= n && bins[0].key != never && p.work < stop; {
+		if time := next(bins[0]); time > bins[0].key {
+			bins.rekey(time)
+			continue
+		}
+		times = append(times, bins[0].key)
+		bins[0].taken++
+		for _, hops := range [][]hop{routes[bins[0].id], p.beyond[bins[0].id]} {
+			for _, h := range hops {
+				loads[h.resource] += float64(h.load)
+			}
+		}
+	}
+	return times
+}
+
+// widen is for a shared file of a given count, whose trial keeps ranks on few OSTs. It cuts each block
+// over all of the OSTs instead, if that gets nearly all of the bandwidth. It also evens out a last, partial round.
+func (p *planner) widen(narrow trial) (trial, error) {
+	count := p.spec.StripeCount
+	for _, size := range slices.Compact([]int64{p.pieceSize(count), p.evenStripeSize(count)}) {
+		s := shape{count, size}
+		if p.spec.BytesPerRank/size < int64(count) || s == p.shapeOf(count) {
+			continue
+		}
+		if wide, err := p.try(p.newProblem(s, p.ports), 0.25); err == nil && wide.score.Rate >= narrow.score.Rate*nearlyAll {
+			return wide, nil
+		}
+	}
+	return narrow, p.ctx.Err()
+}
