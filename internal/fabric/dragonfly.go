@@ -211,7 +211,7 @@ func (d *dragonfly) local(dst []Hop, start int, from, to Place, share float64, l
 func add(dst []Hop, start int, hop Hop, mayRepeat bool) []Hop {
 	for i := start; mayRepeat && i < len(dst); i++ {
 		if dst[i].Link == hop.Link {
-			dst[i].Share += hop.Share
+			dst[i].Share += float64(hop.Share) // not fused with the caller's product
 			return dst
 		}
 	}

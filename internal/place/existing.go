@@ -146,7 +146,7 @@ func (m *matching) run(floor float64, budget int64) []site.NodeID {
 		}
 		// Only the files that cost more than most look for another node.
 		for _, file := range m.chance.shuffled(len(m.nodes)) {
-			if costs[file]*float64(len(costs))*2 >= sum && m.work-start < budget && m.ctx.Err() == nil {
+			if float64(costs[file]*float64(len(costs)))*2 >= sum && m.work-start < budget && m.ctx.Err() == nil {
 				m.trade(int(file))
 			}
 		}
