@@ -37,7 +37,7 @@ const agentsPerProcess = 7000
 type scaleBench struct {
 	sitePath, programs             string
 	agents, replicas, jobs, deaths int
-	launches                       int
+	launches, every                int
 	window, soak                   time.Duration
 	out                            io.Writer
 	missed                         []string
@@ -60,6 +60,7 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("scale", flag.ContinueOnError)
 	flags.StringVar(&b.sitePath, "site", "", "site `file` or preset:NAME, whose every node and server gets an agent")
 	flags.IntVar(&b.agents, "agents", 1920, "without -site, the size of a made-up one")
+	flags.IntVar(&b.every, "every", 1, "run an agent on only every `n`th compute node")
 	flags.IntVar(&b.replicas, "replicas", 1, "1 with the embedded etcd, or 3 on three members of etcd")
 	flags.IntVar(&b.jobs, "jobs", 500, "jobs that run throughout")
 	flags.IntVar(&b.launches, "launches", 300, "128-rank jobs whose advice is timed, ten a second")
@@ -72,7 +73,7 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if b.replicas != 1 && b.replicas != 3 || b.jobs < 1 || b.launches < 1 || b.deaths < 0 || b.agents < otherAgents+routersPerNet {
+	if b.replicas != 1 && b.replicas != 3 || b.jobs < 1 || b.every < 1 || b.launches < 1 || b.deaths < 0 || b.agents < otherAgents+routersPerNet {
 		return fmt.Errorf("give 1 or 3 replicas, at least %d agents, and counts above zero", otherAgents+routersPerNet)
 	}
 	ctx, cancel := context.WithTimeout(ctx, *limit)
@@ -144,7 +145,7 @@ func (b *scaleBench) prepare(context.Context) (err error) {
 	b.undo = append(b.undo, func() { os.RemoveAll(b.dir) })
 	if b.programs == "" {
 		b.programs = filepath.Join(b.dir, "bin")
-		packages := []string{"cmd/ostler", "cmd/ostler-agent", "integration/etcd"}
+		packages := []string{"cmd/ostler", "cmd/ostler-agent", "deploy/etcd"}
 		if err := rig.Build(b.programs, "", packages[:min(3, 1+b.replicas)]...); err != nil {
 			return err
 		}
@@ -160,6 +161,11 @@ func (b *scaleBench) prepare(context.Context) (err error) {
 		return err
 	}
 	for _, node := range b.site.Nodes {
+		if node.Role == site.RoleCompute {
+			if b.compute = append(b.compute, node.Name); (len(b.compute)-1)%b.every != 0 {
+				continue
+			}
+		}
 		b.names = append(b.names, node.Name)
 	}
 	for _, server := range b.site.Servers {
@@ -172,9 +178,7 @@ func (b *scaleBench) prepare(context.Context) (err error) {
 		{Stem: "compute", Kind: pki.Compute, Name: "compute"}, {Stem: "admin", Kind: pki.Admin, Name: "bench"},
 	}
 	for _, name := range b.names {
-		if isCompute(b.site, name) {
-			b.compute = append(b.compute, name)
-		} else {
+		if !isCompute(b.site, name) {
 			orders = append(orders, pki.Order{Stem: filepath.Join("nodes", name), Kind: pki.Node, Name: name})
 		}
 	}
@@ -234,7 +238,7 @@ func (b *scaleBench) leader(ctx context.Context) (leader *rig.Replica, err error
 
 // startAgents returns when all are connected and have applied their routes.
 func (b *scaleBench) startAgents(ctx context.Context) error {
-	alone, began := b.compute[len(b.compute)-1], time.Now()
+	alone, began := b.compute[0], time.Now()
 	if err := b.startLoneAgent(ctx, alone); err != nil {
 		return err
 	}
@@ -250,7 +254,8 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 	// nor the many that of the routers and servers, whose lateness would pass for a failure.
 	for nice, names := range map[int][]string{0: few, 10: many} {
 		started, err := startShards(shardConfig{
-			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir, CommandTime: 10 * time.Millisecond,
+			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
+			CommandTime: 10 * time.Millisecond, StartEvery: 15 * time.Millisecond,
 		}, 1+len(names)/agentsPerProcess)
 		b.shards, b.undo = append(b.shards, started...), append(b.undo, started.stop)
 		if err != nil {

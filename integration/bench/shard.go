@@ -37,6 +37,8 @@ type shardConfig struct {
 	CommandTime      time.Duration
 	// Certificates is the folder of the agents' certificates; empty is no TLS. Controller may then list replicas.
 	Certificates string
+	// StartEvery spaces out the agents' starts, each of which takes milliseconds of a core that they all share.
+	StartEvery time.Duration
 }
 
 // fault is a router's death. A request without a router only asks for the progress of the last one.
@@ -123,6 +125,7 @@ func serveShard(ctx context.Context, _ []string) error {
 	}
 	failed := sync.OnceFunc(func() { os.Stdin.Close() })
 	for _, name := range config.Agents {
+		time.Sleep(config.StartEvery)
 		node := watcher.machine.Node(name)
 		client := transport.Client{Controllers: strings.Split(config.Controller, ","), Insecure: config.Certificates == ""}
 		if !client.Insecure {
