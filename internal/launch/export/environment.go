@@ -2,6 +2,8 @@ package export
 
 import (
 	"os"
+	"slices"
+	"strings"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/names"
@@ -25,6 +27,9 @@ const siteHints = "/etc/romio-hints"
 // MPIVariables hands an advice's hints to MPI-IO, writing ROMIO's to path. The user's own hints stay in force.
 func MPIVariables(advice *job.Advice, template names.Template, path string, getenv func(string) string) (variables []Variable) {
 	hints := NewHints(advice)
+	// The advised file is made beforehand, so a start would reach only the program's other files. It would
+	// pile them up on one OST, or name one that their file system does not have.
+	hints.values = slices.DeleteFunc(hints.values, func(v Variable) bool { return strings.HasSuffix(v.Name, "start_iodevice") })
 	site, _ := os.ReadFile(siteHints) // most sites have none
 	if getenv("ROMIO_HINTS") == "" && os.WriteFile(path, []byte(hints.ROMIO(string(site))), 0o600) == nil {
 		variables = append(variables, Variable{"ROMIO_HINTS", path})

@@ -138,7 +138,7 @@ func TestACommentReachesTheSteps(t *testing.T) {
 		c.wantCalls(want)
 		_, hints, _ := strings.Cut(exports[tasks-1], "ROMIO_HINTS=")
 		hints, _, _ = strings.Cut(hints, "\n")
-		if text, err := os.ReadFile(hints); !strings.Contains(string(text), "striping_unit 1048576\n") {
+		if text, err := os.ReadFile(hints); !strings.Contains(string(text), "striping_unit 1048576\n") || strings.Contains(string(text), "iodevice") {
 			t.Errorf("batch %v: the hints are %q, %v", batch, text, err)
 		}
 		if _, err := os.Stat("out/all"); err != nil {
