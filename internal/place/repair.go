@@ -75,10 +75,19 @@ func (s *search) improve() {
 		s.boundByWeights()
 		gain, patience = max(gain/3, 2*tolerance), min(patience*3/2, 16*eager)
 		// With little left to gain, a long time without progress is reason enough to stop.
-		if s.best.time < s.lower*nearFloor && s.work-improved > s.budget/4 {
+		if s.best.time < s.lower*nearFloor && s.work-improved > s.idleWork() {
 			return
 		}
 	}
+}
+
+// idleWork is how long a search near its bound goes on without progress.
+// One that steers has a far larger budget, and rules to thin out afterwards.
+func (s *search) idleWork() int64 {
+	if s.pins != nil {
+		return s.budget / 10
+	}
+	return s.budget / 4
 }
 
 // startWeights ends settling. Each resource starts with a weight that says how contested it was.
