@@ -12,10 +12,10 @@ clusterDomain: cluster.local
 demo:
   enabled: false
 
-# The machine. Give one of preset, files, configMaps and claim; demo mode needs none.
+# The machine. Give one of preset, files, configMaps and claim; or give none, and then run `ostler site apply`,
+# which takes a site of any size and stores it in etcd.
 site:
-  # A built-in machine, such as fat-tree. It also serves as a placeholder until `ostler site apply`,
-  # which takes a site of any size and stores it in etcd.
+  # A built-in machine, such as fat-tree.
   preset: ""
   # Files by name, as with --set-file 'site.files.site\.yaml=site.yaml'. Together they must stay under 1 MiB.
   files: {}

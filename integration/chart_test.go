@@ -239,7 +239,11 @@ func chartOptions(k kubernetes) {
 	if left := k.run("kubectl", "get", "-n", "options", "statefulsets,certificates", "-o", "name"); left != "statefulset.apps/ostler-controller\n" {
 		k.t.Errorf("with an external etcd and no TLS there is still:\n%s", left)
 	}
-	for values, want := range map[string]string{"controller.replica=1,site.preset=x": "replica", "": "give exactly one of site.preset"} {
+	// A placeholder would replace the applied site as soon as a release changed its text.
+	if rendered := k.run("helm", "template", "chart"); strings.Contains(rendered, "--site=") {
+		k.t.Error("with no site in the values, the controllers are still given one")
+	}
+	for values, want := range map[string]string{"controller.replica=1": "replica", "site.preset=x,site.claim=y": "give only one of site.preset"} {
 		if _, err := k.try("helm", "template", "chart", "--set", values); err == nil || !strings.Contains(err.Error(), want) {
 			k.t.Errorf("--set %s: %v, want an error with %q", values, err, want)
 		}

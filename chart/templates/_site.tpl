@@ -1,14 +1,14 @@
-{{/* The controller's --site. */}}
+{{/* The controller's --site, or nothing where `ostler site apply` is to bring the site. */}}
 {{- define "ostler.site" -}}
 {{- with .Values.site -}}
 {{- $given := len (compact (list .preset .files .configMaps .claim)) -}}
-{{- if or (gt $given 1) (and (eq $given 0) (not $.Values.demo.enabled)) -}}
-{{- fail "give exactly one of site.preset, site.files, site.configMaps and site.claim, or set demo.enabled=true" -}}
+{{- if gt $given 1 -}}
+{{- fail "give only one of site.preset, site.files, site.configMaps and site.claim" -}}
 {{- else if and .files (not (hasKey .files .file)) -}}
 {{- fail (printf "site.files has no %s; add it, or set site.file to the site file's name" .file) -}}
 {{- else if or .files .configMaps .claim -}}
 /site/{{ .file }}
-{{- else -}}
+{{- else if or .preset $.Values.demo.enabled -}}
 preset:{{ .preset | default "blue-waters" }}
 {{- end -}}
 {{- end -}}

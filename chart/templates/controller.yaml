@@ -31,7 +31,9 @@ spec:
           {{- include "ostler.unprivilegedContainer" . | nindent 10 }}
           command: [/usr/bin/ostler, controller]
           args:
-            - {{ printf "--site=%s" (include "ostler.site" .) | quote }}
+            {{- with include "ostler.site" . }}
+            - {{ printf "--site=%s" . | quote }}
+            {{- end }}
             - --listen=:7467
             - --http=:7468
             - --advertise=$(POD_NAME).{{ $name }}-replicas.{{ include "ostler.domain" . }}:7467
