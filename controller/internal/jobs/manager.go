@@ -70,6 +70,7 @@ type Manager struct {
 	config    Config
 	site      *site.Site
 	bandwidth []float64 // by resource
+	opened    time.Time
 	metrics   *metrics
 	ids       idLocks
 	// New requests and new advice for running jobs wait in separate lanes.
@@ -96,6 +97,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 	m := &Manager{
 		config:    config,
 		site:      s,
+		opened:    time.Now(),
 		bandwidth: make([]float64, s.Resources()),
 		requests:  newLanes(),
 		reviews:   newLanes(),

@@ -26,6 +26,9 @@ const (
 	retryEvery = time.Minute
 	// promiseHalfLife is how fast a promise fades while the job's servers are reporting.
 	promiseHalfLife = time.Minute
+	// settling is how long a new leader takes to hear from every agent. Until then the routes and servers'
+	// tables that it learns of are news to it alone, and no reason to look for a better plan.
+	settling = time.Minute
 )
 
 // review is what the manager tracks to decide whether a job needs new advice.

@@ -238,3 +238,21 @@ func TestABurstThatOnlyRoutersHaveSeenIsNotPlannedAround(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyASettledLeaderLooksForGains(t *testing.T) {
+	for wait, want := range map[time.Duration]uint64{time.Second: 1, 2 * settling: 2} {
+		scenario(t, func(b *bench) {
+			for index := 1; index < 16; index++ {
+				b.setOST(index, pb.OstState_OST_STATE_CLOSED)
+			}
+			b.ask("1", smallJob("nid000"))
+			time.Sleep(wait)
+			for index := 1; index < 16; index++ {
+				b.setOST(index, pb.OstState_OST_STATE_ACTIVE)
+			}
+			if time.Sleep(time.Second); b.current("1").Version != want {
+				b.t.Errorf("OSTs came back %s into the term: version %d, want %d", wait, b.current("1").Version, want)
+			}
+		})
+	}
+}
