@@ -53,13 +53,17 @@ func (c *chooser) suitedOptions(maySplit bool) []*option {
 	times := c.blendedTimes(c.files * c.options[len(c.options)-1].count)
 	rates := map[*option]float64{}
 	var options []*option
+	whole := c.wholeStripeSize()
 	add := func(s shape, worth float64) {
-		o := &option{shape: s, ceiling: -1}
-		options, rates[o] = append(options, o), worth*float64(c.total())/(times[c.files*s.count]*float64(c.unit(s)))
+		rate := worth * float64(c.total()) / (times[c.files*s.count] * float64(c.unit(s)))
+		// Cut blocks are costly to plan, and cannot beat the estimate by choosing among nodes as whole ones can.
+		if s.size == whole || rate > 0.95*c.rate {
+			o := &option{shape: s, ceiling: -1}
+			options, rates[o] = append(options, o), rate
+		}
 	}
 	sizes := c.alignedSizes()
 	slices.Sort(sizes)
-	whole := c.wholeStripeSize()
 	for count := 1; c.files*count < len(times) && int64(count) <= c.fileSize()/whole; count++ {
 		if _, ranks := c.fileRanks(0); c.spec.Strided && ranks%count != 0 {
 			continue

@@ -277,11 +277,11 @@ func (c *chooser) leastShare() float64 {
 // shareOfRanks scales a share of a problem's budget to follow the job's ranks rather than its stripes,
 // since there are several trials. A stripe that several ranks share costs as much to move as theirs would.
 func (c *chooser) shareOfRanks(problem *problem, share float64) float64 {
-	scale := float64(c.budget(len(c.rankNodes))) / float64(c.budget(problem.stripes))
-	if !c.shared() {
-		scale = min(scale, 1)
+	most := c.budget(problem.stripes)
+	if c.shared() {
+		most = c.budget(c.files * c.maxStripes())
 	}
-	return float64(share * scale)
+	return float64(share * (float64(min(c.budget(len(c.rankNodes)), most)) / float64(c.budget(problem.stripes))))
 }
 
 // chosen returns the option with the fewest stripes among those that get nearly the best rate, or nil.
