@@ -37,7 +37,7 @@ const agentsPerProcess = 7000
 type scaleBench struct {
 	sitePath, programs             string
 	agents, replicas, jobs, deaths int
-	launches, every                int
+	launches, every, stripes       int
 	window, soak                   time.Duration
 	out                            io.Writer
 	missed                         []string
@@ -64,6 +64,7 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&b.replicas, "replicas", 1, "1 with the embedded etcd, or 3 on three members of etcd")
 	flags.IntVar(&b.jobs, "jobs", 500, "jobs that run throughout")
 	flags.IntVar(&b.launches, "launches", 300, "128-rank jobs whose advice is timed, ten a second")
+	flags.IntVar(&b.stripes, "stripes", 0, "the jobs' stripe count; 0 has the planner choose")
 	flags.IntVar(&b.deaths, "deaths", 3, "routers that lose power")
 	flags.DurationVar(&b.window, "window", 30*time.Second, "how long the steady state is measured, and routers are watched after a recovery")
 	flags.DurationVar(&b.soak, "soak", 0, "go on launching for this long, and show etcd's size")
@@ -242,17 +243,21 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 	if err := b.startLoneAgent(ctx, alone); err != nil {
 		return err
 	}
-	var few, many []string
+	// On a real machine each agent has a node of its own. Here they must not take the controller's turn, nor any
+	// that of the routers, whose lateness would pass for a failure. So they go into processes by their niceness.
+	groups := map[int][]string{}
 	for _, name := range b.names {
-		if !isCompute(b.site, name) {
-			few = append(few, name)
-		} else if name != alone {
-			many = append(many, name)
+		nice := 3
+		if _, isRouter := b.site.Router(name); isRouter {
+			nice = 0
+		} else if isCompute(b.site, name) {
+			nice = 10
+		}
+		if name != alone {
+			groups[nice] = append(groups[nice], name)
 		}
 	}
-	// On a real machine each agent has a node of its own. Here they must not take the controller's turn,
-	// nor the many that of the routers and servers, whose lateness would pass for a failure.
-	for nice, names := range map[int][]string{0: few, 10: many} {
+	for nice, names := range groups {
 		started, err := startShards(shardConfig{
 			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
 			CommandTime: 10 * time.Millisecond, StartEvery: 15 * time.Millisecond,

@@ -64,7 +64,7 @@ func (b *scaleBench) jobAt(first, filesystem int) job.Spec {
 	first %= len(b.compute) - nodes + 1
 	return job.Spec{
 		Filesystem: b.site.Filesystems[filesystem%len(b.site.Filesystems)].Name, Nodes: hostlist.Compress(b.compute[first : first+nodes]),
-		RanksPerNode: 4, Pattern: job.FilePerProcess, BytesPerRank: 1 << 30,
+		RanksPerNode: 4, Pattern: job.FilePerProcess, BytesPerRank: 1 << 30, StripeCount: b.stripes,
 	}
 }
 

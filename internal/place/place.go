@@ -33,6 +33,9 @@ type Options struct {
 	Explain bool
 	// NoSteering says why routers cannot be lent. If it is set, a job that asks is planned without them.
 	NoSteering string
+	// UsualStripes is the count that an earlier plan chose for the job's files of one rank each. It spares the
+	// search for a count, unless no plan has that many. Unlike a job's own count, it leaves the default as it is.
+	UsualStripes int
 }
 
 // Plan advises a job. A fault of the job, or a reason why the site cannot serve it now, is a *job.Fault.
@@ -49,6 +52,7 @@ func Plan(ctx context.Context, state *site.State, spec job.Spec, options Options
 	if most := r.maxStripes(); spec.StripeCount > most {
 		return nil, job.Faultf("stripe_count", "%s allows at most %d stripes; lower it", r.fs.Name, most)
 	}
+	r.usualStripes = options.UsualStripes
 	var result result
 	noSteering := r.whyNoSteering(options.NoSteering)
 	if len(spec.Existing) > 0 {

@@ -21,6 +21,8 @@ type request struct {
 	nodes     []site.NodeID // as listed
 	rankNodes []int32       // indexes nodes, or the chosen writers
 	files     int
+
+	usualStripes int // see Options
 	// seed stands in for chance. It comes from the job, so that equal jobs get equal plans
 	// and different jobs do not all break their ties towards the same OSTs.
 	seed  uint64

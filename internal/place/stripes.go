@@ -30,6 +30,12 @@ type option struct {
 // Where the job gives its transfer size, each rank of a shared file stays on one OST unless only
 // splitting it gets goodEnough.
 func (p *planner) chooseShape(goodEnough float64) (trial, error) {
+	if count := p.usualStripes; !p.shared() && count > 0 && count <= min(p.maxStripes(), p.usableCount()) {
+		t, err := p.try(p.newProblem(p.shapeOf(count), p.ports), 1)
+		if _, impossible := errors.AsType[*job.Fault](err); !impossible {
+			return t, err
+		}
+	}
 	if !p.shared() {
 		// One stripe is often enough, and finding out gives a bound that spares other trials.
 		first := p.newProblem(p.shapeOf(1), p.ports)

@@ -73,9 +73,9 @@ type Manager struct {
 	opened    time.Time
 	metrics   *metrics
 	ids       idLocks
-	// New requests and new advice for running jobs wait in separate lanes.
-	requests, reviews lanes
-	granting          sync.Mutex
+	// New requests, advice that must be replaced, and advice that might be bettered wait in separate lanes.
+	requests, repairs, reviews lanes
+	granting                   sync.Mutex
 
 	mu       sync.Mutex
 	running  map[string]*booking
@@ -100,6 +100,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		opened:    time.Now(),
 		bandwidth: make([]float64, s.Resources()),
 		requests:  newLanes(),
+		repairs:   newLanes(),
 		reviews:   newLanes(),
 		running:   map[string]*booking{},
 		ledger:    newLedger(s),

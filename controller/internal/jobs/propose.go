@@ -60,6 +60,7 @@ func (l *lane) enter(ctx context.Context, owner *uint32) (leave func(), err erro
 type planning struct {
 	spec       job.Spec
 	noSteering string
+	stripes    int // that the job's files have had so far, or 0
 	lane       *lane
 	owner      *uint32
 	// self is the booking that the plan would replace, whose hold does not count against it.
@@ -95,7 +96,7 @@ func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
 		m.addPromises(state, p.self.holdOrNil())
 		m.mu.Unlock()
 
-		advice, err := place.Plan(ctx, state, p.spec, place.Options{MinGain: m.config.Options.MinGain, NoSteering: p.noSteering})
+		advice, err := place.Plan(ctx, state, p.spec, place.Options{MinGain: m.config.Options.MinGain, NoSteering: p.noSteering, UsualStripes: p.stripes})
 		if err != nil {
 			return nil, err
 		}

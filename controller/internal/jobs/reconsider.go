@@ -166,6 +166,13 @@ func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cau
 		spec.Nodes, spec.Writers = old.Writers, 0
 	}
 	asked := planning{spec: spec, lane: q.reviews.of(q.b.size), owner: q.b.owner, self: q.b, others: assumed}
+	if cause == causeLoss {
+		asked.lane = q.repairs.of(q.b.size)
+	}
+	// Choosing a stripe count is most of the work, and a lost router sends many jobs here at once.
+	if cause != causeGain && len(old.Files) > 0 && old.Files[0].Components == nil {
+		asked.stripes = len(old.Files[0].OSTs)
+	}
 	var p *proposal
 	var err error
 	if cause != causeLoss {

@@ -29,6 +29,9 @@ const (
 	// settling is how long a new leader takes to hear from every agent. Until then the routes and servers'
 	// tables that it learns of are news to it alone, and no reason to look for a better plan.
 	settling = time.Minute
+	// maxInquiries bounds the jobs that are reconsidered at once, since each holds copies of the machine's state.
+	// Advice that must be replaced may go beyond it.
+	maxInquiries = 16
 )
 
 // review is what the manager tracks to decide whether a job needs new advice.
@@ -102,7 +105,7 @@ func (r *reviewer) round(ctx context.Context) {
 	defer r.mu.Unlock()
 	var due []*booking
 	var idle *booking
-	background := false
+	busy := 0
 	for _, b := range r.running {
 		r.account(b, elapsed)
 		b.review.stale = b.review.stale || shifted || stoodDown(b.plan.advice) && r.at.Sub(b.review.restUntil) > retryEvery
@@ -111,7 +114,7 @@ func (r *reviewer) round(ctx context.Context) {
 		}
 		switch slowed := r.slowed(b); {
 		case b.review.busy:
-			background = true
+			busy++
 		case r.at.Before(b.review.notBefore):
 		case b.review.broken == "" && r.at.Before(b.review.restUntil):
 		case b.review.broken != "" || slowed || b.layouts.changed:
@@ -121,12 +124,15 @@ func (r *reviewer) round(ctx context.Context) {
 		}
 	}
 	// What is not urgent is done for one job a round, and only while nothing else is being done.
-	if due == nil && !background && idle != nil {
+	if due == nil && busy == 0 && idle != nil {
 		due = append(due, idle)
 	}
 	slices.SortFunc(due, func(a, b *booking) int { return cmp.Compare(a.size, b.size) })
 	for _, b := range due {
-		r.start(ctx, b)
+		if busy < maxInquiries || busy < 3*maxInquiries && b.review.broken != "" { // the rest are found again
+			r.start(ctx, b)
+			busy++
+		}
 	}
 }
 

@@ -256,3 +256,23 @@ func TestOnlyASettledLeaderLooksForGains(t *testing.T) {
 		})
 	}
 }
+
+func TestAChosenStripeCountLastsWhileItCan(t *testing.T) {
+	scenario(t, func(b *bench) {
+		spec := smallJob("nid000")
+		spec.RanksPerNode, spec.StripeCount = 1, 0
+		first := b.ask("1", spec).Files[0].OSTs
+		b.setOST(first[0], pb.OstState_OST_STATE_DEGRADED)
+		if second := b.current("1"); len(first) < 2 || second.Version != 2 || len(second.Files[0].OSTs) != len(first) {
+			b.t.Fatalf("OSTs %v became %v", first, second.Files[0].OSTs)
+		}
+		for index := range 16 {
+			if index != first[1] {
+				b.setOST(index, pb.OstState_OST_STATE_DEGRADED)
+			}
+		}
+		if time.Sleep(time.Second); !slices.Equal(b.current("1").Files[0].OSTs, first[1:2]) {
+			b.t.Errorf("with one OST left the file has %v", b.current("1").Files[0].OSTs)
+		}
+	})
+}
