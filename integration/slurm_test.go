@@ -132,9 +132,10 @@ func TestSlurm(t *testing.T) {
 		testenv.Eventually(t, "the job starts", func() bool { log, _ := os.ReadFile(j.cwd + "/log"); return len(log) > 0 })
 		s.run(t, s.dir, "scontrol", "requeue", j.number)
 		wantReleased(t, j.number+":r0")
-		// Slurm holds a requeued job back for two minutes, unless told otherwise.
+		// Slurm holds a requeued job back for two minutes, unless told otherwise. It must wait a little,
+		// since slurmd refuses a run that begins in the same whole second in which the last one was killed.
 		s.waitIdle(t)
-		s.run(t, s.dir, "scontrol", "update", "jobid="+j.number, "starttime=now")
+		s.run(t, s.dir, "scontrol", "update", "jobid="+j.number, "starttime=now+2")
 		j.wait()
 		if advice := j.advice(); advice.JobID != j.number+":r1" {
 			t.Errorf("the second run is %s", advice.JobID)
