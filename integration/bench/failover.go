@@ -130,10 +130,6 @@ func (b *failoverBench) start(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return stop, err
 	}
-	// Real agents share no heap, so none waits while the garbage of hundreds of others is collected.
-	if err := os.Setenv("GOGC", "400"); err != nil {
-		return stop, err
-	}
 	b.shards, err = startShards(shardConfig{Site: site, Controller: address, Agents: names, CommandTime: b.commandTime}, b.processes)
 	if undo = append(undo, b.shards.stop); err != nil {
 		return stop, err

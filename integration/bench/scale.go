@@ -251,7 +251,7 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 		if _, isRouter := b.site.Router(name); isRouter {
 			nice = 0
 		} else if isCompute(b.site, name) {
-			nice = 10
+			nice = 19
 		}
 		if name != alone {
 			groups[nice] = append(groups[nice], name)
@@ -260,7 +260,7 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 	for nice, names := range groups {
 		started, err := startShards(shardConfig{
 			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
-			CommandTime: 10 * time.Millisecond, StartEvery: 15 * time.Millisecond,
+			CommandTime: 10 * time.Millisecond, StartEvery: 6 * time.Millisecond,
 		}, 1+len(names)/agentsPerProcess)
 		b.shards, b.undo = append(b.shards, started...), append(b.undo, started.stop)
 		if err != nil {

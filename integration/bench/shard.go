@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -114,6 +114,8 @@ func serveShard(ctx context.Context, _ []string) error {
 	if err := input.Decode(&config); err != nil {
 		return err
 	}
+	// Real agents share no heap, so none waits while the garbage of thousands of others is collected.
+	debug.SetGCPercent(300)
 	s, err := sitefile.Load(config.Site)
 	if err != nil {
 		return err
@@ -124,16 +126,14 @@ func serveShard(ctx context.Context, _ []string) error {
 		watcher.machine.Node(node.Name) // to answer the pings of this shard's servers
 	}
 	failed := sync.OnceFunc(func() { os.Stdin.Close() })
-	for _, name := range config.Agents {
+	for number, name := range config.Agents {
 		time.Sleep(config.StartEvery)
 		node := watcher.machine.Node(name)
 		client := transport.Client{Controllers: strings.Split(config.Controller, ","), Insecure: config.Certificates == ""}
 		if !client.Insecure {
 			client.TLS = agentCertificate(config.Certificates, s, name)
 		}
-		if node.LNet.Router {
-			client.Dialer = dialFrom(node.LNet)
-		}
+		client.Dialer = dialFrom(node.LNet, number)
 		go func() {
 			if err := agent.Run(ctx, agent.Config{Name: name, Client: client, Root: node, Runner: node, Apply: true}); err != nil {
 				fmt.Fprintf(os.Stderr, "agent %s: %v\n", name, err)
@@ -156,30 +156,4 @@ func serveShard(ctx context.Context, _ []string) error {
 			return err
 		}
 	}
-}
-
-// dialFrom makes connections that fall silent with their node: the controller gets no reset to tell it.
-func dialFrom(node *lnetsim.Node) func(context.Context, string) (net.Conn, error) {
-	return func(ctx context.Context, address string) (net.Conn, error) {
-		if node.Silent() {
-			return nil, errors.New("the node has no power")
-		}
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-		if err != nil {
-			return nil, err
-		}
-		return mortalConn{conn, node}, nil
-	}
-}
-
-type mortalConn struct {
-	net.Conn
-	node *lnetsim.Node
-}
-
-func (c mortalConn) Write(data []byte) (int, error) {
-	if c.node.Silent() {
-		return len(data), nil
-	}
-	return c.Conn.Write(data)
 }

@@ -3,6 +3,7 @@
 package nid
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -19,14 +20,16 @@ func (n NID) String() string { return n.Address + "@" + n.Net }
 func ParseNet(text string) (string, error) {
 	net := strings.ToLower(text)
 	kind := strings.TrimRight(net, "0123456789")
-	number, err := strconv.ParseUint("0"+net[len(kind):], 10, 16)
-	if err != nil || kind == "" || len(kind) > 8 || kind[0] < 'a' || strings.Trim(kind, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
+	digits := strings.TrimLeft(net[len(kind):], "0")
+	_, err := strconv.ParseUint(cmp.Or(digits, "0"), 10, 16)
+	foreign := func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }
+	if err != nil || kind == "" || len(kind) > 8 || kind[0] < 'a' || strings.ContainsFunc(kind, foreign) {
 		return "", fmt.Errorf("%.40q is no LNet net; write a type and a number up to 65535, like o2ib201 or tcp", text)
 	}
-	if number == 0 {
-		return kind, nil
+	if len(kind)+len(digits) == len(net) {
+		return net, nil
 	}
-	return kind + strconv.FormatUint(number, 10), nil
+	return kind + digits, nil
 }
 
 // Parse reads one NID, whose address is IPv4, IPv6 or a number.
@@ -40,11 +43,13 @@ func Parse(text string) (NID, error) {
 		return NID{}, fmt.Errorf("the NID %.60q: %w", text, err)
 	}
 	if strings.ContainsAny(address, ".:") {
-		if ip, err := netip.ParseAddr(address); err == nil && ip.Zone() == "" {
+		if ip, err := netip.ParseAddr(address); err == nil && ip.Is4() {
+			return NID{address, net}, nil // it parses in only one spelling
+		} else if err == nil && ip.Zone() == "" {
 			return NID{ip.String(), net}, nil
 		}
-	} else if number, err := strconv.ParseUint(address, 10, 32); err == nil {
-		return NID{strconv.FormatUint(number, 10), net}, nil
+	} else if _, err := strconv.ParseUint(address, 10, 32); err == nil {
+		return NID{cmp.Or(strings.TrimLeft(address, "0"), "0"), net}, nil
 	}
 	return NID{}, fmt.Errorf("the NID %.60q has no IP address or number before the @; write it like 10.1.0.7@o2ib or 462@gni", text)
 }

@@ -3,6 +3,7 @@ package nid
 import (
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,11 +97,16 @@ func (r Range) Contains(text string) bool {
 	})
 }
 
-// Expand returns the NIDs of a range in the order written, with the last part varying fastest.
-func Expand(text string) ([]string, error) {
-	r, err := ParseRange(text)
-	if err != nil {
-		return nil, err
+// Net returns the range's net.
+func (r Range) Net() string { return r.net }
+
+// Parts is 1 for numeric addresses and 4 for IPv4. It is 0 for an IPv6 address and for "*".
+func (r Range) Parts() int { return len(r.parts) }
+
+// Size counts the range's NIDs, up to one more than MaxExpansion.
+func (r Range) Size() int {
+	if r.exact == "*" {
+		return MaxExpansion + 1
 	}
 	count := uint64(1)
 	for _, spans := range r.parts {
@@ -110,23 +116,52 @@ func Expand(text string) ([]string, error) {
 		}
 		count = min(count*min(size, MaxExpansion+1), MaxExpansion+1)
 	}
-	if count > MaxExpansion || r.exact == "*" {
-		return nil, fmt.Errorf("the NID range %.60q holds more than %d NIDs; list only those that exist", text, MaxExpansion)
+	return int(count)
+}
+
+// Numbers yields the addresses of a range that has parts, in the order written, with the last part
+// varying fastest. An IPv4 address has its first byte highest.
+func (r Range) Numbers(yield func(uint32) bool) { eachNumber(r.parts, 0, yield) }
+
+func eachNumber(parts [][]span, prefix uint32, yield func(uint32) bool) bool {
+	if len(parts) == 0 {
+		return yield(prefix)
 	}
-	nids, separator := []string{r.exact}, ""
-	for _, spans := range r.parts {
-		var longer []string
-		for _, prefix := range nids {
-			for _, s := range spans {
-				for n := s.first; n <= s.last; n += s.step {
-					longer = append(longer, prefix+separator+strconv.FormatUint(n, 10))
-				}
+	for _, s := range parts[0] {
+		for n := s.first; n <= s.last; n += s.step {
+			if !eachNumber(parts[1:], prefix<<8|uint32(n), yield) {
+				return false
 			}
 		}
-		nids, separator = longer, "."
 	}
-	for i := range nids {
-		nids[i] += "@" + r.net
+	return true
+}
+
+// Spell writes a NID from an address that Numbers yielded, for a range of so many parts.
+func Spell(address uint32, parts int, net string) string {
+	text := make([]byte, 0, 32)
+	if parts == 1 {
+		text = strconv.AppendUint(text, uint64(address), 10)
+	} else {
+		text = netip.AddrFrom4([4]byte{byte(address >> 24), byte(address >> 16), byte(address >> 8), byte(address)}).AppendTo(text)
+	}
+	return string(text) + "@" + net
+}
+
+// Expand returns the NIDs of a range in the order written, with the last part varying fastest.
+func Expand(text string) ([]string, error) {
+	r, err := ParseRange(text)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.Size() > MaxExpansion:
+		return nil, fmt.Errorf("the NID range %.60q holds more than %d NIDs; list only those that exist", text, MaxExpansion)
+	case r.parts == nil:
+		return []string{r.exact + "@" + r.net}, nil
+	}
+	nids := make([]string, 0, r.Size())
+	for address := range r.Numbers {
+		nids = append(nids, Spell(address, len(r.parts), r.net))
 	}
 	return nids, nil
 }

@@ -101,20 +101,37 @@ func (a *addresses) ofServer(id site.ServerID) []string {
 func (n *Node) joinLNet(name string) {
 	m := n.machine
 	host := lnetsim.Host{Name: name, Version: m.Site.ClientVersion}
-	var routes []lnetctl.Route
 	switch {
 	case n.router != site.None:
 		host.NIDs, host.Router = m.addresses.routers[n.router], true
 	case n.server != site.None:
 		host.NIDs, host.Version = m.addresses.ofServer(n.server), m.Site.ServerVersion
-		routes = m.addresses.serverRoutes(n.server)
 	default:
 		host.NIDs = m.addresses.ofClient(n.id)
-		routes = m.addresses.clientRoutes(n.id, nid.Net(host.NIDs[0]))
 	}
 	host.Version = cmp.Or(host.Version, "2.17.0")
 	n.LNet = m.LNet.Add(host)
-	n.LNet.Install(routes...)
+	if n.isClient() {
+		n.LNet.InstallLike(m.bootImage(n.id, host))
+	} else if !host.Router {
+		n.LNet.Install(m.addresses.serverRoutes(n.server)...)
+	}
+}
+
+// imageKey is clients that boot with the same routes.
+type imageKey struct {
+	kind int32
+	net  string
+}
+
+// bootImage returns a node outside the network that has a client's first table. It needs Machine.nodesMu.
+func (m *Machine) bootImage(client site.NodeID, host lnetsim.Host) *lnetsim.Node {
+	key := imageKey{m.addresses.index.Kind[client], nid.Net(host.NIDs[0])}
+	if m.images[key] == nil {
+		m.images[key] = lnetsim.NewNetwork(lnetsim.Options{}).Add(host)
+		m.images[key].Install(m.addresses.clientRoutes(client, key.net)...)
+	}
+	return m.images[key]
 }
 
 func (a *addresses) clientRoutes(client site.NodeID, ownNet string) (routes []lnetctl.Route) {

@@ -22,6 +22,7 @@ type Machine struct {
 
 	nodesMu sync.Mutex
 	nodes   map[string]*Node
+	images  map[imageKey]*lnetsim.Node
 
 	mu     sync.RWMutex
 	loads  map[string]Load
@@ -89,6 +90,7 @@ func New(s *site.Site, options lnetsim.Options) *Machine {
 		addresses: newAddresses(s),
 		served:    make([][]site.OSTID, len(s.Servers)),
 		nodes:     map[string]*Node{},
+		images:    map[imageKey]*lnetsim.Node{},
 		loads:     map[string]Load{},
 		meters:    make([]meter, s.Resources()),
 		osts:      make([]ost, len(s.OSTs)),

@@ -7,7 +7,6 @@
 package apply
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"io/fs"
@@ -22,9 +21,6 @@ import (
 )
 
 const (
-	// routesFile is cheap to read, and changes whenever the table or a route's state does.
-	routesFile = "sys/kernel/debug/lnet/routes"
-	watchEvery = 5 * time.Second
 	// lnetctl is also run now and then, since no file shows the rules and debugfs may not be mounted.
 	rereadRarely = 10 * time.Minute
 	rereadOften  = time.Minute
@@ -64,7 +60,7 @@ type Applier struct {
 	plan     *plan // nil until there is a share
 	refusal  refusal
 	memory   memory
-	watched  []byte // routesFile, as it was before the table was last read
+	watched  digest // of routesFile, as it was before the table was last read
 	pause    time.Duration
 	problem  string // as last logged
 }
@@ -82,7 +78,7 @@ func New(config Config) *Applier {
 		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		outbox:  outbox{updates: make(chan struct{}, 1)},
 		offered: make(chan struct{}, 1),
-		memory:  memory{seen: map[routeKey]time.Time{}, owed: map[routeKey]lnetctl.Route{}, primary: map[string]lnetctl.NID{}},
+		memory:  memory{owed: map[routeKey]lnetctl.Route{}, primary: map[string]lnetctl.NID{}},
 	}
 	a.pinger = pinger{tool: a.tool, outbox: &a.outbox, ordered: make(chan struct{}, 1)}
 	return a
@@ -138,17 +134,12 @@ func (a *Applier) Run(ctx context.Context) {
 			case <-due.C:
 			case <-watch.C:
 				watch.Reset(untilWatch())
-				waiting = !a.readmit() && bytes.Equal(a.readRoutesFile(), a.watched)
+				waiting = !a.readmit() && a.digestRoutesFile() == a.watched
 			}
 		}
 		due.Stop()
 	}
 	a.repayOnExit(ctx)
-}
-
-// untilWatch follows the wall clock, as the agent's sampling does, so that all nodes of a job wake together.
-func untilWatch() time.Duration {
-	return time.Until(time.Now().Add(watchEvery / 4).Truncate(watchEvery).Add(watchEvery))
 }
 
 // reconcile makes one pass over the table, reports on it, and returns when the next is due.
@@ -176,7 +167,7 @@ func (a *Applier) reconcile(ctx context.Context) time.Time {
 	a.problem = status.Problem
 
 	interval := rereadRarely
-	if len(a.state.rules.Own) > 0 || a.memory.rulesRead.IsZero() && p.readable || a.watched == nil && p.applying() {
+	if len(a.state.rules.Own) > 0 || a.memory.rulesRead.IsZero() && p.readable || a.watched == unreadable && p.applying() {
 		interval = rereadOften
 	}
 	// Nodes that boot together must not all start a process together for ever after.
@@ -191,14 +182,6 @@ func (a *Applier) reconcile(ctx context.Context) time.Time {
 		interval = a.pause
 	}
 	return earliest(now.Add(interval), p.resume, a.nextExpiry(p.began))
-}
-
-func (a *Applier) readRoutesFile() []byte {
-	if a.config.Root == nil {
-		return nil
-	}
-	text, _ := fs.ReadFile(a.config.Root, routesFile) // nil stands for every failure
-	return text
 }
 
 // earliest ignores zero times.

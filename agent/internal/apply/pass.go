@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,8 +18,7 @@ var errSuperseded = errors.New("a newer share has come")
 
 // memory is what one pass leaves to the next.
 type memory struct {
-	// seen is when each route first appeared, or was last added while LNet did not have it up.
-	seen map[routeKey]time.Time
+	seen sightings
 	// owed holds the routes that were deleted only to be added again.
 	owed map[routeKey]lnetctl.Route
 	// trial is a plan that was frozen while it had a dead router on trial.
@@ -153,8 +153,11 @@ func (p *pass) status() *pb.RouteStatus {
 	if !p.readable {
 		return status
 	}
-	for _, route := range p.table {
-		status.Routes = append(status.Routes, &pb.Route{Net: route.Net, Gateway: route.Gateway, Priority: route.Priority, Up: route.Up})
+	routes := make([]pb.Route, len(p.table))
+	status.Routes = make([]*pb.Route, len(p.table))
+	for i, route := range p.table {
+		routes[i] = pb.Route{Net: route.Net, Gateway: route.Gateway, Priority: route.Priority, Up: route.Up}
+		status.Routes[i] = &routes[i]
 	}
 	own := p.ownRules()
 	for _, rule := range p.memory.rules {
@@ -166,31 +169,29 @@ func (p *pass) status() *pb.RouteStatus {
 }
 
 func (p *pass) readRoutes() error {
-	p.watched = p.readRoutesFile()
+	p.watched = p.digestRoutesFile()
 	table, err := p.tool.Routes(p.ctx)
 	if p.table, p.readable = table, err == nil; err != nil {
 		return fmt.Errorf("cannot read the routes: %w", err)
 	}
-	now, seen := time.Now(), make(map[routeKey]time.Time, len(table))
-	for _, route := range table {
-		key := keyOf(route)
-		if seen[key] = p.memory.seen[key]; seen[key].IsZero() {
-			seen[key] = now
-		}
-		delete(p.memory.owed, key)
-	}
-	p.memory.seen = seen
+	p.memory.seen.update(table)
+	maps.DeleteFunc(p.memory.owed, func(_ routeKey, route lnetctl.Route) bool { _, back := p.memory.seen.since(route); return back })
 	return nil
 }
 
-// routesTo returns a copy of the table's routes to a net, the best first.
-func (p *pass) routesTo(net *netPlan) []lnetctl.Route {
+// unsortedRoutesTo returns the part of the table that leads to a net.
+func (p *pass) unsortedRoutesTo(net *netPlan) []lnetctl.Route {
 	from, _ := slices.BinarySearchFunc(p.table, net.name, func(r lnetctl.Route, name string) int { return strings.Compare(r.Net, name) })
 	to := from
 	for to < len(p.table) && p.table[to].Net == net.name {
 		to++
 	}
-	routes := slices.Clone(p.table[from:to])
+	return p.table[from:to]
+}
+
+// routesTo returns the table's routes to a net, the best first.
+func (p *pass) routesTo(net *netPlan) []lnetctl.Route {
+	routes := slices.Clone(p.unsortedRoutesTo(net))
 	slices.SortStableFunc(routes, func(a, b lnetctl.Route) int { return int(a.Priority) - int(b.Priority) })
 	return routes
 }
@@ -218,7 +219,7 @@ func (p *pass) deleteRoute(route lnetctl.Route) (bool, error) {
 	if err := p.readRoutes(); err != nil {
 		return false, err
 	}
-	if _, there := p.memory.seen[keyOf(route)]; there {
+	if _, there := p.memory.seen.since(route); there {
 		p.fail("cannot delete the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
 		return false, nil
 	}

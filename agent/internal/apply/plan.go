@@ -3,7 +3,6 @@ package apply
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"ostler.example/ostler/internal/lustre/lnetctl"
@@ -35,13 +34,11 @@ type plan struct {
 type netPlan struct {
 	name     string
 	gateways []*gateway
-	byName   map[string]*gateway // by any of its NIDs
-	remove   map[string]bool
+	remove   []lnetctl.NID
 }
 
 type gateway struct {
-	nid      lnetctl.NID
-	names    []lnetctl.NID // nid, and its aliases
+	names    []lnetctl.NID // the NID that the route goes to, and then its aliases
 	priority uint32
 	dead     bool
 }
@@ -72,23 +69,21 @@ func newPlan(o offer) (*plan, error) {
 			p.trialEnds = o.received.Add(trialLimit)
 		}
 	}
-	ruleOf := map[lnetctl.NID]int{}
-	for i, rule := range o.share.GetRules() {
+	named, clients := lnetctl.Set{}, 0
+	for _, rule := range o.share.GetRules() {
 		s := selection{job: rule.GetJobId()}
 		var err error
-		if s.clients, err = parseRanges(rule.GetClientNids()); err != nil {
+		if s.clients, err = lnetctl.ParseRanges(rule.GetClientNids()...); err != nil {
 			return nil, err
 		}
-		if s.routers, err = parseRanges(rule.GetRouterNids()); err != nil {
+		if s.routers, err = lnetctl.ParseRanges(rule.GetRouterNids()...); err != nil {
 			return nil, err
 		}
-		for _, client := range s.clients {
-			if other, named := ruleOf[client]; named && other != i {
-				return nil, fmt.Errorf("two of its rules name the client %s", client)
-			}
-			if ruleOf[client] = i; len(ruleOf) > maxClients {
-				return nil, fmt.Errorf("its rules name more than %d clients", maxClients)
-			}
+		if clients += len(s.clients); clients > maxClients {
+			return nil, fmt.Errorf("its rules name more than %d clients", maxClients)
+		}
+		if client, free := named.Claim(s.clients); !free {
+			return nil, fmt.Errorf("two of its rules name the client %s", client)
 		}
 		if seconds := rule.GetLifetimeSeconds(); seconds > 0 {
 			s.expires = o.received.Add(time.Duration(seconds) * time.Second)
@@ -103,31 +98,29 @@ func newNetPlan(routes *pb.NetRoutes) (*netPlan, error) {
 	if err != nil {
 		return nil, err
 	}
-	net := &netPlan{name: name, byName: map[string]*gateway{}, remove: map[string]bool{}}
+	net := &netPlan{name: name, gateways: make([]*gateway, 0, len(routes.GetGateways()))}
 	for _, listed := range routes.GetGateways() {
 		names, err := parseNIDs(append([]string{listed.GetNid()}, listed.GetAliases()...))
 		if err != nil {
 			return nil, err
 		}
-		g := &gateway{nid: names[0], names: names, priority: listed.GetPriority(), dead: listed.GetDead()}
-		if g.nid.Net == name || g.priority > lnetctl.MaxPriority {
-			return nil, fmt.Errorf("%s cannot be a gateway to %s at priority %d", g.nid, name, g.priority)
+		g := &gateway{names: names, priority: listed.GetPriority(), dead: listed.GetDead()}
+		if g.nid().Net == name || g.priority > lnetctl.MaxPriority {
+			return nil, fmt.Errorf("%s cannot be a gateway to %s at priority %d", g.nid(), name, g.priority)
 		}
 		for _, alias := range names {
-			if other := net.byName[alias.String()]; other != nil && other != g {
+			if net.find(alias) != nil {
 				return nil, fmt.Errorf("it lists %s twice as a gateway to %s", alias, name)
 			}
-			net.byName[alias.String()] = g
 		}
 		net.gateways = append(net.gateways, g)
 	}
 	slices.SortStableFunc(net.gateways, func(a, b *gateway) int { return int(a.priority) - int(b.priority) })
-	remove, err := parseNIDs(routes.GetRemove())
-	for _, gone := range remove {
-		if net.byName[gone.String()] != nil {
+	net.remove, err = parseNIDs(routes.GetRemove())
+	for _, gone := range net.remove {
+		if net.find(gone) != nil {
 			return nil, fmt.Errorf("it both keeps and removes %s as a gateway to %s", gone, name)
 		}
-		net.remove[gone.String()] = true
 	}
 	return net, err
 }
@@ -143,24 +136,6 @@ func parseNIDs(texts []string) ([]lnetctl.NID, error) {
 	return nids, nil
 }
 
-// parseRanges reads NIDs and LNet's ranges of them.
-func parseRanges(ranges []string) ([]lnetctl.NID, error) {
-	var texts []string
-	for _, text := range ranges {
-		members := []string{text}
-		if strings.ContainsAny(text, "[*") {
-			var err error
-			if members, err = nid.Expand(text); err != nil {
-				return nil, err
-			}
-		}
-		if texts = append(texts, members...); len(texts) > maxClients {
-			return nil, fmt.Errorf("one of its rules names more than %d NIDs", maxClients)
-		}
-	}
-	return parseNIDs(texts)
-}
-
 // net returns nil for a net that ostler does not manage on this node.
 func (p *plan) net(name string) *netPlan {
 	if at := slices.IndexFunc(p.nets, func(n *netPlan) bool { return n.name == name }); at >= 0 {
@@ -169,9 +144,31 @@ func (p *plan) net(name string) *netPlan {
 	return nil
 }
 
+// find returns the gateway that has a NID, or nil.
+func (n *netPlan) find(name lnetctl.NID) *gateway {
+	for _, g := range n.gateways {
+		if slices.Contains(g.names, name) {
+			return g
+		}
+	}
+	return nil
+}
+
+// gatewayOf returns nil for a route that the share does not list.
+func (n *netPlan) gatewayOf(route lnetctl.Route) *gateway { return n.find(gatewayNID(route)) }
+
+func (n *netPlan) removes(route lnetctl.Route) bool {
+	return len(n.remove) > 0 && slices.Contains(n.remove, gatewayNID(route))
+}
+
+func gatewayNID(route lnetctl.Route) lnetctl.NID {
+	name, _ := lnetctl.ParseNID(route.Gateway) // no share has the zero NID
+	return name
+}
+
 // isDead reports whether a route's gateway is one that the controller holds to be out of service.
 func (n *netPlan) isDead(route lnetctl.Route) bool {
-	g := n.byName[route.Gateway]
+	g := n.gatewayOf(route)
 	return g != nil && g.dead
 }
 
@@ -191,7 +188,13 @@ func (s selection) names(g *gateway) bool {
 
 // sameRouter reports whether two routes go through one router, as far as the share tells.
 func (n *netPlan) sameRouter(a, b lnetctl.Route) bool {
-	return a.Gateway == b.Gateway || (n.byName[a.Gateway] != nil && n.byName[a.Gateway] == n.byName[b.Gateway])
+	return a.Gateway == b.Gateway || (n.gatewayOf(a) != nil && n.gatewayOf(a).serves(b))
+}
+
+func (g *gateway) nid() lnetctl.NID { return g.names[0] }
+
+func (g *gateway) serves(route lnetctl.Route) bool {
+	return slices.Contains(g.names, gatewayNID(route))
 }
 
 func (g *gateway) namedBy(pattern lnetctl.Pattern) bool {

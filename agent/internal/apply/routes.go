@@ -15,7 +15,7 @@ import (
 // as a last resort. One deletion takes all traffic off the router, however many rules name it.
 func (p *pass) evictDead(net *netPlan) error {
 	for _, route := range p.routesTo(net) {
-		g := net.byName[route.Gateway]
+		g := net.gatewayOf(route)
 		if g == nil || !g.dead || (route.Priority >= p.priorityOf(net, g) && !p.preferredByOldRule(g)) {
 			continue
 		}
@@ -46,7 +46,7 @@ func (p *pass) priorityOf(net *netPlan, g *gateway) uint32 {
 		priority = max(priority, net.behindLive())
 	}
 	for _, route := range p.routesTo(net) {
-		if other := net.byName[route.Gateway]; other != nil && route.Up && !other.dead && other.priority < priority {
+		if other := net.gatewayOf(route); other != nil && route.Up && !other.dead && other.priority < priority {
 			return max(priority, min(route.Priority+1, lnetctl.MaxPriority))
 		}
 	}
@@ -56,8 +56,8 @@ func (p *pass) priorityOf(net *netPlan, g *gateway) uint32 {
 // borrow deletes a route that must come back at another priority.
 func (p *pass) borrow(net *netPlan, g *gateway, route lnetctl.Route) (bool, error) {
 	owed := route
-	if owed.Priority = p.priorityOf(net, g); !strings.HasSuffix(route.Gateway, "@"+g.nid.Net) {
-		owed.Gateway = g.nid.String() // some versions show a gateway by a NID on its far side
+	if owed.Priority = p.priorityOf(net, g); !strings.HasSuffix(route.Gateway, "@"+g.nid().Net) {
+		owed.Gateway = g.nid().String() // some versions show a gateway by a NID on its far side
 	}
 	p.memory.owed[keyOf(owed)] = owed
 	return p.deleteRoute(route)
@@ -66,21 +66,21 @@ func (p *pass) borrow(net *netPlan, g *gateway, route lnetctl.Route) (bool, erro
 // missing returns the routes that the table lacks through a gateway.
 func (p *pass) missing(net *netPlan, g *gateway) (routes []lnetctl.Route) {
 	priority := p.priorityOf(net, g)
-	for _, name := range g.names {
-		if route, owed := p.memory.owed[routeKey{net.name, name.String()}]; owed {
+	for _, route := range p.memory.owed {
+		if route.Net == net.name && g.serves(route) {
 			route.Priority = priority
-			routes = appendNew(routes, route)
+			routes = append(routes, route)
 		}
 	}
-	if routes == nil && !slices.ContainsFunc(p.table, func(r lnetctl.Route) bool { return r.Net == net.name && net.byName[r.Gateway] == g }) {
-		return []lnetctl.Route{{Net: net.name, Gateway: g.nid.String(), Hops: 1, Priority: priority}}
+	if routes == nil && !slices.ContainsFunc(p.unsortedRoutesTo(net), g.serves) {
+		return []lnetctl.Route{{Net: net.name, Gateway: g.nid().String(), Hops: 1, Priority: priority}}
 	}
 	return routes
 }
 
 // add adds a route whose gateway LNet will know by its primary NID after a delay.
 func (p *pass) add(net *netPlan, g *gateway, route lnetctl.Route, delay time.Duration) error {
-	added, err := p.addRoute(route, func(r lnetctl.Route) bool { return net.byName[r.Gateway] == g })
+	added, err := p.addRoute(route, g.serves)
 	if added && slices.ContainsFunc(p.plan.rules, func(s selection) bool { return s.names(g) }) {
 		p.reapplySoon(delay)
 	}
@@ -134,9 +134,9 @@ func (p *pass) addDead(net *netPlan) error {
 // repay adds the borrowed routes that the plan no longer sees to, as after a freeze in mid-change.
 func (p *pass) repay() error {
 	for _, route := range slices.Collect(maps.Values(p.memory.owed)) {
-		if net := p.plan.net(route.Net); p.applying() && net != nil && net.remove[route.Gateway] {
+		if net := p.plan.net(route.Net); p.applying() && net != nil && net.removes(route) {
 			delete(p.memory.owed, keyOf(route))
-		} else if !p.applying() || net == nil || net.byName[route.Gateway] == nil {
+		} else if !p.applying() || net == nil || net.gatewayOf(route) == nil {
 			if _, err := p.addRoute(route, func(r lnetctl.Route) bool { return r.Gateway == route.Gateway }); err != nil {
 				return err
 			}
@@ -187,7 +187,7 @@ func (p *pass) reorderDead(net *netPlan) error {
 // reorder changes the priorities of some routes, one gateway at a time.
 func (p *pass) reorder(net *netPlan, chosen func(g *gateway, priority uint32) bool) error {
 	for _, route := range p.routesTo(net) {
-		if g := net.byName[route.Gateway]; g != nil && chosen(g, route.Priority) && !p.cannotAdd[net.name] {
+		if g := net.gatewayOf(route); g != nil && chosen(g, route.Priority) && !p.cannotAdd[net.name] {
 			if err := p.move(net, g, route); err != nil {
 				return err
 			}
@@ -222,7 +222,7 @@ func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
 	case verdict != nil:
 		p.fail(stays, net.name, route.Gateway, route.Priority, verdict)
 	default:
-		seen := p.memory.seen[keyOf(route)]
+		seen, _ := p.memory.seen.since(route)
 		if gone, err := p.borrow(net, g, route); !gone {
 			return err
 		}
@@ -231,8 +231,8 @@ func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
 				return err
 			}
 		}
-		if _, back := p.memory.seen[keyOf(route)]; back && route.Up {
-			p.memory.seen[keyOf(route)] = seen // LNet had checked this gateway a moment ago
+		if route.Up {
+			p.memory.seen.backdate(route, seen) // LNet had checked this gateway a moment ago
 		}
 	}
 	return nil
@@ -241,7 +241,7 @@ func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
 // remove deletes the routes of a drained router, or of one that a new plan does not use.
 func (p *pass) remove(net *netPlan) error {
 	for _, route := range p.routesTo(net) {
-		if !net.remove[route.Gateway] || p.cannotAdd[net.name] {
+		if !net.removes(route) || p.cannotAdd[net.name] {
 			continue
 		}
 		if err := p.checkpoint(); err != nil {

@@ -90,6 +90,9 @@ func (p *pass) primaryOf(router lnetctl.NID) lnetctl.NID {
 
 // unclaimed drops the clients that a rule of the site's matches. That is a problem unless it picks the same routers.
 func (p *pass) unclaimed(clients []lnetctl.NID, site []siteRule, routers, others []lnetctl.NID) (free []lnetctl.NID) {
+	if len(site) == 0 && !slices.ContainsFunc(clients, func(client lnetctl.NID) bool { return !client.FitsRules() }) {
+		return clients
+	}
 	judged := map[int]bool{}
 	for _, client := range clients {
 		at := slices.IndexFunc(site, func(r siteRule) bool { return r.unreadable || r.peers.Matches(client) })

@@ -65,10 +65,11 @@ var (
 func (p *pass) witness(net *netPlan, route lnetctl.Route, why need) error {
 	verdict, settles := errNoOther, time.Time{}
 	for _, other := range p.routesTo(net) {
-		if !other.Up || net.isDead(other) || net.sameRouter(other, route) || (why == toRemove && net.remove[other.Gateway]) {
+		if !other.Up || net.isDead(other) || net.sameRouter(other, route) || (why == toRemove && net.removes(other)) {
 			continue
 		}
-		settled := p.memory.seen[keyOf(other)].Add(settleTime)
+		seen, _ := p.memory.seen.since(other)
+		settled := seen.Add(settleTime)
 		isNew := time.Now().Before(settled)
 		if isNew && why != toEvict {
 			settles = earliest(settles, settled)

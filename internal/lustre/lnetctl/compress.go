@@ -85,17 +85,24 @@ func (f frame) String() string { return strings.Join(f.fields[:f.count], ".") + 
 // Compress returns few patterns that together name exactly the given NIDs, each NID once.
 // The result is sorted and does not depend on their order. NIDs that do not fit rules are left out.
 func Compress(nids []NID) []string {
-	var frames []frame
+	// Most of the merging is in the last field, and needs no text.
+	lasts := map[NID][]uint32{}
 	for _, nid := range nids {
 		if nid.FitsRules() {
-			f := frame{net: nid.Net, count: nid.count}
-			for i, number := range nid.fields[:nid.count] {
-				f.fields[i] = strconv.Itoa(int(number))
-			}
-			frames = append(frames, f)
+			last := nid.field(int(nid.count) - 1)
+			nid.address -= last
+			lasts[nid] = append(lasts[nid], last)
 		}
 	}
-	for field := 3; field >= 0; field-- {
+	var frames []frame
+	for first, numbers := range lasts {
+		f := frame{net: first.Net, count: int(first.count)}
+		for i := range f.count {
+			f.fields[i] = strconv.Itoa(int(first.field(i)))
+		}
+		frames = append(frames, f.fill(f.count-1, numbers)...)
+	}
+	for field := 2; field >= 0; field-- {
 		frames = merge(frames, field)
 	}
 	patterns := make([]string, len(frames))
@@ -106,11 +113,11 @@ func Compress(nids []NID) []string {
 	return patterns
 }
 
-// merge joins the frames that differ only in one field, which in each is still a single number.
+// merge joins the frames that differ only in one field before their last, which in each is still a single number.
 func merge(frames []frame, field int) (merged []frame) {
 	groups := map[frame][]uint32{}
 	for _, f := range frames {
-		if field >= f.count {
+		if field >= f.count-1 {
 			merged = append(merged, f)
 			continue
 		}
@@ -119,26 +126,32 @@ func merge(frames []frame, field int) (merged []frame) {
 		groups[f] = append(groups[f], uint32(number))
 	}
 	for f, numbers := range groups {
-		slices.Sort(numbers)
-		for numbers = slices.Compact(numbers); len(numbers) > 0; {
-			fits := func(length int) bool {
-				f.fields[field] = spell(numbers[:length])
-				return showCost(f.String()) <= showLimit
-			}
-			// Cost hardly ever falls as a list grows, and where it does, a shorter list is as correct.
-			length, tooMany := 1, len(numbers)+1
-			for try := len(numbers); length+1 < tooMany; try = (length + tooMany) / 2 {
-				if fits(try) {
-					length = try
-				} else {
-					tooMany = try
-				}
-			}
-			f.fields[field] = spell(numbers[:length])
-			merged, numbers = append(merged, f), numbers[length:]
-		}
+		merged = append(merged, f.fill(field, numbers)...)
 	}
 	return merged
+}
+
+// fill returns as few copies of the frame as can show all the numbers in one field.
+func (f frame) fill(field int, numbers []uint32) (filled []frame) {
+	slices.Sort(numbers)
+	for numbers = slices.Compact(numbers); len(numbers) > 0; {
+		fits := func(length int) bool {
+			f.fields[field] = spell(numbers[:length])
+			return showCost(f.String()) <= showLimit
+		}
+		// Cost hardly ever falls as a list grows, and where it does, a shorter list is as correct.
+		length, tooMany := 1, len(numbers)+1
+		for try := len(numbers); length+1 < tooMany; try = (length + tooMany) / 2 {
+			if fits(try) {
+				length = try
+			} else {
+				tooMany = try
+			}
+		}
+		f.fields[field] = spell(numbers[:length])
+		filled, numbers = append(filled, f), numbers[length:]
+	}
+	return filled
 }
 
 // Hull returns the narrowest single pattern that names all the NIDs. It may name others too.
@@ -147,14 +160,14 @@ func Hull(nids []NID) (pattern string, ok bool) {
 	if len(nids) == 0 || !nids[0].FitsRules() {
 		return "", false
 	}
-	f := frame{net: nids[0].Net, count: nids[0].count}
+	f := frame{net: nids[0].Net, count: int(nids[0].count)}
 	for field := range f.count {
 		numbers := map[uint32]bool{}
 		for _, nid := range nids {
-			if nid.Net != f.net || nid.count != f.count {
+			if nid.Net != f.net || nid.count != nids[0].count {
 				return "", false
 			}
-			numbers[nid.fields[field]] = true
+			numbers[nid.field(field)] = true
 		}
 		f.fields[field] = spell(slices.Sorted(maps.Keys(numbers)))
 	}

@@ -96,12 +96,12 @@ func holds(spans []span, number uint32) bool {
 // Matches reports whether the pattern names a NID. A pattern of a net alone names all of its NIDs.
 func (p Pattern) Matches(nid NID) bool {
 	if p.fields != nil {
-		surplus := len(p.fields) - nid.count
+		surplus := len(p.fields) - int(nid.count)
 		if surplus < 0 || !nid.FitsRules() {
 			return false
 		}
-		for i, number := range nid.fields[:nid.count] {
-			if !slices.ContainsFunc(p.fields[i:i+surplus+1], func(spans []span) bool { return holds(spans, number) }) {
+		for i := range int(nid.count) {
+			if !slices.ContainsFunc(p.fields[i:i+surplus+1], func(spans []span) bool { return holds(spans, nid.field(i)) }) {
 				return false
 			}
 		}
@@ -114,31 +114,10 @@ func (p Pattern) Matches(nid NID) bool {
 	return err == nil && holds(p.numbers, uint32(number))
 }
 
-// maxExpansion is several times the clients of the largest machine.
-const maxExpansion = 1 << 18
-
 // Expand returns the NIDs of a pattern that Compress or Hull returned.
 func Expand(text string) ([]NID, error) {
 	if err := checkShowable(text); err != nil {
 		return nil, err
 	}
-	pattern, _ := ParsePattern(text)
-	_, net, _ := strings.Cut(text, "@")
-	nids := []NID{{Net: net, count: len(pattern.fields)}}
-	for i, spans := range pattern.fields {
-		var longer []NID
-		for _, nid := range nids {
-			for _, s := range spans {
-				for number := uint64(s.low); number <= uint64(s.high); number += uint64(s.stride) {
-					if len(longer) == maxExpansion {
-						return nil, fmt.Errorf("%s names more than %d NIDs", text, maxExpansion)
-					}
-					nid.fields[i] = uint32(number)
-					longer = append(longer, nid)
-				}
-			}
-		}
-		nids = longer
-	}
-	return nids, nil
+	return ParseRanges(text)
 }

@@ -1,13 +1,13 @@
 package lnetctl
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"ostler.example/ostler/internal/nid"
 )
@@ -55,10 +55,16 @@ func ParseRoutes(text []byte) ([]Route, error) {
 		}
 		routes[i] = Route{net, gateway, int(hops), uint32(priority), state == "up"}
 	}
-	slices.SortFunc(routes, func(a, b Route) int {
-		return cmp.Or(cmp.Compare(a.Net, b.Net), cmp.Compare(a.Gateway, b.Gateway))
-	})
+	slices.SortFunc(routes, CompareRoutes)
 	return routes, nil
+}
+
+// CompareRoutes orders routes by net and gateway.
+func CompareRoutes(a, b Route) int {
+	if a.Net != b.Net {
+		return strings.Compare(a.Net, b.Net)
+	}
+	return strings.Compare(a.Gateway, b.Gateway)
 }
 
 // AddRoute adds a route. It never changes one that exists: 2.17 then fails, and 2.15 succeeds.

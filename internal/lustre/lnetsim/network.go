@@ -63,7 +63,8 @@ type Node struct {
 	health  health
 
 	mu           sync.Mutex
-	routes       []route
+	routes       []route // replaced, never changed, since nodes may share it
+	listings     *listings
 	rules        []rule
 	preferences  map[string]preference
 	applications int
@@ -78,7 +79,7 @@ type route struct {
 
 // Add adds a healthy node with an empty table.
 func (w *Network) Add(host Host) *Node {
-	node := &Node{Host: host, network: w, release: 17}
+	node := &Node{Host: host, network: w, release: 17, listings: &listings{}}
 	_, _ = fmt.Sscanf(cmp.Or(host.Version, "2.17"), "2.%d", &node.release) // what is no release is the newest
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -107,11 +108,29 @@ func (w *Network) Owner(nid string) *Node {
 func (n *Node) Install(routes ...lnetctl.Route) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.routes, n.rules, n.preferences = make([]route, len(routes)), nil, nil
+	table := make([]route, len(routes))
 	for i, r := range routes {
-		n.routes[i].Route = r
+		table[i].Route = r
+	}
+	n.setRoutes(table)
+	n.rules, n.preferences = nil, nil
+}
+
+// InstallLike is Install with another node's present table, whose memory the two then share.
+func (n *Node) InstallLike(other *Node) {
+	other.mu.Lock()
+	routes, listings := other.routes, other.listings
+	other.mu.Unlock()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.setRoutes(routes)
+	n.rules, n.preferences = nil, nil
+	if n.release == other.release && n.Router == other.Router {
+		n.listings = listings
 	}
 }
+
+func (n *Node) setRoutes(routes []route) { n.routes, n.listings = routes, &listings{} }
 
 // Routes returns the node's table as LNet sees it now.
 func (n *Node) Routes() []lnetctl.Route {
@@ -120,12 +139,15 @@ func (n *Node) Routes() []lnetctl.Route {
 	return n.table()
 }
 
-func (n *Node) table() []lnetctl.Route {
+func (n *Node) table() []lnetctl.Route { return n.believed(n.routes) }
+
+// believed gives routes the states that LNet believes them to have.
+func (n *Node) believed(table []route) []lnetctl.Route {
 	n.network.mu.RLock()
 	defer n.network.mu.RUnlock()
 	now := time.Now()
-	routes := make([]lnetctl.Route, len(n.routes))
-	for i, r := range n.routes {
+	routes := make([]lnetctl.Route, len(table))
+	for i, r := range table {
 		routes[i] = r.Route
 		routes[i].Up = n.believesUp(r, now)
 	}

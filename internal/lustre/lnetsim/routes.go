@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"ostler.example/ostler/internal/lustre"
@@ -12,11 +13,32 @@ import (
 	"ostler.example/ostler/internal/nid"
 )
 
-// Thousands of agents read these two listings at once, so they are written without fmt.
+// listings is a table's two texts. Thousands of agents read them at once, so they are written
+// without fmt, and kept where no route's state depends on the clock.
+type listings struct{ file, verbose listing }
 
-// RoutesFile returns the node's /sys/kernel/debug/lnet/routes.
+type listing struct {
+	once sync.Once
+	text []byte
+}
+
+func (n *Node) keep(l *listing, write func() []byte) []byte {
+	if !n.network.options.Oblivious {
+		return write()
+	}
+	l.once.Do(func() { l.text = write() })
+	return l.text
+}
+
+// RoutesFile returns the node's /sys/kernel/debug/lnet/routes, which the caller must not change.
 func (n *Node) RoutesFile() []byte {
-	routes, routing := n.Routes(), "disabled"
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.keep(&n.listings.file, n.writeRoutesFile)
+}
+
+func (n *Node) writeRoutesFile() []byte {
+	routes, routing := n.table(), "disabled"
 	if n.Router {
 		routing = "enabled"
 	}
@@ -39,8 +61,15 @@ func join(text []byte, parts ...string) []byte {
 }
 
 func (n *Node) showRoutes(c *call) lustre.Output {
-	text := make([]byte, 0, 160*len(n.routes))
-	net, verbose, bullet := c.options["net"], c.options["verbose"] != "", "    - "
+	net, verbose := c.options["net"], c.options["verbose"] != ""
+	if net != "" || !verbose {
+		return lustre.Output{Stdout: n.listRoutes(net, verbose)}
+	}
+	return lustre.Output{Stdout: n.keep(&n.listings.verbose, func() []byte { return n.listRoutes("", true) })}
+}
+
+func (n *Node) listRoutes(net string, verbose bool) []byte {
+	text, bullet := make([]byte, 0, 160*len(n.routes)), "    - "
 	if n.netlink() {
 		bullet = "-     "
 	}
@@ -62,7 +91,7 @@ func (n *Node) showRoutes(c *call) lustre.Output {
 			text = join(text, "      type: single-hop\n")
 		}
 	}
-	return lustre.Output{Stdout: text}
+	return text
 }
 
 // find returns the position of a route, or -1. After 2.12 any NID of a router stands for it.
@@ -120,7 +149,8 @@ func (n *Node) addRoute(c *call) lustre.Output {
 	}
 	added := route{lnetctl.Route{Net: net, Gateway: gateway.String(), Hops: hops, Priority: uint32(priority)}, time.Now()}
 	// LNet puts a route at a random place, so nothing may rely on their order.
-	n.routes = slices.Insert(n.routes, n.commands%(len(n.routes)+1), added)
+	at := n.commands % (len(n.routes) + 1)
+	n.setRoutes(slices.Concat(n.routes[:at], []route{added}, n.routes[at:]))
 	c.change = &Change{}
 	return lustre.Output{}
 }
@@ -134,8 +164,8 @@ func (n *Node) deleteRoute(c *call) lustre.Output {
 		return n.fail(c, failure{-2, "route operation failed: No such file or directory"}, failure{-2, "failed to delete route"})
 	}
 	if at := n.find(net, gateway.String()); at >= 0 {
-		c.change = &Change{Deleted: &n.table()[at]}
-		n.routes = slices.Delete(n.routes, at, at+1)
+		c.change = &Change{Deleted: &n.believed(n.routes[at : at+1])[0]}
+		n.setRoutes(slices.Concat(n.routes[:at], n.routes[at+1:]))
 	}
 	return lustre.Output{}
 }

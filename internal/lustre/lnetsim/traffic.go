@@ -12,9 +12,15 @@ import (
 // They may well be dead. A gateway that is no node of the network is left out.
 func (n *Node) Gateways(destination string) []*Node {
 	n.mu.Lock()
-	routes, preferred := n.table(), n.preferred(destination)
+	table, preferred := n.routes, n.preferred(destination)
 	n.mu.Unlock()
-	routes = slices.DeleteFunc(routes, func(r lnetctl.Route) bool { return !r.Up || r.Net != netOf(destination) })
+	net, toNet := netOf(destination), make([]route, 0, 16)
+	for _, r := range table {
+		if r.Net == net {
+			toNet = append(toNet, r)
+		}
+	}
+	routes := slices.DeleteFunc(n.believed(toNet), func(r lnetctl.Route) bool { return !r.Up })
 	if len(routes) == 0 {
 		return nil
 	}
