@@ -28,6 +28,9 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	conn.Close() // it has only checked the settings
+	// Agents that share a process would otherwise all wait on one channel, and queue for its lock.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 
 	a := &agent{
 		config:     config,

@@ -14,15 +14,14 @@ import (
 // digest learns from what collectors have found, and makes it a report:
 // the inventory and the collectors' states are in it only if they have changed.
 func (a *agent) digest(report *pb.Report) *pb.Report {
-	statuses := a.sampler.Statuses()
-	a.metrics.observe(report, statuses)
-	if !slices.EqualFunc(statuses, a.statuses, sameStatus) {
+	if statuses := a.sampler.NewStatuses(); statuses != nil {
 		a.logChanges(statuses)
 		a.statuses, report.Collectors = statuses, statuses
 	}
-	if known := a.known.Load(); proto.Equal(report.Inventory, known.inventory) {
+	a.metrics.observe(report, a.statuses)
+	if known := a.known.Load(); report.Inventory == nil || proto.Equal(report.Inventory, known.inventory) {
 		report.Inventory = nil
-	} else if report.Inventory != nil {
+	} else {
 		a.known.Store(&knowledge{known.role, report.Inventory})
 	}
 	for _, ost := range report.Osts {
@@ -35,10 +34,6 @@ func (a *agent) digest(report *pb.Report) *pb.Report {
 		}
 	}
 	return report
-}
-
-func sameStatus(a, b *pb.CollectorStatus) bool {
-	return a.Name == b.Name && a.State == b.State && a.Detail == b.Detail
 }
 
 // logChanges logs a collector when its state changes, and so once for a fault that lasts.

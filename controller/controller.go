@@ -16,6 +16,7 @@ import (
 	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 
 	"ostler.example/ostler/controller/internal/api"
 	"ostler.example/ostler/controller/internal/auth"
@@ -101,7 +102,11 @@ func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
 	r.registry.MustRegister(calls, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "ostler_build_info", Help: "The release of this controller.", ConstLabels: prometheus.Labels{"version": version.Version},
 	}, func() float64 { return 1 }))
-	server := grpc.NewServer(slices.Concat(transport.ServerOptions(secured), []grpc.ServerOption{
+	options := transport.ServerOptions()
+	if secured != nil {
+		options = append(options, grpc.Creds(api.Yielding(credentials.NewTLS(secured))))
+	}
+	server := grpc.NewServer(slices.Concat(options, []grpc.ServerOption{
 		// TLS has a read buffer of its own, and 32 KiB more for each of 20,000 agents would be 625 MiB.
 		grpc.ReadBufferSize(0),
 		// Fixed windows spare every report the ping by which gRPC would size them.

@@ -3,13 +3,13 @@ package main
 import (
 	"log/slog"
 	"os"
-	"runtime/debug"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"ostler.example/ostler/controller"
 	"ostler.example/ostler/internal/cli"
+	"ostler.example/ostler/internal/garbage"
 )
 
 func init() { register("", newControllerCommand) }
@@ -28,8 +28,7 @@ since the last start is taken; an unchanged one does not undo a later "ostler si
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if os.Getenv("GOGC") == "" {
-				// The heap and the stacks are mostly idle connections; Go's default would let them double.
-				debug.SetGCPercent(50)
+				go garbage.CollectEarly(command.Context())
 			}
 			config.Ready = func(string, string) {
 				if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {

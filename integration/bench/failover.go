@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,7 +67,7 @@ func runFailover(ctx context.Context, args []string, out io.Writer) error {
 	for death := range 2 * b.deaths {
 		silent := death%2 == 1
 		router := routerName(death/2, death%2*routersPerNet/2)
-		departures, err := b.kill(ctx, fault{Router: router, Silent: silent})
+		departures, err := b.kill(ctx, router, silent)
 		if err != nil {
 			return fmt.Errorf("after the death of %s: %w", router, err)
 		}
@@ -154,17 +153,15 @@ func (b *failoverBench) settle(ctx context.Context) error {
 }
 
 // kill returns the affected nodes once all have left the router and nothing changes any more.
-func (b *failoverBench) kill(ctx context.Context, f fault) (departures []departure, err error) {
-	// Agents act on the wall clock's ticks, so a death must fall anywhere between them.
-	f.At = time.Now().Add(500*time.Millisecond + rand.N(500*time.Millisecond))
-	if departures, err = b.shards.ask(f); err != nil {
+func (b *failoverBench) kill(ctx context.Context, router string, silent bool) (departures []departure, err error) {
+	if departures, err = b.shards.kill(router, silent, 500*time.Millisecond); err != nil {
 		return nil, err
 	}
 	if !slices.ContainsFunc(departures, func(d departure) bool { return d.Server }) || !slices.ContainsFunc(departures, func(d departure) bool { return !d.Server }) {
 		return nil, errors.New("it was not in use on both sides")
 	}
 	allOff := func() (bool, error) {
-		departures, err = b.shards.ask(fault{})
+		departures, err = b.shards.ask(request{})
 		return !slices.ContainsFunc(departures, func(d departure) bool { return !d.Off }), err
 	}
 	if err := until(ctx, allOff); err != nil {

@@ -10,9 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -22,7 +20,6 @@ import (
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
 	"ostler.example/ostler/internal/transport"
-	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
 func init() {
@@ -30,9 +27,6 @@ func init() {
 		return runScale(ctx, args, os.Stdout)
 	}}
 }
-
-// agentsPerProcess keeps each process of agents far from any usual limit on open files.
-const agentsPerProcess = 7000
 
 type scaleBench struct {
 	sitePath, programs             string
@@ -235,84 +229,4 @@ func (b *scaleBench) leader(ctx context.Context) (leader *rig.Replica, err error
 		return leader != nil, nil
 	})
 	return leader, err
-}
-
-// startAgents returns when all are connected and have applied their routes.
-func (b *scaleBench) startAgents(ctx context.Context) error {
-	alone, began := b.compute[0], time.Now()
-	if err := b.startLoneAgent(ctx, alone); err != nil {
-		return err
-	}
-	// On a real machine each agent has a node of its own. Here they must not take the controller's turn, nor any
-	// that of the routers, whose lateness would pass for a failure. So they go into processes by their niceness.
-	groups := map[int][]string{}
-	for _, name := range b.names {
-		nice := 3
-		if _, isRouter := b.site.Router(name); isRouter {
-			nice = 0
-		} else if isCompute(b.site, name) {
-			nice = 19
-		}
-		if name != alone {
-			groups[nice] = append(groups[nice], name)
-		}
-	}
-	for nice, names := range groups {
-		started, err := startShards(shardConfig{
-			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
-			CommandTime: 10 * time.Millisecond, StartEvery: 6 * time.Millisecond,
-		}, 1+len(names)/agentsPerProcess)
-		b.shards, b.undo = append(b.shards, started...), append(b.undo, started.stop)
-		if err != nil {
-			return err
-		}
-		for _, s := range started {
-			threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", s.process.Process.Pid))
-			for _, thread := range threads {
-				id, _ := strconv.Atoi(thread.Name())
-				_ = syscall.Setpriority(syscall.PRIO_PROCESS, id, nice) // it may have ended; new threads inherit this
-			}
-		}
-	}
-	if err := b.waitConnected(ctx); err != nil {
-		return err
-	}
-	b.figure("start: every agent connected after", time.Since(began).Seconds(), "s", noTarget)
-	began = time.Now()
-	routes := pb.NewRouteServiceClient(b.conn)
-	if _, err := routes.SetApplying(ctx, &pb.SetApplyingRequest{On: true}); err != nil {
-		return err
-	}
-	err := b.waitSettled(ctx)
-	b.figure("start: routes applied everywhere after", time.Since(began).Seconds(), "s", noTarget)
-	return err
-}
-
-func (b *scaleBench) waitSettled(ctx context.Context) error {
-	var rollout *pb.GetRolloutResponse
-	err := until(ctx, func() (bool, error) {
-		rollout, _ = pb.NewRouteServiceClient(b.conn).GetRollout(ctx, &pb.GetRolloutRequest{}) // asked again if it fails
-		return rollout.GetRollout().GetSettled(), nil
-	})
-	if err != nil {
-		return fmt.Errorf("the roll-out stopped at %v: %w", rollout, err)
-	}
-	return nil
-}
-
-// connected counts the agents that the leader has registered.
-func (b *scaleBench) connected(ctx context.Context) (count int) {
-	status, _ := pb.NewStatusServiceClient(b.conn).GetStatus(ctx, &pb.GetStatusRequest{}) // none, without a leader
-	for _, role := range status.GetAgents() {
-		count += int(role.GetConnected())
-	}
-	return count
-}
-
-func (b *scaleBench) waitConnected(ctx context.Context) error {
-	count := 0
-	if err := until(ctx, func() (bool, error) { count = b.connected(ctx); return count >= len(b.names), nil }); err != nil {
-		return fmt.Errorf("%d of %d agents connected: %w", count, len(b.names), err)
-	}
-	return nil
 }

@@ -85,7 +85,7 @@ func (b *scaleBench) bookJobs(ctx context.Context) error {
 		jobs = append(jobs, runningJob{spec, advice, bandwidth / 4 / float64(b.jobs)})
 	}
 	b.figure("start: jobs booked in", time.Since(began).Seconds(), "s", noTarget)
-	if _, err := b.shards.ask(fault{Jobs: jobs}); err != nil {
+	if _, err := b.shards.ask(request{Jobs: jobs}); err != nil {
 		return err
 	}
 	return pause(ctx, min(b.window, 10*time.Second)) // two reports, so that the controller has seen the traffic

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -54,6 +53,26 @@ func meter(pid int) func() float64 {
 	}
 }
 
+// meterAll is meter for all running controllers together, and for all simulated nodes.
+func (b *scaleBench) meterAll() func() (controllers, nodes float64) {
+	var ours, theirs []func() float64
+	for _, c := range b.controllers {
+		if c.Running() {
+			ours = append(ours, meter(c.PID()))
+		}
+	}
+	for _, s := range b.shards {
+		theirs = append(theirs, meter(s.process.Process.Pid))
+	}
+	sum := func(meters []func() float64) (cores float64) {
+		for _, read := range meters {
+			cores += read()
+		}
+		return cores
+	}
+	return func() (float64, float64) { return sum(ours), sum(theirs) }
+}
+
 func percentile(times []time.Duration, share float64) time.Duration {
 	slices.Sort(times)
 	return times[int(math.Ceil(share*float64(len(times))))-1]
@@ -68,10 +87,7 @@ func (b *scaleBench) measureSteady(ctx context.Context) error {
 	for _, c := range b.controllers {
 		meters[c] = meter(c.PID())
 	}
-	var generators []func() float64
-	for _, s := range b.shards {
-		generators = append(generators, meter(s.process.Process.Pid))
-	}
+	all := b.meterAll()
 	agent, before := meter(b.lone.PID()), rig.Scrape(leader.HTTP)
 	if err := pause(ctx, b.window); err != nil {
 		return err
@@ -89,10 +105,7 @@ func (b *scaleBench) measureSteady(ctx context.Context) error {
 	b.figure("steady: of the leader's memory, stacks", after["go_memstats_stack_inuse_bytes"]/mebibyte, "MiB", noTarget)
 	b.figure("steady: a compute node's agent, CPU", 100*agent(), "% of a core", 0.1)
 	b.figure("steady: a compute node's agent, peak memory", usageOf(b.lone.PID()).peak/1e6, "MB", 25)
-	var generating float64
-	for _, cores := range generators {
-		generating += cores()
-	}
+	_, generating := all()
 	b.figure("steady: the simulated nodes' CPU", generating, "cores", noTarget)
 	return nil
 }
@@ -121,6 +134,7 @@ func (b *scaleBench) measureLaunches(ctx context.Context) error {
 	after := rig.Scrape(leader.HTTP)
 	rise := func(name string) float64 { return after[name] - before[name] }
 	b.figure("launches: advice for 128 ranks, median", percentile(times, 0.5).Seconds()*1000, "ms", noTarget)
+	b.figure("launches: advice for 128 ranks, 90th percentile", percentile(times, 0.9).Seconds()*1000, "ms", noTarget)
 	b.figure("launches: advice for 128 ranks, 99th percentile", percentile(times, 0.99).Seconds()*1000, "ms", 100)
 	b.figure("launches: a write to etcd, mean", 1000*rise("ostler_etcd_write_seconds_sum")/rise("ostler_etcd_write_seconds_count"), "ms", noTarget)
 	b.figure("launches: leader's CPU", cores(), "cores", 1)
@@ -141,36 +155,32 @@ func (b *scaleBench) measureSoak(ctx context.Context) error {
 // measureDeaths cuts the power of routers on different nets, one after another.
 func (b *scaleBench) measureDeaths(ctx context.Context) error {
 	var times []time.Duration
-	for _, net := range b.site.Nets {
-		if len(b.dead) == b.deaths || !net.Managed || len(net.Routers) < 2 {
-			continue
-		}
-		router := b.site.Routers[net.Routers[0]].Name
+	for _, id := range b.doomed() {
+		router := b.site.Routers[id].Name
 		b.dead = append(b.dead, router)
-		// Agents act on the wall clock's ticks, so a death must fall anywhere between them.
-		death := fault{Router: router, Silent: true, At: time.Now().Add(2*time.Second + rand.N(5*time.Second))}
-		departures, err := b.shards.ask(death)
+		departures, err := b.shards.kill(router, true, 5*time.Second)
 		if err != nil {
 			return err
-		}
-		if time.Now().After(death.At) {
-			fmt.Fprintf(b.out, "the simulated nodes were %v late in killing %s, which counts against the figure\n", time.Since(death.At), router)
 		}
 		if err := until(ctx, func() (bool, error) { return slices.Contains(b.routersOut(ctx), router), nil }); err != nil {
 			return fmt.Errorf("%s was never found dead: %w", router, err)
 		}
-		if err := errors.Join(pause(ctx, time.Second), b.waitSettled(ctx)); err != nil {
+		if err := errors.Join(pause(ctx, 3*time.Second), b.waitSettled(ctx)); err != nil {
 			return err
 		}
 		err = until(ctx, func() (bool, error) {
-			departures, err = b.shards.ask(fault{})
+			departures, err = b.shards.ask(request{})
 			return !slices.ContainsFunc(departures, func(d departure) bool { return !d.Off }), err
 		})
 		if err != nil {
 			return fmt.Errorf("some nodes are still on %s: %w", router, err)
 		}
+		var own []time.Duration
 		for _, d := range departures {
-			times = append(times, d.After)
+			own = append(own, d.After)
+		}
+		if times = append(times, own...); len(own) > 0 {
+			fmt.Fprintf(b.out, "%s was left by %d nodes, from %.2f to %.2f s after its death\n", router, len(own), slices.Min(own).Seconds(), slices.Max(own).Seconds())
 		}
 	}
 	if len(times) > 0 {
@@ -222,11 +232,18 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 		answered = err == nil
 	}
 	b.figure("recovery: advice flows again after", time.Since(began).Seconds(), "s", target)
-	err = until(ctx, func() (bool, error) { watch(); return b.connected(ctx) >= len(b.names)-len(b.dead), nil })
+	meters := b.meterAll()
+	err = until(ctx, func() (bool, error) {
+		watch()
+		return b.connected(ctx) >= len(b.names)-len(b.dead), pause(ctx, 250*time.Millisecond)
+	})
 	if err != nil {
 		return fmt.Errorf("not every agent came back: %w", err)
 	}
 	b.figure("recovery: every agent back after", time.Since(began).Seconds(), "s", 60)
+	controllers, nodes := meters()
+	b.figure("recovery: meanwhile, the controllers' CPU", controllers, "cores", noTarget)
+	b.figure("recovery: meanwhile, the simulated nodes' CPU", nodes, "cores", noTarget)
 	// A new leader gives absent routers a grace period, so a wrong verdict could come late.
 	err = until(ctx, func() (bool, error) { watch(); return time.Since(began) > b.window*4/3, nil })
 	b.figure("recovery: routers wrongly declared down", float64(len(wrong)), "", 0)

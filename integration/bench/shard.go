@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"ostler.example/ostler/agent"
 	"ostler.example/ostler/internal/lustre/lnetsim"
@@ -41,14 +45,20 @@ type shardConfig struct {
 	StartEvery time.Duration
 }
 
-// fault is a router's death. A request without a router only asks for the progress of the last one.
+// request is what a shard is asked. With nothing set, it only asks how nodes have left the last dead router.
+type request struct {
+	// Jobs is traffic to start.
+	Jobs []runningJob
+	// Aim names the router of the next Fault.
+	Aim   string
+	Fault *fault
+}
+
+// fault is a router's death.
 type fault struct {
-	Router string
 	// Silent is a loss of power. Otherwise the router loses its storage side, and says so.
 	Silent bool
 	At     time.Time
-	// Jobs is no fault, but traffic to start.
-	Jobs []runningJob
 }
 
 type shards []*shard
@@ -92,9 +102,9 @@ func (all shards) stop() {
 }
 
 // ask sends a request to every shard, and joins their answers.
-func (all shards) ask(request fault) (departures []departure, err error) {
+func (all shards) ask(asked request) (departures []departure, err error) {
 	for _, s := range all {
-		if err := json.NewEncoder(s.input).Encode(request); err != nil {
+		if err := json.NewEncoder(s.input).Encode(asked); err != nil {
 			return nil, fmt.Errorf("a process of agents has ended: %w", err)
 		}
 	}
@@ -108,14 +118,34 @@ func (all shards) ask(request fault) (departures []departure, err error) {
 	return departures, nil
 }
 
+// kill has a router die at a random moment of a span, since agents act on the wall clock's ticks.
+// It returns at once, with the nodes that use the router.
+func (all shards) kill(router string, silent bool, span time.Duration) ([]departure, error) {
+	if _, err := all.ask(request{Aim: router}); err != nil {
+		return nil, err
+	}
+	return all.ask(request{Fault: &fault{Silent: silent, At: time.Now().Add(time.Second + rand.N(span))}})
+}
+
+// roomPerAgent is about the most heap that a shard takes for each of its agents.
+const roomPerAgent = 400 << 10
+
+// tuneMemory makes up for agents sharing a process. Real ones share no heap, so none waits while the garbage
+// of thousands of others is collected, and none is out of every cache each time that it wakes.
+func tuneMemory(agents int) {
+	debug.SetGCPercent(300)
+	// The heap reuses these addresses, and with them the advice. A kernel without huge pages refuses it.
+	_ = unix.Madvise(make([]byte, (agents+1)*roomPerAgent), unix.MADV_HUGEPAGE)
+	runtime.GC()
+}
+
 func serveShard(ctx context.Context, _ []string) error {
 	input, output := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	var config shardConfig
 	if err := input.Decode(&config); err != nil {
 		return err
 	}
-	// Real agents share no heap, so none waits while the garbage of thousands of others is collected.
-	debug.SetGCPercent(300)
+	tuneMemory(len(config.Agents))
 	s, err := sitefile.Load(config.Site)
 	if err != nil {
 		return err
@@ -142,14 +172,18 @@ func serveShard(ctx context.Context, _ []string) error {
 		}()
 	}
 	for {
-		var request fault
-		if input.Decode(&request) != nil {
+		var asked request
+		if input.Decode(&asked) != nil {
 			return nil
 		}
-		if request.Router != "" {
-			watcher.strike(request)
+		if asked.Aim != "" {
+			watcher.aim(asked.Aim)
+			runtime.GC()
 		}
-		if err := startTraffic(watcher.machine, request.Jobs); err != nil {
+		if asked.Fault != nil {
+			watcher.strike(*asked.Fault)
+		}
+		if err := startTraffic(watcher.machine, asked.Jobs); err != nil {
 			return err
 		}
 		if err := output.Encode(watcher.departures()); err != nil {

@@ -25,6 +25,7 @@ type departure struct {
 type watcher struct {
 	machine *simnode.Machine
 	agents  []string
+	aimed   *outage
 	outage  atomic.Pointer[outage]
 }
 
@@ -38,10 +39,11 @@ type outage struct {
 	departures map[*lnetsim.Node]*departure
 }
 
-func (w *watcher) strike(f fault) {
+// aim finds the nodes that use a router. That takes a while, and so comes before its death is timed.
+func (w *watcher) aim(router string) {
 	s, network := w.machine.Site, w.machine.LNet
-	o := &outage{router: network.Node(f.Router), affected: map[*lnetsim.Node][]string{}, died: f.At, departures: map[*lnetsim.Node]*departure{}}
-	id, _ := s.Router(f.Router)
+	o := &outage{router: network.Node(router), affected: map[*lnetsim.Node][]string{}, departures: map[*lnetsim.Node]*departure{}}
+	id, _ := s.Router(router)
 	var clients, servers []string
 	for _, node := range s.Nodes {
 		if node.Role == site.RoleCompute {
@@ -55,18 +57,24 @@ func (w *watcher) strike(f fault) {
 	}
 	for _, name := range w.agents {
 		node, peers := network.Node(name), servers
-		_, isServer := s.Server(name)
-		if isServer {
-			peers = clients
-		}
-		if !slices.ContainsFunc(o.routesOf(node), o.isRouter) {
+		server, isServer := s.Server(name)
+		if isServer && !slices.Contains(s.Routers[id].Nets, s.Servers[server].Net) {
 			continue
+		} else if isServer {
+			peers = clients
 		}
 		peers = slices.DeleteFunc(slices.Clone(peers), func(peer string) bool { return !o.carries(node, peer) })
 		if len(peers) > 0 {
 			o.affected[node], o.departures[node] = peers, &departure{Server: isServer}
 		}
 	}
+	w.aimed = o
+}
+
+// strike kills the router that was aimed at.
+func (w *watcher) strike(f fault) {
+	o := w.aimed
+	o.died = f.At
 	w.outage.Store(o)
 	time.AfterFunc(time.Until(f.At), func() {
 		if f.Silent {
@@ -78,15 +86,6 @@ func (w *watcher) strike(f fault) {
 		}
 	})
 }
-
-func (o *outage) routesOf(node *lnetsim.Node) (gateways []string) {
-	for _, route := range node.Routes() {
-		gateways = append(gateways, route.Gateway)
-	}
-	return gateways
-}
-
-func (o *outage) isRouter(nid string) bool { return slices.Contains(o.router.NIDs, nid) }
 
 func (o *outage) carries(node *lnetsim.Node, peer string) bool {
 	return slices.Contains(node.Gateways(peer), o.router)

@@ -148,3 +148,31 @@ func BenchmarkEvaluate(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkCrowdedTitan plans 128 ranks beside 500 jobs that take a quarter of the OSTs' bandwidth.
+func BenchmarkCrowdedTitan(b *testing.B) {
+	state := site.NewState(must(sitefile.Load(testenv.Shared(b, "sites", "titan", "site.yaml")))(b))
+	s, nodes := state.Site, computeNodes(state.Site)
+	jobAt := func(i, stripes int) job.Spec {
+		first := 32 * i % (len(nodes) - 32)
+		return job.Spec{Filesystem: s.Filesystems[i%2].Name, Nodes: names(s, nodes[first:first+32]), RanksPerNode: 4, BytesPerRank: 1 << 30, StripeCount: stripes}
+	}
+	for i := range 500 {
+		score := must(EvaluateDefault(state, jobAt(i, 1)))(b)
+		for _, use := range score.Bytes {
+			state.Load[use.Resource] += use.Share / score.Total * s.OSTs[0].Bandwidth * float64(len(s.OSTs)) / 4 / 500
+		}
+	}
+	for _, stripes := range []int{1, 0} {
+		b.Run(fmt.Sprint("stripe-count=", stripes), func(b *testing.B) {
+			b.ReportAllocs()
+			var rate, chosen float64
+			for i := 0; b.Loop(); i++ {
+				advice := must(Plan(b.Context(), state, jobAt(37*(i%20), stripes), Options{}))(b)
+				rate, chosen = rate+advice.Predicted, chosen+float64(len(advice.Files[0].OSTs))
+			}
+			b.ReportMetric(rate/float64(b.N)/1e9, "modelled-GB/s")
+			b.ReportMetric(chosen/float64(b.N), "stripes")
+		})
+	}
+}

@@ -91,7 +91,7 @@ type network struct {
 
 func (r *request) newNetwork(bins []bin) *network {
 	n := &network{
-		request: r, bins: bins, local: make([]int32, r.site.Resources()),
+		request: r, bins: bins, local: r.numberings.borrow(r.site.Resources()),
 		byNode: map[site.NodeID]*source{}, byPlace: map[fabric.Place][]*source{},
 	}
 	seen := make([]bool, len(r.first))

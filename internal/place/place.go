@@ -53,6 +53,7 @@ func Plan(ctx context.Context, state *site.State, spec job.Spec, options Options
 		return nil, job.Faultf("stripe_count", "%s allows at most %d stripes; lower it", r.fs.Name, most)
 	}
 	r.usualStripes = options.UsualStripes
+	defer r.numberings.giveBack()
 	var result result
 	noSteering := r.whyNoSteering(options.NoSteering)
 	if len(spec.Existing) > 0 {

@@ -27,6 +27,8 @@ type request struct {
 	// and different jobs do not all break their ties towards the same OSTs.
 	seed  uint64
 	rings map[string][]site.OSTID // by pool, once built
+
+	numberings *numberings
 }
 
 func newRequest(state *site.State, spec job.Spec) (*request, error) {
@@ -36,7 +38,7 @@ func newRequest(state *site.State, spec job.Spec) (*request, error) {
 	}
 	spec.Pattern = cmp.Or(spec.Pattern, job.FilePerProcess)
 	r := &request{
-		lanes: newLanes(state), spec: spec, files: files, rings: map[string][]site.OSTID{},
+		lanes: newLanes(state), spec: spec, files: files, rings: map[string][]site.OSTID{}, numberings: &numberings{},
 		fs:        state.Site.Filesystem(spec.Filesystem),
 		direction: cmp.Or(site.Direction(spec.Direction), site.Write),
 	}

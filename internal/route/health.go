@@ -70,6 +70,8 @@ type monitored struct {
 	pingDetail string
 	checkNote  string // why the last check did not pass
 	skipHold   bool
+	// early says that the last round began while the router was only late, and overtaken that it has reported since.
+	early, overtaken bool
 
 	heard, sickSince, wellSince, upSince float64
 	nextPing, nextCheck                  float64 // infinite while one is under way
@@ -109,7 +111,7 @@ func (m *Monitor) Transitions() []Transition {
 // Observe takes a router's own report. A fault in it puts the router down at once.
 func (m *Monitor) Observe(now float64, id site.RouterID, symptoms Symptoms) {
 	r := &m.routers[id]
-	if !m.Reporting(now, id) {
+	if r.overtaken = r.early; r.early || !m.Reporting(now, id) {
 		r.pings = Undecided // they were about a silence that has ended
 	}
 	r.heard, r.Expected, r.symptoms = now, true, symptoms
@@ -128,7 +130,10 @@ func (m *Monitor) Complain(id site.RouterID, nodes int) { m.routers[id].complain
 func (m *Monitor) Pinged(now float64, id site.RouterID, verdict Verdict, detail string) {
 	r := &m.routers[id]
 	r.nextPing = now + m.limits.Reping
-	if verdict == Undecided || m.massSilence {
+	if r.overtaken {
+		r.nextPing = now
+	}
+	if verdict == Undecided || m.massSilence || r.overtaken {
 		return
 	}
 	r.pings, r.pingDetail = verdict, detail
@@ -169,13 +174,15 @@ func (m *Monitor) SetDrained(now float64, id site.RouterID, drained bool) {
 // Tick lets time pass.
 func (m *Monitor) Tick(now float64) (work Work) {
 	m.watchForMassSilence(now)
+	fewLate := m.fewLate(now)
 	for i := range m.routers {
 		id, r := site.RouterID(i), &m.routers[i]
 		m.judge(now, id)
 		if m.massSilence || r.drained {
 			continue
 		}
-		if now >= r.nextPing && m.inDoubt(now, id) {
+		if now >= r.nextPing && (m.inDoubt(now, id) || fewLate && m.late(now, id)) {
+			r.early, r.overtaken = !m.inDoubt(now, id), false
 			work.Ping, r.nextPing = append(work.Ping, id), math.Inf(1)
 		}
 		if now >= r.nextCheck && m.Due(now, id) {
@@ -189,6 +196,26 @@ func (m *Monitor) Tick(now float64) (work Work) {
 func (m *Monitor) silent(now float64, id site.RouterID) bool {
 	r := &m.routers[id]
 	return r.Expected && !m.Reporting(now, id) && (r.heard >= m.graceStart || now >= m.graceEnd)
+}
+
+// late reports whether a router has missed a report. Pinging it already lets its silence and the pings' timeout overlap.
+func (m *Monitor) late(now float64, id site.RouterID) bool {
+	r := &m.routers[id]
+	return r.State == site.RouterUp && r.heard >= m.graceStart && now-r.heard > m.limits.Silence*2/3
+}
+
+// fewLate reports whether so few routers are late that the delay is unlikely to be the controller's own.
+func (m *Monitor) fewLate(now float64) bool {
+	const most = 4
+	var late, prompt int
+	for i := range m.routers {
+		if id := site.RouterID(i); m.late(now, id) {
+			late++
+		} else if m.Reporting(now, id) {
+			prompt++
+		}
+	}
+	return late <= min(most, prompt)
 }
 
 func (m *Monitor) inDoubt(now float64, id site.RouterID) bool {
@@ -227,6 +254,7 @@ func (m *Monitor) judge(now float64, id site.RouterID) {
 	switch {
 	case r.symptoms.Fault != "":
 		m.takeOut(now, id, site.RouterDown, true, r.symptoms.Fault)
+	case r.pings == Failed && reporting && r.early: // its report may yet come
 	case r.pings == Failed && reporting:
 		m.takeOut(now, id, site.RouterSuspect, false, "it reports no fault, but "+r.pingDetail)
 	case r.pings == Failed:

@@ -2,8 +2,10 @@ package simnode
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	"ostler.example/ostler/internal/site"
 )
@@ -29,13 +31,15 @@ func (m *Machine) count(r site.Resource) uint64 {
 	return m.meters[r].read(time.Now())
 }
 
-// gemini counts, under each direction, the bytes that arrive from the neighbour on that side.
-func (n *Node) gemini() ([]byte, bool) {
-	if !n.hasGemini() {
-		return nil, false
-	}
+// inlet is a link by which bytes arrive, and the name of its counter.
+type inlet struct {
+	link site.Resource
+	name unique.Handle[string]
+}
+
+// findInlets lists, under each direction, the link from the neighbour on that side.
+func (n *Node) findInlets() (inlets []inlet) {
 	network, place := n.machine.Site.Fabric, n.machine.Site.Nodes[n.id].Place
-	text := fmt.Appendf(make([]byte, 0, 256), "timestamp %d ms\n", time.Now().UnixMilli())
 	for _, axis := range network.Axes() {
 		for _, signs := range [][2]string{{"+", "-"}, {"-", "+"}} {
 			out, ok := network.LinkFrom(place, axis.Name+signs[0])
@@ -44,9 +48,25 @@ func (n *Node) gemini() ([]byte, bool) {
 			}
 			_, neighbour := network.Ends(out)
 			if in, ok := network.LinkFrom(neighbour, axis.Name+signs[1]); ok {
-				text = fmt.Appendf(text, "traffic:%s%s %d bytes\n", strings.ToUpper(axis.Name), signs[0], n.machine.count(site.Resource(in)))
+				inlets = append(inlets, inlet{site.Resource(in), unique.Make("traffic:" + strings.ToUpper(axis.Name) + signs[0] + " ")})
 			}
 		}
+	}
+	return inlets
+}
+
+// gemini is written without fmt, since every node reads it on the same tick.
+func (n *Node) gemini() ([]byte, bool) {
+	if !n.hasGemini() {
+		return nil, false
+	}
+	n.inletsOnce.Do(func() { n.inlets = n.findInlets() })
+	now := time.Now()
+	text := append(strconv.AppendInt(append(make([]byte, 0, 256), "timestamp "...), now.UnixMilli(), 10), " ms\n"...)
+	n.machine.mu.RLock()
+	defer n.machine.mu.RUnlock()
+	for _, in := range n.inlets {
+		text = append(strconv.AppendUint(append(text, in.name.Value()...), n.machine.meters[in.link].read(now), 10), " bytes\n"...)
 	}
 	return text, true
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"ostler.example/ostler/internal/lustre"
@@ -26,6 +27,9 @@ type Node struct {
 	id      site.NodeID   // or None
 	router  site.RouterID // or None
 	server  site.ServerID // or None
+
+	inletsOnce sync.Once
+	inlets     []inlet
 }
 
 func (n *Node) isClient() bool { return n.router == site.None && n.server == site.None }

@@ -77,10 +77,17 @@ func NewState(s *Site) *State {
 
 // Clone returns a copy whose slices and maps can be changed. Their values and the route table are shared.
 func (s *State) Clone() *State {
-	c := *s
-	c.Load, c.Routers, c.OSTs = slices.Clone(s.Load), slices.Clone(s.Routers), slices.Clone(s.OSTs)
-	c.Pools, c.ServerRouters = maps.Clone(s.Pools), maps.Clone(s.ServerRouters)
-	return &c
+	c := &State{}
+	c.CopyFrom(s)
+	return c
+}
+
+// CopyFrom makes the state what other.Clone would return, in the memory that it has.
+func (s *State) CopyFrom(other *State) {
+	load, routers, osts := append(s.Load[:0], other.Load...), append(s.Routers[:0], other.Routers...), append(s.OSTs[:0], other.OSTs...)
+	*s = *other
+	s.Load, s.Routers, s.OSTs = load, routers, osts
+	s.Pools, s.ServerRouters = maps.Clone(other.Pools), maps.Clone(other.ServerRouters)
 }
 
 // Available is the bandwidth that a newcomer gets from a resource: what is left,

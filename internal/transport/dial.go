@@ -3,7 +3,6 @@ package transport
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -17,7 +16,6 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
@@ -106,14 +104,10 @@ func SplitAddress(address string) (host, port string, err error) {
 	return host, port, nil
 }
 
-// ServerOptions returns a controller's side of the settings that Dial uses. A nil config means no TLS.
-func ServerOptions(config *tls.Config) []grpc.ServerOption {
-	options := []grpc.ServerOption{
+// ServerOptions returns a controller's side of the settings that Dial uses, but for its credentials.
+func ServerOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 	}
-	if config != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(config)))
-	}
-	return options
 }

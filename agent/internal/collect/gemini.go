@@ -16,7 +16,12 @@ const geminiFile = "sys/devices/virtual/gni/gpcdr0/metricsets/links/metrics"
 // gemini reads the bytes that arrive on each link of a Cray Gemini router. Both nodes of a Gemini
 // see the same counters, so the controller takes either report, and never their sum.
 type gemini struct {
-	links map[string]*counter
+	links []linkCounter
+}
+
+type linkCounter struct {
+	direction string
+	counter
 }
 
 func (g *gemini) collect(_ context.Context, node *Node, report *pb.Report) error {
@@ -29,17 +34,14 @@ func (g *gemini) collect(_ context.Context, node *Node, report *pb.Report) error
 	if err != nil {
 		return inFile(geminiFile, err)
 	}
-	if g.links == nil {
-		g.links = map[string]*counter{}
-	}
+	report.Links = make([]*pb.LinkRate, 0, len(readings))
 	for _, reading := range readings {
-		link := g.links[reading.direction]
-		if link == nil {
-			link = &counter{}
-			g.links[reading.direction] = link
+		at := slices.IndexFunc(g.links, func(link linkCounter) bool { return link.direction == reading.direction })
+		if at < 0 {
+			at, g.links = len(g.links), append(g.links, linkCounter{direction: reading.direction})
 		}
-		if rate := link.rate(reading.bytes, now); rate != nil {
-			report.Links = append(report.Links, &pb.LinkRate{Direction: reading.direction, ArrivingBytesPerSecond: *rate})
+		if change, seconds, known := g.links[at].advance(reading.bytes, now); known {
+			report.Links = append(report.Links, &pb.LinkRate{Direction: reading.direction, ArrivingBytesPerSecond: float64(change) / seconds})
 		}
 	}
 	return nil
@@ -53,13 +55,12 @@ type linkReading struct {
 // parseGemini reads lines of "<name> <value> <unit>". Sites choose the metrics, and their names
 // vary, so a name is only searched for its metric and its direction. Links without lanes are left out.
 func parseGemini(text string) ([]linkReading, error) {
-	var readings []linkReading
+	readings, fields := make([]linkReading, 0, 6), make([]string, 0, 4)
 	var missing []string
 	number, byTile := 0, false
 	for line := range strings.Lines(text) {
 		number++
-		fields := strings.Fields(line)
-		if len(fields) == 0 {
+		if fields = slices.AppendSeq(fields[:0], strings.FieldsSeq(line)); len(fields) == 0 {
 			continue
 		}
 		isTraffic := strings.Contains(fields[0], "traffic")

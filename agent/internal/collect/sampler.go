@@ -44,6 +44,7 @@ type Sampler struct {
 	survey   survey
 	finished chan Result
 	rounds   int
+	news     bool // of a collector's state
 }
 
 // slot is a collector and how it has fared.
@@ -94,7 +95,7 @@ func (s *Sampler) Sample(ctx context.Context, report *pb.Report) {
 		slot := &s.slots[i]
 		switch {
 		case !s.wanted(slot.name):
-			slot.state, slot.detail = pb.CollectorState_COLLECTOR_STATE_UNSPECIFIED, ""
+			s.setState(slot, pb.CollectorState_COLLECTOR_STATE_UNSPECIFIED, "")
 		case slot.name == nameInventory && s.rounds%inventoryRounds != 0:
 		default:
 			s.run(ctx, slot, report)
@@ -121,11 +122,12 @@ func (s *Sampler) Late() <-chan Result { return s.finished }
 // Add takes a collector's result into a report.
 func (s *Sampler) Add(result Result, report *pb.Report) {
 	result.slot.started = time.Time{}
-	result.slot.state, result.slot.detail = classify(result.err)
+	state, detail := classify(result.err)
+	s.setState(result.slot, state, detail)
 	from := result.report
 	report.Osts = append(report.Osts, from.Osts...)
 	report.Pools = append(report.Pools, from.Pools...)
-	if from.Links != nil {
+	if len(from.Links) > 0 {
 		report.Links = from.Links
 	}
 	if from.Port != nil {
@@ -148,6 +150,21 @@ func (s *Sampler) Statuses() []*pb.CollectorStatus {
 		}
 	}
 	return statuses
+}
+
+// NewStatuses is Statuses if any has changed since it was last called, and otherwise nil.
+func (s *Sampler) NewStatuses() []*pb.CollectorStatus {
+	if !s.news {
+		return nil
+	}
+	s.news = false
+	return s.Statuses()
+}
+
+func (s *Sampler) setState(slot *slot, state pb.CollectorState, detail string) {
+	if slot.state != state || slot.detail != detail {
+		slot.state, slot.detail, s.news = state, detail, true
+	}
 }
 
 func (s *Sampler) slot(name string) *slot {
@@ -230,6 +247,7 @@ func (s *Sampler) limit(slot *slot) time.Duration {
 
 func (s *Sampler) noteIfHung(slot *slot) {
 	if limit := s.limit(slot); !slot.started.IsZero() && time.Since(slot.started) >= limit {
-		slot.state, slot.detail = classify(fmt.Errorf("a read %w: no answer within %v", lustre.ErrTimedOut, limit))
+		state, detail := classify(fmt.Errorf("a read %w: no answer within %v", lustre.ErrTimedOut, limit))
+		s.setState(slot, state, detail)
 	}
 }

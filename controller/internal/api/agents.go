@@ -102,6 +102,7 @@ func (a *session) tell(l *leader, event *pb.AgentEvent) {
 			return
 		}
 		a.joined = l.ctx
+		setRoutine(a.ctx, l.roles[name] == "")
 		l.tell(&pb.AgentEvent{Node: name, Session: a.id, Event: &pb.AgentEvent_Registration{Registration: a.registration}})
 	}
 	if event != nil {

@@ -38,6 +38,7 @@ type ost struct {
 	// jobs holds the rates of the last report by job_stats id, and earlier those of the one before.
 	// Neither map is changed once it is set.
 	jobs, earlier map[string]float64
+	reports       uint64 // counts those reports
 
 	syncJournal bool
 	pace        pace
@@ -144,7 +145,7 @@ func (f *Fleet) takeFromServer(a *agent, id site.OSTID, said testimony, report *
 }
 
 func (f *Fleet) takeJobs(o *ost, r site.Resource, rates []*pb.JobRate) (err error) {
-	o.earlier, o.jobs = o.jobs, nil
+	o.earlier, o.jobs, o.reports = o.jobs, nil, o.reports+1
 	if len(rates) > maxJobsPerOST {
 		return fmt.Errorf("%s lists more than %d jobs", f.site.Describe(r), maxJobsPerOST)
 	}

@@ -10,18 +10,28 @@ import (
 // Routers are all up in it, since their health is judged elsewhere. The caller may change it.
 func (f *Fleet) Measured() *site.State {
 	state := site.NewState(f.site)
+	f.Measure(state)
+	return state
+}
+
+// Measure is Measured, into a state of the site that has been used before. It leaves the routes as they are.
+func (f *Fleet) Measure(state *site.State) {
+	for id := range state.Routers {
+		state.Routers[id] = site.RouterUp
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.fill(state, f.now())
-	return state
 }
 
 func (f *Fleet) fill(state *site.State, now moment) {
 	for r, load := range f.load {
-		if load != 0 && f.heard[r].within(remembered, now) {
-			state.Load[r] = load
+		if !f.heard[r].within(remembered, now) {
+			load = 0
 		}
+		state.Load[r] = load
 	}
+	clear(state.Pools)
 	for id := range f.osts {
 		o := &f.osts[id]
 		state.OSTs[id] = site.OSTState{Status: o.status, Server: o.server, Capacity: o.capacity, Free: o.free}
@@ -44,7 +54,13 @@ type Observation struct {
 	// Revision changes whenever an OST's state or server does.
 	Revision uint64
 
-	osts [][2]map[string]float64
+	osts []ostJobs
+}
+
+// ostJobs is the rates by job_stats id in an OST's last two reports.
+type ostJobs struct {
+	newest, earlier map[string]float64
+	reports         uint64
 }
 
 // Traffic is one job's I/O.
@@ -60,11 +76,9 @@ type Traffic struct {
 func (f *Fleet) Observe(reuse *Observation) *Observation {
 	seen := reuse
 	if seen == nil {
-		seen = &Observation{State: site.NewState(f.site), Fresh: make([]bool, f.site.Resources()), osts: make([][2]map[string]float64, len(f.osts))}
+		seen = &Observation{State: site.NewState(f.site), Fresh: make([]bool, f.site.Resources()), osts: make([]ostJobs, len(f.osts))}
 	}
-	clear(seen.State.Load)
-	clear(seen.State.Pools)
-	seen.Jobs = map[string]*Traffic{}
+	reported := seen.Jobs == nil
 
 	f.mu.Lock()
 	now := f.now()
@@ -84,40 +98,57 @@ func (f *Fleet) Observe(reuse *Observation) *Observation {
 				seen.Fresh[use.Resource] = true
 			}
 		}
-		if seen.osts[id] = [2]map[string]float64{}; o.heard.within(remembered, now) {
-			seen.osts[id] = [2]map[string]float64{o.jobs, o.earlier}
+		var jobs ostJobs
+		if o.heard.within(remembered, now) {
+			jobs = ostJobs{o.jobs, o.earlier, o.reports}
 		}
+		reported = reported || jobs.reports != seen.osts[id].reports
+		seen.osts[id] = jobs
 	}
 	moved := f.moved
 	f.moved, seen.Revision = map[string]uint64{}, f.revision
 	f.mu.Unlock()
 
-	traffic := func(id string) *Traffic {
-		if seen.Jobs[id] == nil {
-			seen.Jobs[id] = &Traffic{}
-		}
-		return seen.Jobs[id]
+	// Servers report together, so most observations find the rates as they were.
+	if reported {
+		seen.sumRates()
+	}
+	for _, traffic := range seen.Jobs {
+		traffic.Moved = 0
 	}
 	for id, bytes := range moved {
-		traffic(id).Moved = bytes
-	}
-	for _, reports := range seen.osts {
-		for id, rate := range reports[0] {
-			traffic(id).Rate += rate
-		}
+		seen.traffic(id).Moved = bytes
 	}
 	return seen
+}
+
+func (o *Observation) sumRates() {
+	o.Jobs = make(map[string]*Traffic, len(o.Jobs))
+	for _, reports := range o.osts {
+		for id, rate := range reports.newest {
+			o.traffic(id).Rate += rate
+		}
+	}
+}
+
+func (o *Observation) traffic(statsID string) *Traffic {
+	traffic := o.Jobs[statsID]
+	if traffic == nil {
+		traffic = &Traffic{}
+		o.Jobs[statsID] = traffic
+	}
+	return traffic
 }
 
 // RecentRate is the higher of a job's rates on an OST in its server's last two reports.
 // Other nodes report later in each interval than servers, so their counters may still show the earlier one.
 func (o *Observation) RecentRate(statsID string, ost site.OSTID) float64 {
-	return max(o.osts[ost][0][statsID], o.osts[ost][1][statsID])
+	return max(o.osts[ost].newest[statsID], o.osts[ost].earlier[statsID])
 }
 
 // Claimed sums the rates on an OST of the job_stats ids that pass a test.
 func (o *Observation) Claimed(ost site.OSTID, counts func(statsID string) bool) (rate float64) {
-	for id, r := range o.osts[ost][0] {
+	for id, r := range o.osts[ost].newest {
 		if counts(id) {
 			rate += r
 		}

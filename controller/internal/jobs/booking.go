@@ -49,6 +49,9 @@ type progress struct {
 	// Moved is its bytes in job_stats, and BusySeconds the time in which it moved them.
 	Moved       uint64  `json:"moved,omitempty"`
 	BusySeconds float64 `json:"busy_seconds,omitempty"`
+	// Accepted and AcceptedBooked are those of its review, if the advice has been weighed under load and kept.
+	Accepted       float64 `json:"accepted,omitempty"`
+	AcceptedBooked float64 `json:"accepted_booked,omitempty"`
 }
 
 // saveWithin asks for the job's progress to be stored no later than this.

@@ -26,26 +26,30 @@ type heavyUse struct {
 func (m *Manager) newFootprint(score place.Score, others []float64) *footprint {
 	f := &footprint{uses: score.Bytes, rate: score.Rate, bytes: score.Total}
 	for i := range f.uses {
-		use := &f.uses[i]
-		use.Share /= score.Total
-		// Even a full resource yields a twentieth of its bandwidth.
-		if use.Share*f.rate > m.bandwidth[use.Resource]/20 || use.Resource >= m.site.Resource(site.KindOST, 0) {
-			f.heavy = append(f.heavy, heavyUse{*use, others[use.Resource]})
-		}
+		f.uses[i].Share /= score.Total
 	}
+	m.findHeavy(f, func(r site.Resource) float64 { return others[r] })
 	return f
 }
 
+func (m *Manager) findHeavy(f *footprint, baseline func(site.Resource) float64) {
+	f.heavy = nil
+	for _, use := range f.uses {
+		// Even a full resource yields a twentieth of its bandwidth.
+		if use.Share*f.rate > m.bandwidth[use.Resource]/20 || use.Resource >= m.site.Resource(site.KindOST, 0) {
+			f.heavy = append(f.heavy, heavyUse{use, baseline(use.Resource)})
+		}
+	}
+}
+
 // resume carries over, into a footprint that nobody shares yet, what was assumed when its plan was made.
-func (f *footprint) resume(old *footprint) {
+func (m *Manager) resume(f, old *footprint) {
 	baselines := make(map[site.Resource]float64, len(old.heavy))
 	for _, use := range old.heavy {
 		baselines[use.Resource] = use.baseline
 	}
-	for i := range f.heavy {
-		f.heavy[i].baseline = baselines[f.heavy[i].Resource]
-	}
 	f.rate = cmp.Or(old.rate, f.rate)
+	m.findHeavy(f, func(r site.Resource) float64 { return baselines[r] })
 }
 
 // rateIn is the job's modelled rate in a state with the same paths.

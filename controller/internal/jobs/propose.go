@@ -18,11 +18,15 @@ type lane struct {
 	turn chan struct{}
 	// users gives each user one place in the queue, so that a burst of requests delays only its sender.
 	users idLocks
+	// measured and promised are the memory of whoever has the turn: on a large machine each takes a megabyte.
+	measured, promised *site.State
+	// desk is for the inquiries whose plans would come to this lane.
+	desk *desk
 }
 
-func newLanes() (l lanes) {
+func newLanes(urgent bool) (l lanes) {
 	for i := range l {
-		l[i] = &lane{turn: make(chan struct{}, 1)}
+		l[i] = &lane{turn: make(chan struct{}, 1), desk: newDesk(urgent)}
 	}
 	return l
 }
@@ -68,13 +72,16 @@ type planning struct {
 	// others is the measured load by resource, less the job's own. Both must come from one observation,
 	// or traffic that the job has begun since would pass for another's. Nil takes the newest measurements.
 	others []float64
+	// present is advice to be scored in the same state as the plan, or nil.
+	present *job.Advice
 }
 
 // proposal is a plan whose capacity is held until it is adopted or withdrawn.
 type proposal struct {
 	*plan
-	hold  *hold
-	state *site.State // that it was made for
+	hold *hold
+	// presentRate is that of planning.present, or 0 if it is no longer valid.
+	presentRate float64
 }
 
 // crowded is the share of its rate that a plan must keep under what was booked while it was being made.
@@ -87,10 +94,15 @@ func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
 		return nil, err
 	}
 	defer leave()
+	if p.lane.measured == nil {
+		p.lane.measured, p.lane.promised = site.NewState(m.site), &site.State{}
+	}
+	measured, state := p.lane.measured, p.lane.promised
 	for attempt := 1; ; attempt++ {
-		measured := m.measured()
+		m.config.Fleet.Measure(measured)
+		m.config.Routing.Overlay(measured)
 		copy(measured.Load, p.others)
-		state := measured.Clone()
+		state.CopyFrom(measured)
 		m.mu.Lock()
 		entered := m.ledger.entered
 		m.addPromises(state, p.self.holdOrNil())
@@ -103,6 +115,11 @@ func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
 		planned, err := m.trace(state, measured.Load, p.spec, advice)
 		if err != nil {
 			return nil, err
+		}
+
+		var present place.Score
+		if p.present != nil {
+			present, _ = place.Evaluate(state, p.spec, p.present)
 		}
 
 		m.mu.Lock()
@@ -118,7 +135,7 @@ func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
 		m.ledger.swap(nil, held)
 		m.ledger.entered++
 		m.mu.Unlock()
-		return &proposal{planned, held, state}, nil
+		return &proposal{planned, held, present.Rate}, nil
 	}
 }
 
@@ -142,6 +159,7 @@ func (m *Manager) adopt(b *booking, p *proposal, earlier []*job.Advice) {
 	b.plan, b.hold, b.earlier = p.plan, p.hold, earlier
 	b.layouts = layouts{reported: b.layouts.reported}
 	b.review.restart(p.plan)
+	b.Accepted, b.AcceptedBooked = 0, 0
 	if b.superseded != nil {
 		close(b.superseded)
 	}

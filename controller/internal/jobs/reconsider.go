@@ -24,6 +24,8 @@ type inquiry struct {
 	fresh []bool
 	own   ownTraffic
 	made  *job.Advice
+	// leave gives up the desk, before anything is waited for.
+	leave func()
 }
 
 // start has a job reconsidered in the background. It needs Manager.mu.
@@ -34,12 +36,11 @@ func (r *reviewer) start(ctx context.Context, b *booking) {
 	if r.frozen == nil {
 		r.frozen, r.frozenFresh = r.seen.State.Clone(), append([]bool(nil), r.seen.Fresh...)
 	}
-	q := &inquiry{r.Manager, b, b.plan, b.review, r.frozen, r.frozenFresh, r.noteOwn(b, r.seen), b.asMade()}
+	q := &inquiry{r.Manager, b, b.plan, b.review, r.frozen, r.frozenFresh, r.noteOwn(b, r.seen), b.asMade(), nil}
 	b.review.busy, b.review.broken, b.review.stale, b.layouts.changed = true, "", false, false
 	r.workers.Go(func() {
 		defer r.ids.unlock(b.id)
-		started := time.Now()
-		err := q.run(ctx)
+		started, err := q.runAtDesk(ctx)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		b.review.busy, b.review.slowSince = false, time.Time{}
@@ -56,6 +57,19 @@ func (r *reviewer) start(ctx context.Context, b *booking) {
 			b.review.notBefore = time.Now().Add(2 * time.Second)
 		}
 	})
+}
+
+func (q *inquiry) runAtDesk(ctx context.Context) (started time.Time, err error) {
+	lanes := q.reviews
+	if q.was.broken != "" {
+		lanes = q.repairs
+	}
+	if q.leave, err = lanes.of(q.b.size).desk.take(ctx); err != nil {
+		return time.Now(), err
+	}
+	defer q.leave()
+	started = time.Now()
+	return started, q.run(ctx)
 }
 
 func (q *inquiry) run(ctx context.Context) (err error) {
@@ -149,10 +163,12 @@ func (q *inquiry) keep(now *plan, others *site.State) {
 	v.accepted, v.acceptedBooked = min(v.accepted, now.listed.rate), min(v.acceptedBooked, now.booked.rate)
 	if others != nil {
 		v.accepted, v.acceptedBooked = now.listed.rateIn(others), now.booked.rateIn(others)
+		q.b.Accepted, q.b.AcceptedBooked = v.accepted, v.acceptedBooked
+		q.b.saveWithin(time.Minute)
 	}
 	// The footprints keep the rate that the job was promised, to which it returns when others' traffic ends.
-	now.listed.resume(q.plan.listed)
-	now.booked.resume(q.plan.booked)
+	q.resume(now.listed, q.plan.listed)
+	q.resume(now.booked, q.plan.booked)
 	q.b.plan.listed, q.b.plan.booked = now.listed, now.booked
 	if len(q.b.spec.Existing) == 0 { // existing files stay on a lost OST, which is news only once
 		v.checked = 0
@@ -177,7 +193,7 @@ func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cau
 	var err error
 	if cause != causeLoss {
 		// A gain is weighed before any rule on a server is touched.
-		if spec.Steer {
+		if asked.present = now.advice; spec.Steer {
 			asked.noSteering = q.whyNotSteer(q.b)
 		}
 		if p, err = q.propose(ctx, asked); err != nil || !q.worthMoving(p, now) {
@@ -192,9 +208,13 @@ func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cau
 			p = nil
 		}
 	}
+	if spec.Steer {
+		q.leave()
+	}
 	if p == nil {
 		p, err = q.proposeSteered(ctx, q.b, asked)
 	}
+	q.leave()
 	if _, hopeless := errors.AsType[*job.Fault](err); hopeless {
 		if stoodDown(old) {
 			return nil
@@ -219,8 +239,7 @@ func (q *inquiry) worthMoving(p *proposal, now *plan) bool {
 	if now.advice.Abstain && !p.advice.Abstain && p.advice.Predicted >= worth*p.advice.Default {
 		return true
 	}
-	score, err := place.Evaluate(p.state, q.b.spec, now.advice)
-	return err != nil || p.advice.Predicted >= worth*score.Rate
+	return p.advice.Predicted >= worth*p.presentRate
 }
 
 // standDown is the advice for a job that cannot be planned at all: launchers must stop naming OSTs.
@@ -238,6 +257,7 @@ func (q *inquiry) publish(ctx context.Context, p *proposal, cause cause) error {
 	p.advice.JobID, p.advice.Version = b.id, q.nextVersion(b.id)
 	sofar, earlier := b.progress, b.stillWritten()
 	q.mu.Unlock()
+	sofar.Accepted, sofar.AcceptedBooked = 0, 0
 	if err := q.writeJob(ctx, b.request, sofar, append(earlier[:len(earlier):len(earlier)], p.advice)...); err != nil {
 		q.withdraw(p)
 		q.restoreSteering(b.id, p.advice)

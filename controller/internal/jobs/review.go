@@ -29,7 +29,7 @@ const (
 	// settling is how long a new leader takes to hear from every agent. Until then the routes and servers'
 	// tables that it learns of are news to it alone, and no reason to look for a better plan.
 	settling = time.Minute
-	// maxInquiries bounds the jobs that are reconsidered at once, since each holds copies of the machine's state.
+	// maxInquiries bounds the jobs that wait to be reconsidered, since what they were started with grows old.
 	// Advice that must be replaced may go beyond it.
 	maxInquiries = 16
 )
@@ -177,6 +177,9 @@ func (f *footprint) loss(lost map[site.Resource]string) string {
 // account adds up what a job has moved, fades its promise and books it accordingly.
 func (r *reviewer) account(b *booking, elapsed time.Duration) {
 	if traffic := r.seen.Jobs[b.statsID]; traffic != nil {
+		if b.Moved == 0 && traffic.Moved > 0 {
+			b.saveWithin(5 * time.Second) // a new leader must know that job_stats shows the job
+		}
 		b.review.seen, b.Moved = true, b.Moved+traffic.Moved
 		if traffic.Rate > 0 {
 			b.BusySeconds, b.touched = b.BusySeconds+elapsed.Seconds(), r.at
@@ -205,9 +208,16 @@ func (r *reviewer) slowed(b *booking) bool {
 	if eased && !v.eased {
 		v.eased, v.stale = true, true
 	}
-	v.accepted, v.acceptedBooked = max(v.accepted, listed), max(v.acceptedBooked, booked)
+	// To a new leader, what it has not heard of yet looks idle.
+	if r.at.Sub(r.opened) > settling || b.Accepted == 0 {
+		v.accepted, v.acceptedBooked = max(v.accepted, listed), max(v.acceptedBooked, booked)
+	}
 	if worth := 1 + r.config.Options.MoveGain; listed*worth >= v.accepted && booked*worth >= v.acceptedBooked {
 		v.slowSince = time.Time{}
+		return false
+	}
+	// Routers find a new leader first. Until a job's servers have too, its own load there would pass for another's.
+	if b.Moved > 0 && v.evidence == byNetwork && r.at.Sub(r.opened) < settling {
 		return false
 	}
 	if v.slowSince.IsZero() {

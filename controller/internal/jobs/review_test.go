@@ -276,3 +276,21 @@ func TestAChosenStripeCountLastsWhileItCan(t *testing.T) {
 		}
 	})
 }
+
+func TestAJobThatWasKeptUnderLoadStillWatchesItsLinks(t *testing.T) {
+	scenario(t, func(b *bench) {
+		spec := smallJob("nid[000-001]")
+		_, others := b.avoidableLink(spec, b.ask("1", spec))
+		// No other plan would avoid the job's own port.
+		for _, load := range []float64{b.bandwidth[b.site.Resource(site.KindInject, 0)], 0} {
+			b.check(b.config.Fleet.Report("nid000", &pb.Report{Port: &pb.PortRate{SentBytesPerSecond: load}}))
+			b.tick("", nil, nil, true)
+		}
+		before := b.current("1").Version
+		b.tick("", nil, others, true)
+		b.tick("", nil, others, true)
+		if after := b.current("1").Version; before != 1 || after != 2 {
+			b.t.Errorf("the job has version %d after its port was full, and %d after a link was; want 1 and 2", before, after)
+		}
+	})
+}

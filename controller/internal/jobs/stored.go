@@ -218,7 +218,9 @@ func (m *Manager) traceStored() {
 		} else {
 			b.review.stale = true
 		}
-		b.review.restart(traced)
+		if b.review.restart(traced); b.Accepted > 0 {
+			b.review.accepted, b.review.acceptedBooked = min(b.review.accepted, b.Accepted), min(b.review.acceptedBooked, b.AcceptedBooked)
+		}
 		m.rebook(b)
 	}
 }

@@ -21,6 +21,9 @@ type shares struct {
 	regroupSoon    bool
 	addressesStale bool
 	nextRegroup    time.Time
+	// Until urgentUntil, clients that send nothing through a lost router wait for their new shares.
+	urgentUntil time.Time
+	withheld    bool
 
 	cohorts []cohort
 	nets    []netView // by NetID
@@ -110,7 +113,7 @@ func (m *Manager) dispatch() (outbox []directive) {
 		// Every server's rules are then written anew. Resting after it keeps the lock free for failover.
 		defer func() { s.nextRegroup = time.Now().Add(max(regroupEvery, 4*time.Since(start))) }()
 	}
-	if !s.due {
+	if !s.due && (!s.withheld || time.Now().Before(s.urgentUntil)) {
 		return nil
 	}
 	if s.addressesStale {
@@ -124,6 +127,7 @@ func (m *Manager) dispatch() (outbox []directive) {
 	term, now := m.config.Term, time.Now()
 	version := &pb.Version{Installation: term.Installation, Epoch: term.Epoch, Term: term.Number, Sequence: s.sequence}
 	idle, paused := observing, frozen
+	s.withheld = false
 	for _, n := range m.followers {
 		if !n.connected || n.wanted != nil && !s.allStale {
 			continue
@@ -139,6 +143,10 @@ func (m *Manager) dispatch() (outbox []directive) {
 			n.wanted = m.serverBundle(n)
 		}
 		if !n.wanted.equal(n.told) {
+			if now.Before(s.urgentUntil) && m.canWait(n) {
+				n.wanted, s.withheld = nil, true
+				continue
+			}
 			outbox = append(outbox, directive{n.name, n.wanted.message(version)})
 			if n.sent = s.sequence; !n.wanted.apply {
 				n.behind = 0
@@ -150,6 +158,18 @@ func (m *Manager) dispatch() (outbox []directive) {
 	}
 	s.due, s.allStale, s.addressesStale, m.surveyDue = false, false, false, true
 	return outbox
+}
+
+// canWait reports whether a node's traffic is safe without its new share.
+func (m *Manager) canWait(n *node) bool {
+	if !n.isClient() || n.job != nil || n.trial != nil || n.told == nil || !n.told.apply || !n.wanted.apply {
+		return false
+	}
+	return !slices.ContainsFunc(n.told.nets, func(share *netShare) bool {
+		return slices.ContainsFunc(share.routes, func(g route.Gateway) bool {
+			return g.Priority == share.routes[0].Priority && m.states[g.Router] != site.RouterUp
+		})
+	})
 }
 
 func (b *bundle) message(version *pb.Version) *pb.ConnectResponse {

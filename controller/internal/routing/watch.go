@@ -10,8 +10,12 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// witnesses is how many agents on each side ping a router.
-const witnesses = 3
+const (
+	// witnesses is how many agents on each side ping a router.
+	witnesses = 3
+	// headStart is for the nodes that use a lost router, over the many more that only have it as a backup.
+	headStart = time.Second
+)
 
 // router is what the Manager knows of a router beside its health.
 type router struct {
@@ -101,6 +105,9 @@ func (m *Manager) takeTransitions() {
 		m.event(fmt.Sprintf("router %s is %s: %s", m.routerNames(t.Router), t.State, t.Reason))
 		if t.State != site.RouterUp && m.states[t.Router] == site.RouterUp {
 			m.failovers = append(m.failovers, failover{m.started.Add(duration(t.Onset)), m.shares.sequence + 1})
+			if !m.shares.withheld {
+				m.shares.urgentUntil = time.Now().Add(headStart)
+			}
 		}
 	}
 	if len(transitions) > 0 {

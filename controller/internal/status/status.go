@@ -73,14 +73,14 @@ func (s *Service) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.Ge
 
 func busiest(state *site.State) (loads []*pb.ResourceLoad) {
 	use := func(r site.Resource) float64 { return state.Load[r] / state.Site.Bandwidth(r) }
-	var loaded []site.Resource
-	for r, load := range state.Load {
-		if load > 0 {
-			loaded = append(loaded, site.Resource(r))
+	var top []site.Resource // the busiest first
+	for i, load := range state.Load {
+		if r := site.Resource(i); load > 0 && (len(top) < maxBusiest || use(r) > use(top[maxBusiest-1])) {
+			top = append(top[:min(len(top), maxBusiest-1)], r)
+			slices.SortStableFunc(top, func(a, b site.Resource) int { return cmp.Compare(use(b), use(a)) })
 		}
 	}
-	slices.SortStableFunc(loaded, func(a, b site.Resource) int { return cmp.Compare(use(b), use(a)) })
-	for _, r := range loaded[:min(len(loaded), maxBusiest)] {
+	for _, r := range top {
 		loads = append(loads, &pb.ResourceLoad{Resource: state.Site.Describe(r), BytesPerSecond: state.Load[r], Utilization: use(r)})
 	}
 	return loads

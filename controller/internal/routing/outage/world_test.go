@@ -73,7 +73,7 @@ func newWorld(t *testing.T, version string) *world {
 	for _, name := range w.names() {
 		w.machine.Node(name)
 	}
-	server := grpc.NewServer(transport.ServerOptions(nil)...)
+	server := grpc.NewServer(transport.ServerOptions()...)
 	pb.RegisterAgentServiceServer(server, w.hub)
 	go server.Serve(w.listener) //nolint:errcheck // it ends with Stop
 	t.Cleanup(func() {

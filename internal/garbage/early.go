@@ -1,0 +1,90 @@
+// Package garbage times a controller's garbage collections, and keeps routine work out of their way.
+package garbage
+
+import (
+	"context"
+	"runtime"
+	"runtime/metrics"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A collection starts when leastAllowance, or a fifth of the live heap, has been allocated since the last one did.
+	leastAllowance = 128 << 20
+	lookEvery      = 100 * time.Millisecond
+	// Those who have waited for a collection go on in small groups, or they would be a queue for everyone else.
+	groupSize  = 50
+	groupEvery = 10 * time.Millisecond
+)
+
+// The collector is one for the whole process, and so are these.
+var (
+	collecting atomic.Bool
+	waiting    atomic.Int64
+	turn       = make(chan struct{})
+)
+
+// CollectEarly starts collections well before Go would, until ctx ends. Call it once.
+//
+// A controller's heap is mostly idle connections, and Go lets it double. A lower GOGC would stop that, but it
+// also makes whoever allocates help with the marking, so that advice would wait for as long as a collection
+// lasts. One that starts far below Go's own goal is done in the background.
+func CollectEarly(ctx context.Context) {
+	tick := time.NewTicker(lookEvery)
+	defer tick.Stop()
+	for last := read(); ctx.Err() == nil; {
+		select {
+		case <-ctx.Done():
+		case <-tick.C:
+			last = collectIfDue(last, runtime.GC)
+		}
+	}
+}
+
+// Yield waits for the end of a collection that CollectEarly has started, if there is one.
+//
+// Go has each goroutine that allocates during a collection do a fixed amount of marking first, however little
+// it allocates. Thousands of small reports a second then fill a few cores, and all other work queues behind them.
+func Yield() {
+	if collecting.Load() {
+		if waiting.Add(1); collecting.Load() {
+			<-turn
+		}
+		waiting.Add(-1)
+	}
+}
+
+type counts struct{ allocated, live, cycles uint64 }
+
+func read() counts {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/automatic:gc-cycles"}}
+	metrics.Read(samples)
+	return counts{samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64()}
+}
+
+// collectIfDue takes and returns the counts at the last collection.
+func collectIfDue(last counts, collect func()) counts {
+	switch now := read(); {
+	case now.cycles != last.cycles:
+		return now
+	case now.allocated-last.allocated > max(leastAllowance, now.live/5):
+		collecting.Store(true)
+		collect()
+		collecting.Store(false)
+		release()
+		return now
+	}
+	return last
+}
+
+func release() {
+	for ; waiting.Load() > 0; time.Sleep(groupEvery) {
+		for range groupSize {
+			select {
+			case turn <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
