@@ -23,11 +23,9 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	conn, err := config.Client.Dial()
-	if err != nil {
+	if err := config.Client.Prepare(); err != nil {
 		return err
 	}
-	conn.Close() // it has only checked the settings
 	// Agents that share a process would otherwise all wait on one channel, and queue for its lock.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -68,6 +66,8 @@ type agent struct {
 	directives chan directive
 	known      atomic.Pointer[knowledge]
 	metrics    *metrics // nil unless they are served
+	// redialOver is what the last welcome asked for. It belongs to the goroutine of stayConnected.
+	redialOver time.Duration
 
 	sampler *collect.Sampler
 	// spread is the part of an interval after which this node sends its sample.

@@ -208,10 +208,22 @@ func TestRedialsAreSpreadAndBounded(t *testing.T) {
 	for failures, wantSeconds := range map[int]int{0: 5, 1: 10, 1 << 30: 15} {
 		seconds := map[time.Duration]bool{}
 		for range 10_000 {
-			seconds[redialPause(5*time.Second, failures).Truncate(time.Second)] = true
+			seconds[redialPause(5*time.Second, 0, failures).Truncate(time.Second)] = true
 		}
 		if len(seconds) != wantSeconds {
 			t.Errorf("after %d failures, redials fall in %d different seconds, want %d", failures, len(seconds), wantSeconds)
+		}
+	}
+}
+
+func TestRedialsAreSpreadAsWidelyAsTheControllerAsks(t *testing.T) {
+	for asked, want := range map[time.Duration]time.Duration{time.Second: 5 * time.Second, 38 * time.Second: 38 * time.Second, time.Hour: longestRedial} {
+		var longest time.Duration
+		for range 10_000 {
+			longest = max(longest, redialPause(5*time.Second, asked, 0))
+		}
+		if longest > want || longest < want*9/10 {
+			t.Errorf("asked for %v, the longest pause is %v, want about %v", asked, longest, want)
 		}
 	}
 }

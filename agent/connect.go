@@ -15,6 +15,8 @@ import (
 const (
 	// welcomeTimeout allows for a controller that is shaking hands with a whole machine at once.
 	welcomeTimeout = time.Minute
+	// longestRedial bounds what a controller can ask for.
+	longestRedial = 5 * time.Minute
 	// bufferSize suits reports of a few hundred bytes; gRPC's own buffers are sixteen times as large.
 	bufferSize = 2048
 )
@@ -50,14 +52,14 @@ func (a *agent) stayConnected(ctx context.Context) {
 			complaint = err.Error()
 			a.config.Log.Warn("not registered with a controller; the agent keeps trying", "error", status.Convert(err).Message())
 		}
-		pause = redialPause(a.pace(), failures)
+		pause = redialPause(a.pace(), a.redialOver, failures)
 	}
 }
 
 // redialPause is random from the first retry on, which gRPC's own is not: a controller that restarts must
 // not meet every node at once. Routers, with their quick pace, are the first to be back.
-func redialPause(pace time.Duration, failures int) time.Duration {
-	return rand.N(pace * time.Duration(min(1+failures, 3)))
+func redialPause(pace, asked time.Duration, failures int) time.Duration {
+	return rand.N(max(pace*time.Duration(min(1+failures, 3)), min(asked, longestRedial)))
 }
 
 func sleep(ctx context.Context, pause time.Duration) bool {
@@ -102,7 +104,7 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 		}
 		if welcome := response.GetWelcome(); welcome != nil {
 			impatience.Stop()
-			welcomed = true
+			welcomed, a.redialOver = true, time.Duration(welcome.GetRedialSeconds())*time.Second
 			a.applier.Resend()
 			a.metrics.setConnected(true)
 			a.config.Log.Info("registered", "site", welcome.GetSite(), "name", a.config.Name, "role", welcome.GetRole(), "coordinates", welcome.GetCoordinates())

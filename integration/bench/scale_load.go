@@ -88,7 +88,17 @@ func (b *scaleBench) bookJobs(ctx context.Context) error {
 	if _, err := b.shards.ask(request{Jobs: jobs}); err != nil {
 		return err
 	}
-	return pause(ctx, min(b.window, 10*time.Second)) // two reports, so that the controller has seen the traffic
+	return b.waitAdviceRests(ctx)
+}
+
+// waitAdviceRests waits until the controller has seen the jobs' traffic, and has stopped giving new advice for it.
+func (b *scaleBench) waitAdviceRests(ctx context.Context) error {
+	leader, err := b.leader(ctx)
+	for before, pushed := -1.0, 0.0; err == nil && pushed != before; {
+		err = pause(ctx, min(b.window, 15*time.Second))
+		before, pushed = pushed, rig.Scrape(leader.HTTP).Sum("ostler_advice_pushed_total")
+	}
+	return err
 }
 
 // launch books and releases one job, and returns how long its advice took.

@@ -32,11 +32,17 @@ type watcher struct {
 type outage struct {
 	router *lnetsim.Node
 	// affected holds the nodes that would have used the router, each with the NIDs that it reached by it.
-	affected map[*lnetsim.Node][]string
-
-	mu         sync.Mutex
+	affected   map[*lnetsim.Node][]string
 	died       time.Time
 	departures map[*lnetsim.Node]*departure
+
+	mu      sync.Mutex
+	changes []change // not yet judged
+}
+
+type change struct {
+	node, state *lnetsim.Node
+	after       time.Duration
 }
 
 // aim finds the nodes that use a router. That takes a while, and so comes before its death is timed.
@@ -91,33 +97,39 @@ func (o *outage) carries(node *lnetsim.Node, peer string) bool {
 	return slices.Contains(node.Gateways(peer), o.router)
 }
 
-// changed looks at a node after each of its changes, so one that returns to the router is timed anew.
+// changed only notes a node's state. Judging it can take longer than the change, and would hold up the agents.
 func (w *watcher) changed(node *lnetsim.Node, _ lnetsim.Change) {
-	o := w.outage.Load()
-	if o == nil || o.affected[node] == nil {
-		return
-	}
-	elapsed := time.Since(o.died)
-	off := !slices.ContainsFunc(o.affected[node], func(peer string) bool {
-		gateways := node.Gateways(peer)
-		return len(gateways) == 0 || slices.Contains(gateways, o.router)
-	})
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	d := o.departures[node]
-	if off && !d.Off {
-		d.After = elapsed
-	}
-	d.Off, d.LastChange = off, elapsed
-}
-
-func (w *watcher) departures() (all []departure) {
-	if o := w.outage.Load(); o != nil {
+	if o := w.outage.Load(); o != nil && o.affected[node] != nil {
+		noted := change{node, node.Snapshot(), time.Since(o.died)}
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		for _, d := range o.departures {
-			all = append(all, *d)
+		o.changes = append(o.changes, noted)
+	}
+}
+
+// departures judges every change in turn, so a node that returns to the router is timed anew.
+func (w *watcher) departures() (all []departure) {
+	o := w.outage.Load()
+	if o == nil {
+		return nil
+	}
+	o.mu.Lock()
+	changes := o.changes
+	o.changes = nil
+	o.mu.Unlock()
+	for _, c := range changes {
+		off := !slices.ContainsFunc(o.affected[c.node], func(peer string) bool {
+			gateways := c.state.Gateways(peer)
+			return len(gateways) == 0 || slices.Contains(gateways, o.router)
+		})
+		d := o.departures[c.node]
+		if off && !d.Off {
+			d.After = c.after
 		}
+		d.Off, d.LastChange = off, c.after
+	}
+	for _, d := range o.departures {
+		all = append(all, *d)
 	}
 	return all
 }

@@ -186,6 +186,10 @@ func (c *chooser) descend() {
 // ascend tries options above an index while the rate is short of the bound, until two have gained nothing.
 func (c *chooser) ascend(at int) {
 	for misses := 0; misses < 2 && c.rate < c.bound.rate*nearlyAll && c.mayTry(); {
+		// So near a bound that the network sets, several times the stripes cost most of the search and gain nothing.
+		if misses > 0 && !c.shared() && c.spec.Effort <= DefaultEffort && c.bound.why == boundByNetwork && c.rate > 0.97*c.bound.rate {
+			return
+		}
 		next := at + 1
 		for next < len(c.options)-1 && c.options[next].count < c.options[at].count*(2+2*misses) && c.rate < c.ceilingOf(at)*nearlyAll {
 			next++ // the network is the limit, and a few more stripes would not change that

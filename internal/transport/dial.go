@@ -34,6 +34,8 @@ type Client struct {
 	MungeSocket string
 	// Dialer, if set, makes connections in place of TCP, as tests on a simulated clock need.
 	Dialer func(ctx context.Context, address string) (net.Conn, error)
+
+	secured []grpc.DialOption // once prepared
 }
 
 // AddFlags adds --controller and the flags that secure the connection.
@@ -44,9 +46,16 @@ func (c *Client) AddFlags(flags *pflag.FlagSet) {
 	c.TLS.AddFlags(flags, "tls")
 }
 
-// Dial returns a connection that is made at its first use, and remade whenever it breaks.
-func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
-	var addresses []resolver.Address
+// Prepare checks the settings, which must not change afterwards. Later calls of Dial read TLS files only if they have changed.
+func (c *Client) Prepare() (err error) {
+	if _, err := c.addresses(); err != nil {
+		return err
+	}
+	c.secured, err = c.credentials()
+	return err
+}
+
+func (c Client) addresses() (addresses []resolver.Address, err error) {
 	for _, address := range c.Controllers {
 		if strings.TrimSpace(address) == "" {
 			continue // a stray comma must not name this host
@@ -60,14 +69,24 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 	if len(addresses) == 0 {
 		return nil, errors.New("no controller is named; give --controller HOST:PORT or set OSTLER_CONTROLLER")
 	}
+	return addresses, nil
+}
+
+// Dial returns a connection that is made at its first use, and remade whenever it breaks.
+func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
+	addresses, err := c.addresses()
+	if err != nil {
+		return nil, err
+	}
 	// gRPC tries addresses in order, so unshuffled every node would choose the same replica.
 	rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] })
 	replicas := manual.NewBuilderWithScheme("ostler")
 	replicas.InitialState(resolver.State{Addresses: addresses})
 
-	secured, err := c.credentials()
-	if err != nil {
-		return nil, err
+	if c.secured == nil {
+		if c.secured, err = c.credentials(); err != nil {
+			return nil, err
+		}
 	}
 	options := []grpc.DialOption{
 		grpc.WithResolvers(replicas),
@@ -81,7 +100,7 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 	if c.Dialer != nil {
 		options = append(options, grpc.WithContextDialer(c.Dialer))
 	}
-	conn, err := grpc.NewClient("ostler:///controller", slices.Concat(options, secured, extra)...)
+	conn, err := grpc.NewClient("ostler:///controller", slices.Concat(options, c.secured, extra)...)
 	if err != nil {
 		return nil, fmt.Errorf("controller %s: %w", strings.Join(c.Controllers, ","), err)
 	}

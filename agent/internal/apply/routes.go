@@ -14,6 +14,9 @@ import (
 // evictDead deletes the routes by which a dead router might still get traffic; addDead puts them back
 // as a last resort. One deletion takes all traffic off the router, however many rules name it.
 func (p *pass) evictDead(net *netPlan) error {
+	if !slices.ContainsFunc(net.gateways, func(g *gateway) bool { return g.dead }) {
+		return nil
+	}
 	for _, route := range p.routesTo(net) {
 		g := net.gatewayOf(route)
 		if g == nil || !g.dead || (route.Priority >= p.priorityOf(net, g) && !p.preferredByOldRule(g)) {

@@ -14,8 +14,14 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// maxRegistration bounds what one agent can make the controller store.
-const maxRegistration = 4096
+const (
+	// maxRegistration bounds what one agent can make the controller store.
+	maxRegistration = 4096
+	// Compute nodes return no faster than one core can greet them, or their handshakes would time out and start
+	// again. On the largest machines they return faster, so that all are back within a minute.
+	handshakesPerSecond = 500
+	maxRedialSeconds    = 40
+)
 
 type agent struct {
 	registration *pb.Registration // never changed; replaced whole
@@ -92,7 +98,11 @@ func (f *Fleet) Register(registration *pb.Registration) (*pb.Welcome, error) {
 	if isNew && len(a.warnings) > 0 {
 		f.config.Log.Warn("an agent disagrees with the site", "node", name, "problem", strings.Join(a.warnings, "; "))
 	}
-	return &pb.Welcome{Site: f.site.Name, Role: string(a.role), Coordinates: f.coordinates(a), Warnings: a.warnings}, nil
+	welcome := &pb.Welcome{Site: f.site.Name, Role: string(a.role), Coordinates: f.coordinates(a), Warnings: a.warnings}
+	if a.role == site.RoleCompute {
+		welcome.RedialSeconds = uint32(min(len(f.site.Nodes)/handshakesPerSecond, maxRedialSeconds))
+	}
+	return welcome, nil
 }
 
 // learnNIDs notes a server's addresses, by which clients name it, unless another has claimed them.

@@ -42,8 +42,8 @@ func (m *Manager) findHeavy(f *footprint, baseline func(site.Resource) float64) 
 	}
 }
 
-// resume carries over, into a footprint that nobody shares yet, what was assumed when its plan was made.
-func (m *Manager) resume(f, old *footprint) {
+// carryOver gives a footprint that nobody shares yet what was assumed when its plan was made.
+func (m *Manager) carryOver(f, old *footprint) {
 	baselines := make(map[site.Resource]float64, len(old.heavy))
 	for _, use := range old.heavy {
 		baselines[use.Resource] = use.baseline

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"fmt"
 	"math"
 	"testing"
 	"time"
@@ -52,6 +53,34 @@ func TestANewLeaderKnowsWhatLoadAJobWasWeighedUnder(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		if got := accepted(0); math.Abs(got-weighed) > 1 || weighed > idle/2 {
 			b.t.Errorf("the job accepted %g when idle and %g under load, and %g under the next leader", idle, weighed, got)
+		}
+	})
+}
+
+func TestANewLeaderBooksManyJobsAgainButNoneThatHasEnded(t *testing.T) {
+	scenario(t, func(b *bench) {
+		const jobs = 2 * resumedFirst
+		for i := range jobs {
+			b.ask(fmt.Sprint(i), smallJob("nid000"))
+		}
+		b.stop()
+		next, err := Open(b.t.Context(), b.config)
+		b.check(err)
+		b.Manager = next
+		release := func(id string) {
+			_, err := b.Release(b.t.Context(), &pb.ReleaseRequest{JobId: id})
+			b.check(err)
+		}
+		release(b.unresumed[0].id)
+		b.resumeRest(b.t.Context())
+		for _, running := range b.Running() {
+			if b.running[running.ID].hold == nil {
+				b.t.Errorf("job %s is not in the ledger", running.ID)
+			}
+			release(running.ID)
+		}
+		if len(b.Finished()) != jobs || b.promised() != 0 {
+			b.t.Errorf("%d jobs have ended and %g is still promised, want %d and 0", len(b.Finished()), b.promised(), jobs)
 		}
 	})
 }

@@ -76,6 +76,8 @@ type Manager struct {
 	// New requests, advice that must be replaced, and advice that might be bettered wait in separate lanes.
 	requests, repairs, reviews lanes
 	granting                   sync.Mutex
+	// unresumed holds the stored jobs that Open has left for Run to book.
+	unresumed []*booking
 
 	mu       sync.Mutex
 	running  map[string]*booking
@@ -120,7 +122,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 // Run reviews jobs, expires them and renews their steering until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
 	var workers sync.WaitGroup
-	workers.Go(func() { m.reviewJobs(ctx, &workers) })
+	workers.Go(func() { m.resumeRest(ctx); m.reviewJobs(ctx, &workers) })
 	workers.Go(func() { every(ctx, time.Second, func() { m.expire(ctx); m.saveProgress(ctx); m.mendStrays(ctx) }) })
 	workers.Go(func() { every(ctx, time.Second, func() { m.renewSteering(ctx, &workers) }) })
 	workers.Wait()

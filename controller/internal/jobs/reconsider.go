@@ -167,8 +167,8 @@ func (q *inquiry) keep(now *plan, others *site.State) {
 		q.b.saveWithin(time.Minute)
 	}
 	// The footprints keep the rate that the job was promised, to which it returns when others' traffic ends.
-	q.resume(now.listed, q.plan.listed)
-	q.resume(now.booked, q.plan.booked)
+	q.carryOver(now.listed, q.plan.listed)
+	q.carryOver(now.booked, q.plan.booked)
 	q.b.plan.listed, q.b.plan.booked = now.listed, now.booked
 	if len(q.b.spec.Existing) == 0 { // existing files stay on a lost OST, which is news only once
 		v.checked = 0

@@ -155,7 +155,7 @@ func (m *Manager) load(ctx context.Context) error {
 			m.running[b.id] = b
 		}
 	}
-	m.traceStored()
+	m.resumeFirst()
 
 	if values, err = m.config.Store.List(ctx, finishedPrefix); err != nil {
 		return err
@@ -201,26 +201,4 @@ func readBooking(asked, advice, sofar []byte) (*booking, error) {
 	}
 	b.plan, b.earlier = &plan{advice: b.earlier[last], listed: &footprint{}, booked: &footprint{}}, b.earlier[:last]
 	return b, nil
-}
-
-// traceStored books the stored jobs again. One whose advice no longer holds is left to the first review.
-func (m *Manager) traceStored() {
-	state := m.measured()
-	clear(state.Load) // a checkpoint's loads include the jobs' own
-	for _, b := range m.running {
-		traced, err := m.trace(state, state.Load, b.spec, b.plan.advice)
-		if err != nil {
-			b.review.broken = err.Error()
-			continue
-		}
-		if b.plan = traced; len(traced.advice.Files) > 0 {
-			traced.listed.rate = min(traced.listed.rate, traced.advice.Predicted)
-		} else {
-			b.review.stale = true
-		}
-		if b.review.restart(traced); b.Accepted > 0 {
-			b.review.accepted, b.review.acceptedBooked = min(b.review.accepted, b.Accepted), min(b.review.acceptedBooked, b.AcceptedBooked)
-		}
-		m.rebook(b)
-	}
 }

@@ -8,6 +8,7 @@ package lnetsim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -128,6 +129,13 @@ func (n *Node) InstallLike(other *Node) {
 	if n.release == other.release && n.Router == other.Router {
 		n.listings = listings
 	}
+}
+
+// Snapshot returns a copy of the node, outside the network, whose Gateways go by the table and preferences of this moment.
+func (n *Node) Snapshot() *Node {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return &Node{Host: n.Host, network: n.network, release: n.release, routes: n.routes, listings: n.listings, preferences: maps.Clone(n.preferences)}
 }
 
 func (n *Node) setRoutes(routes []route) { n.routes, n.listings = routes, &listings{} }

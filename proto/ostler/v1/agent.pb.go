@@ -453,7 +453,9 @@ type Welcome struct {
 	Role        string                 `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
 	Coordinates []int32                `protobuf:"varint,3,rep,packed,name=coordinates,proto3" json:"coordinates,omitempty"`
 	// Where the registration disagrees with the site, which holds.
-	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The time over which to spread a return after this stream is lost, if that is longer than the agent's own choice.
+	RedialSeconds uint32 `protobuf:"varint,5,opt,name=redial_seconds,json=redialSeconds,proto3" json:"redial_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -514,6 +516,13 @@ func (x *Welcome) GetWarnings() []string {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *Welcome) GetRedialSeconds() uint32 {
+	if x != nil {
+		return x.RedialSeconds
+	}
+	return 0
 }
 
 // Duties is work that only a few agents do.
@@ -1381,12 +1390,13 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x04nids\x18\x04 \x03(\tR\x04nids\x12#\n" +
 	"\ragent_version\x18\x05 \x01(\tR\fagentVersion\x12%\n" +
 	"\x0elustre_version\x18\x06 \x01(\tR\rlustreVersion\x12\x1b\n" +
-	"\tmay_apply\x18\a \x01(\bR\bmayApply\"o\n" +
+	"\tmay_apply\x18\a \x01(\bR\bmayApply\"\x96\x01\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12 \n" +
 	"\vcoordinates\x18\x03 \x03(\x05R\vcoordinates\x12\x1a\n" +
-	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"7\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12%\n" +
+	"\x0eredial_seconds\x18\x05 \x01(\rR\rredialSeconds\"7\n" +
 	"\x06Duties\x12-\n" +
 	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\"\xba\x03\n" +
 	"\x06Report\x12)\n" +
