@@ -5,11 +5,24 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"ostler.example/ostler/internal/lustre/lnetsim"
+)
+
+// handshakes bounds those under way in this process. Thousands that shared a core would all time out together,
+// which on nodes of their own they would not.
+var handshakes = make(chan struct{}, 64)
+
+const (
+	handshakeWait = 10 * time.Second
+	// greetingWrites is enough for TLS's handshake and the start of HTTP/2's.
+	greetingWrites = 3
 )
 
 // dialFrom makes a node's connections. They come from a loopback address that has the node's number, since one
@@ -27,22 +40,39 @@ func dialFrom(node *lnetsim.Node, number int) func(context.Context, string) (net
 		if node.Silent() {
 			return nil, errors.New("the node has no power")
 		}
-		conn, err := dialer.DialContext(ctx, "tcp", address)
-		if err != nil || !node.Router {
-			return conn, err
+		select {
+		case handshakes <- struct{}{}:
+		case <-time.After(handshakeWait):
+			return nil, errors.New("too many of the process's agents are connecting")
 		}
-		return mortalConn{conn, node}, nil
+		greeted := sync.OnceFunc(func() { <-handshakes })
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if err != nil {
+			greeted()
+			return nil, err
+		}
+		return &nodeConn{Conn: conn, node: node, greeted: greeted}, nil
 	}
 }
 
-type mortalConn struct {
+type nodeConn struct {
 	net.Conn
-	node *lnetsim.Node
+	node    *lnetsim.Node
+	writes  atomic.Int64
+	greeted func()
 }
 
-func (c mortalConn) Write(data []byte) (int, error) {
-	if c.node.Silent() {
+func (c *nodeConn) Write(data []byte) (int, error) {
+	if c.writes.Add(1) == greetingWrites {
+		c.greeted()
+	}
+	if c.node.Router && c.node.Silent() {
 		return len(data), nil
 	}
 	return c.Conn.Write(data)
+}
+
+func (c *nodeConn) Close() error {
+	c.greeted()
+	return c.Conn.Close()
 }

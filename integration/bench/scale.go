@@ -46,7 +46,8 @@ type scaleBench struct {
 	conn        *grpc.ClientConn
 	shards      shards
 	lone        *rig.Process // the one agent that has a process to itself
-	dead        []string     // routers
+	loneCores   func() float64
+	dead        []string // routers
 }
 
 func runScale(ctx context.Context, args []string, out io.Writer) error {
@@ -57,8 +58,8 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&b.every, "every", 1, "run an agent on only every `n`th compute node")
 	flags.IntVar(&b.replicas, "replicas", 1, "1 with the embedded etcd, or 3 on three members of etcd")
 	flags.IntVar(&b.jobs, "jobs", 500, "jobs that run throughout")
-	flags.IntVar(&b.launches, "launches", 300, "128-rank jobs whose advice is timed, ten a second")
-	flags.IntVar(&b.stripes, "stripes", 0, "the jobs' stripe count; 0 has the planner choose")
+	flags.IntVar(&b.launches, "launches", 300, "128-rank jobs of one stripe whose advice is timed; half as many more leave the count to the planner")
+	flags.IntVar(&b.stripes, "stripes", 1, "the running jobs' stripe count; 0 has the planner choose")
 	flags.IntVar(&b.deaths, "deaths", 3, "routers that lose power")
 	flags.DurationVar(&b.window, "window", 30*time.Second, "how long the steady state is measured, and routers are watched after a recovery")
 	flags.DurationVar(&b.soak, "soak", 0, "go on launching for this long, and show etcd's size")

@@ -59,12 +59,12 @@ func startTraffic(machine *simnode.Machine, jobs []runningJob) error {
 }
 
 // jobAt is a 128-rank job on 32 compute nodes in a row, or on all if there are fewer.
-func (b *scaleBench) jobAt(first, filesystem int) job.Spec {
+func (b *scaleBench) jobAt(first, filesystem, stripes int) job.Spec {
 	nodes := min(32, len(b.compute))
 	first %= len(b.compute) - nodes + 1
 	return job.Spec{
 		Filesystem: b.site.Filesystems[filesystem%len(b.site.Filesystems)].Name, Nodes: hostlist.Compress(b.compute[first : first+nodes]),
-		RanksPerNode: 4, Pattern: job.FilePerProcess, BytesPerRank: 1 << 30, StripeCount: b.stripes,
+		RanksPerNode: 4, Pattern: job.FilePerProcess, BytesPerRank: 1 << 30, StripeCount: stripes,
 	}
 }
 
@@ -77,7 +77,7 @@ func (b *scaleBench) bookJobs(ctx context.Context) error {
 	launcher, began := remote.New(b.conn), time.Now()
 	var jobs []runningJob
 	for i := range b.jobs {
-		spec := b.jobAt(32*i, i)
+		spec := b.jobAt(32*i, i, b.stripes)
 		advice, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: fmt.Sprint(1000 + i), Spec: wire.SpecToProto(spec)})
 		if err != nil {
 			return err
@@ -102,8 +102,8 @@ func (b *scaleBench) waitAdviceRests(ctx context.Context) error {
 }
 
 // launch books and releases one job, and returns how long its advice took.
-func (b *scaleBench) launch(ctx context.Context, id string) (time.Duration, error) {
-	launcher, spec := remote.New(b.conn), wire.SpecToProto(b.jobAt(rand.IntN(len(b.compute)), rand.IntN(len(b.site.Filesystems))))
+func (b *scaleBench) launch(ctx context.Context, id string, stripes int) (time.Duration, error) {
+	launcher, spec := remote.New(b.conn), wire.SpecToProto(b.jobAt(rand.IntN(len(b.compute)), rand.IntN(len(b.site.Filesystems)), stripes))
 	began := time.Now()
 	if _, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: id, Spec: spec}); err != nil {
 		return 0, err

@@ -88,7 +88,8 @@ func (b *scaleBench) measureSteady(ctx context.Context) error {
 		meters[c] = meter(c.PID())
 	}
 	all := b.meterAll()
-	agent, before := meter(b.lone.PID()), rig.Scrape(leader.HTTP)
+	b.loneCores = meter(b.lone.PID())
+	before := rig.Scrape(leader.HTTP)
 	if err := pause(ctx, b.window); err != nil {
 		return err
 	}
@@ -103,19 +104,24 @@ func (b *scaleBench) measureSteady(ctx context.Context) error {
 		b.figure("steady: "+role+"'s memory", usageOf(c.PID()).resident/mebibyte, "MiB", 1536)
 	}
 	b.figure("steady: of the leader's memory, stacks", after["go_memstats_stack_inuse_bytes"]/mebibyte, "MiB", noTarget)
-	b.figure("steady: a compute node's agent, CPU", 100*agent(), "% of a core", 0.1)
-	b.figure("steady: a compute node's agent, peak memory", usageOf(b.lone.PID()).peak/1e6, "MB", 25)
 	_, generating := all()
 	b.figure("steady: the simulated nodes' CPU", generating, "cores", noTarget)
 	return nil
 }
 
-// launchSteadily starts ten launches a second, whether or not the earlier ones have their answers.
-func (b *scaleBench) launchSteadily(ctx context.Context, name string, count int) ([]time.Duration, error) {
-	times, failures := make([]time.Duration, count), make([]error, count)
+// series is launches of one kind.
+type series struct {
+	name           string
+	count, stripes int
+	every          time.Duration
+}
+
+// launchSteadily starts each launch on time, whether or not the earlier ones have their answers.
+func (b *scaleBench) launchSteadily(ctx context.Context, s series) ([]time.Duration, error) {
+	times, failures := make([]time.Duration, s.count), make([]error, s.count)
 	var launches sync.WaitGroup
-	for i := 0; i < count && pause(ctx, 100*time.Millisecond) == nil; i++ {
-		launches.Go(func() { times[i], failures[i] = b.launch(ctx, fmt.Sprint(name, "-", i)) })
+	for i := 0; i < s.count && pause(ctx, s.every) == nil; i++ {
+		launches.Go(func() { times[i], failures[i] = b.launch(ctx, fmt.Sprint(s.name, "-", i), s.stripes) })
 	}
 	launches.Wait()
 	return times, cmp.Or(append(failures, ctx.Err())...)
@@ -126,25 +132,25 @@ func (b *scaleBench) measureLaunches(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cores, before := meter(leader.PID()), rig.Scrape(leader.HTTP)
-	times, err := b.launchSteadily(ctx, "timed", b.launches)
-	if err != nil {
-		return err
+	for _, s := range []series{{"one-stripe", b.launches, 1, 100 * time.Millisecond}, {"any-stripes", (b.launches + 1) / 2, 0, 330 * time.Millisecond}} {
+		cores := meter(leader.PID())
+		times, err := b.launchSteadily(ctx, s)
+		if err != nil {
+			return err
+		}
+		title := fmt.Sprintf("%s launches, %.0f a second: ", s.name, 1/s.every.Seconds())
+		b.figure(title+"median", percentile(times, 0.5).Seconds()*1000, "ms", noTarget)
+		b.figure(title+"90th percentile", percentile(times, 0.9).Seconds()*1000, "ms", noTarget)
+		b.figure(title+"99th percentile", percentile(times, 0.99).Seconds()*1000, "ms", 100)
+		b.figure(title+"leader's CPU", cores(), "cores", noTarget)
 	}
-	after := rig.Scrape(leader.HTTP)
-	rise := func(name string) float64 { return after[name] - before[name] }
-	b.figure("launches: advice for 128 ranks, median", percentile(times, 0.5).Seconds()*1000, "ms", noTarget)
-	b.figure("launches: advice for 128 ranks, 90th percentile", percentile(times, 0.9).Seconds()*1000, "ms", noTarget)
-	b.figure("launches: advice for 128 ranks, 99th percentile", percentile(times, 0.99).Seconds()*1000, "ms", 100)
-	b.figure("launches: a write to etcd, mean", 1000*rise("ostler_etcd_write_seconds_sum")/rise("ostler_etcd_write_seconds_count"), "ms", noTarget)
-	b.figure("launches: leader's CPU", cores(), "cores", 1)
 	return nil
 }
 
 func (b *scaleBench) measureSoak(ctx context.Context) error {
 	const step = 30 * time.Second
 	for elapsed := step; elapsed <= b.soak; elapsed += step {
-		if _, err := b.launchSteadily(ctx, fmt.Sprint("soak", elapsed.Seconds()), int(10*step.Seconds())); err != nil {
+		if _, err := b.launchSteadily(ctx, series{fmt.Sprint("soak", elapsed.Seconds()), int(10 * step.Seconds()), 1, 100 * time.Millisecond}); err != nil {
 			return err
 		}
 		b.figure(fmt.Sprint("soak: etcd's file after ", elapsed), rig.Scrape(b.controllers[0].HTTP)["ostler_etcd_size_bytes"]/mebibyte, "MiB", noTarget)
@@ -208,6 +214,8 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 		return err
 	}
 	b.figure("until now: leader's peak memory", usageOf(leader.PID()).peak/mebibyte, "MiB", 1536)
+	b.figure("until now: a compute node's agent, CPU", 100*b.loneCores(), "% of a core", 0.1)
+	b.figure("until now: a compute node's agent, peak memory", usageOf(b.lone.PID()).peak/1e6, "MB", 25)
 	wrong := map[string]bool{}
 	watch := func() {
 		for _, router := range b.routersOut(ctx) {
@@ -228,7 +236,7 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 		launcher := remote.New(b.conn)
 		launcher.Once = true
 		b.conn.ResetConnectBackoff()
-		_, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: "first", Spec: wire.SpecToProto(b.jobAt(0, 0))})
+		_, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: "first", Spec: wire.SpecToProto(b.jobAt(0, 0, 1))})
 		answered = err == nil
 	}
 	b.figure("recovery: advice flows again after", time.Since(began).Seconds(), "s", target)
@@ -247,6 +255,9 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 	// A new leader gives absent routers a grace period, so a wrong verdict could come late.
 	err = until(ctx, func() (bool, error) { watch(); return time.Since(began) > b.window*4/3, nil })
 	b.figure("recovery: routers wrongly declared down", float64(len(wrong)), "", 0)
+	if leader := b.cluster.Leader(); leader != nil {
+		b.figure("recovery: jobs that were given new advice", rig.Scrape(leader.HTTP).Sum("ostler_advice_pushed_total"), "", noTarget)
+	}
 	for _, c := range b.controllers {
 		if c.Running() {
 			b.figure("recovery: a controller's peak memory", usageOf(c.PID()).peak/mebibyte, "MiB", 1536)

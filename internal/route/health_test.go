@@ -112,6 +112,26 @@ func TestSilenceIsNotDeath(t *testing.T) {
 	}
 }
 
+func TestALateRouterIsPingedButNotJudgedBeforeItIsSilent(t *testing.T) {
+	w := newWatch(t, nil)
+	w.pass(1)
+	w.kill("nid042")
+	w.pass(1)
+	w.expect("nid042", site.RouterUp, "")
+	w.mute["nid042"] = false
+	w.pass(10)
+	if w.expect("nid042", site.RouterUp, ""); w.pinged["nid042"] != 1 {
+		t.Errorf("a router that missed two reports was pinged %d times, want once", w.pinged["nid042"])
+	}
+
+	for _, router := range w.site.Routers {
+		w.mute[router.Name] = true
+	}
+	if w.pass(1); len(w.pinged) != 1 || w.pinged["nid042"] != 1 {
+		t.Errorf("with every router late, the pings are %v; want no more", w.pinged)
+	}
+}
+
 func TestReturnNeedsHoldDownAndCheck(t *testing.T) {
 	w := newWatch(t, nil)
 	w.pass(1)

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -110,6 +111,44 @@ func TestSilentLoadsAreRememberedThenForgotten(t *testing.T) {
 	})
 }
 
+func TestObservationsFollowJobsRatesAndCountBytesOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, &storetest.Memory{}, "oss1")
+		var seen *Observation
+		want := func(when string, traffic Traffic) {
+			t.Helper()
+			if seen = b.Observe(seen); *cmp.Or(seen.Jobs["7"], &Traffic{}) != traffic {
+				t.Errorf("%s the job has %v, want %v", when, seen.Jobs["7"], traffic)
+			}
+		}
+		for _, rate := range []float64{10, 20} {
+			report := ostReport(byServer, 0, active)
+			report.Osts[0].WrittenBytesPerSecond, report.Osts[0].Jobs = &rate, []*pb.JobRate{{JobId: "7", WrittenBytesPerSecond: rate, Bytes: 50}}
+			b.report("oss1", report)
+			want("after a report", Traffic{Rate: rate, Moved: 50})
+			want("between reports", Traffic{Rate: rate})
+		}
+		time.Sleep(remembered + time.Second)
+		want("long after the last report", Traffic{})
+	})
+}
+
+func TestOnlyALargeMachinesComputeNodesAreToldToReturnSlowly(t *testing.T) {
+	for nodes, want := range map[int]uint32{200: 0, 19_200: 38, 160_000: maxRedialSeconds} {
+		s := sitetest.Small()
+		for len(s.Nodes) < nodes {
+			s.Nodes = append(s.Nodes, site.Node{Name: fmt.Sprint("extra", len(s.Nodes)), Role: site.RoleCompute})
+		}
+		s.Index()
+		f := New(Config{Site: s})
+		for name, want := range map[string]uint32{"nid000": want, "nid010": 0, "oss1": 0} {
+			if welcome, err := f.Register(&pb.Registration{Name: name}); err != nil || welcome.GetRedialSeconds() != want {
+				t.Errorf("among %d nodes, %s is welcomed with %v, %v; want %d s", nodes, name, welcome, err, want)
+			}
+		}
+	}
+}
+
 func TestBadReportsChangeNothing(t *testing.T) {
 	for name, tt := range map[string]struct {
 		node   string
@@ -121,6 +160,7 @@ func TestBadReportsChangeNothing(t *testing.T) {
 		"no such direction":       {"nid000", linkReport("w+", 1)},
 		"a client as a server":    {"nid000", ostReport(byServer, 0, inactive)},
 		"a client as an MDS":      {"nid000", ostReport(byMDS, 0, closed)},
+		"an OSS as an MDS":        {"oss1", ostReport(byMDS, 0, closed)},
 		"another server's OST":    {"oss2", ostReport(byServer, 0, degraded)},
 		"an OST that is unknown":  {"oss1", ostReport(byServer, 99, degraded)},
 		"an agent that is absent": {"nid002", linkReport("x+", 1)},

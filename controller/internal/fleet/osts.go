@@ -168,6 +168,9 @@ func (f *Fleet) takeFromMetadata(a *agent, id site.OSTID, said testimony) error 
 	if a.server == site.None {
 		return errors.New("this node is no server of the site, and cannot speak as an MDS")
 	}
+	if fs := &f.site.Filesystems[f.site.OSTs[id].Filesystem]; len(fs.Metadata) > 0 && !slices.Contains(fs.Metadata, a.server) {
+		return fmt.Errorf("this server cannot speak as an MDS of %s; if it is one, add it to that file system's metadata in the site", fs.Name)
+	}
 	if said.status != "" {
 		o := &f.osts[id]
 		// An MDS that has gone silent has handed its targets to this one, or to nobody.

@@ -47,11 +47,15 @@ func (m *Manager) resumeAll(ctx context.Context, stored []*booking) {
 	}
 }
 
+// resumeOne takes a plan that was traced on an idle machine, and gives it the rates that it was made with.
 func (m *Manager) resumeOne(b *booking, traced *plan) {
 	if b.plan = traced; len(traced.advice.Files) > 0 {
 		traced.listed.rate = min(traced.listed.rate, traced.advice.Predicted)
 	} else {
 		b.review.stale = true
+	}
+	if traced.advice.Abstain && traced.advice.Default > 0 {
+		traced.booked.rate = min(traced.booked.rate, traced.advice.Default)
 	}
 	if b.review.restart(traced); b.Accepted > 0 {
 		b.review.accepted, b.review.acceptedBooked = min(b.review.accepted, b.Accepted), min(b.review.acceptedBooked, b.AcceptedBooked)

@@ -108,6 +108,24 @@ ostler_routers{state="up"} 7
 	})
 }
 
+func TestADeadRoutersUsersHearBeforeThoseWhoHaveItAsABackup(t *testing.T) {
+	onSmall(t, func(t *testing.T, r *rig) {
+		r.leadAndApply()
+		through := [2]string{"o2ib1", "42@gni"}
+		user, other := r.agents["nid032"], r.agents["nid000"]
+		if user.routes[through] != 0 || other.routes[through] != 1 {
+			t.Fatalf("the router has priorities %d and %d, want 0 and 1", user.routes[through], other.routes[through])
+		}
+		r.agents["nid042"].router.Interfaces[1].Up = false
+		if r.pass(time.Second / 2); user.routes[through] <= 1 || other.routes[through] != 1 || r.Summary().Rollout.GetSettled() {
+			t.Errorf("at first it has priorities %d and %d; want only its user's changed, and the roll-out going on", user.routes[through], other.routes[through])
+		}
+		if r.pass(time.Second); other.routes[through] <= 1 {
+			t.Errorf("as a backup it still has priority %d", other.routes[through])
+		}
+	})
+}
+
 func TestClientsWaitForTheServers(t *testing.T) {
 	onSmall(t, func(t *testing.T, r *rig) {
 		r.leadAndApply()

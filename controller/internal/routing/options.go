@@ -16,7 +16,7 @@ type Options struct {
 // AddFlags offers the options on a command line.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	defaults := route.DefaultLimits()
-	flags.DurationVar(&o.Silence, "router-silence", duration(defaults.Silence), "how long a router may go without a report before it is pinged")
+	flags.DurationVar(&o.Silence, "router-silence", duration(defaults.Silence), "how long a router may go without a report before it counts as silent")
 	flags.DurationVar(&o.HoldDown, "router-hold-down", duration(defaults.HoldDown), "how long a router must be well before it may return; doubles each time it fails again")
 	flags.DurationVar(&o.Grace, "router-grace", duration(defaults.Grace), "how long a new leader waits for agents before it acts on their absence")
 }
