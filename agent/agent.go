@@ -149,11 +149,11 @@ func (a *agent) tick(ctx context.Context, send *time.Timer) {
 		a.pending.Router = nil
 	}
 	// Servers go first, so that the controller knows whose traffic it is when the links show it.
+	wait := time.Duration(a.spread * float64(a.config.Interval))
 	if role == "server" {
-		a.flush()
-	} else {
-		send.Reset(time.Duration(a.spread * float64(a.config.Interval)))
+		wait /= 10
 	}
+	send.Reset(wait)
 }
 
 func (a *agent) sampleAll(ctx context.Context) {

@@ -43,7 +43,7 @@ func (b *scaleBench) byNiceness(names []string) map[int][]string {
 		if _, isRouter := b.site.Router(name); isRouter {
 			nice = 0
 		} else if !isCompute(b.site, name) {
-			nice = 3
+			nice = 8
 		} else if slices.ContainsFunc(doomed, uses) {
 			nice = 4
 		}
