@@ -115,7 +115,7 @@ func (r *replica) openTerm(ctx context.Context, kv *store.Writer, s *site.Site, 
 	}
 	t.routing, err = routing.Open(ctx, routing.Config{
 		Site: s, Store: kv, Term: kv.Term(), Send: board.Send, Measured: t.fleet.Measured, Metrics: t.registry, Log: r.log,
-		Options: r.config.Routing,
+		Options: r.config.Routing, RedialTime: t.fleet.RedialTime(),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("loading the routes: %w", err)

@@ -42,14 +42,17 @@ func CollectEarly(ctx context.Context) {
 	}
 }
 
-// Yield waits for the end of a collection that CollectEarly has started, if there is one.
+// Yield waits for the end of a collection that CollectEarly has started, if there is one, or for a value from hurry.
 //
 // Go has each goroutine that allocates during a collection do a fixed amount of marking first, however little
 // it allocates. Thousands of small reports a second then fill a few cores, and all other work queues behind them.
-func Yield() {
+func Yield(hurry <-chan struct{}) {
 	if collecting.Load() {
 		if waiting.Add(1); collecting.Load() {
-			<-turn
+			select {
+			case <-turn:
+			case <-hurry:
+			}
 		}
 		waiting.Add(-1)
 	}

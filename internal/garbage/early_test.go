@@ -28,7 +28,7 @@ func TestCollectsOnlyOnceTheAllowanceIsSpent(t *testing.T) {
 }
 
 func TestYieldWaitsOnlyDuringACollection(t *testing.T) {
-	Yield()
+	Yield(nil)
 	const waiters = 3 * groupSize
 	var all sync.WaitGroup
 	var passed atomic.Int64
@@ -37,8 +37,11 @@ func TestYieldWaitsOnlyDuringACollection(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	now.cycles = read().cycles
 	collectIfDue(now, func() {
+		hurry := make(chan struct{})
+		close(hurry)
+		Yield(hurry)
 		for range waiters {
-			all.Go(func() { Yield(); passed.Add(1) })
+			all.Go(func() { Yield(nil); passed.Add(1) })
 		}
 		for waiting.Load()+passed.Load() < waiters {
 			time.Sleep(time.Millisecond)

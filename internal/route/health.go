@@ -10,7 +10,7 @@ import (
 
 // Limits tunes a Monitor. Times are seconds.
 type Limits struct {
-	Silence     float64 // without a report, before a router is pinged
+	Silence     float64 // without a report, before a router counts as silent
 	Reping      float64 // between rounds of pings of a router that stays in doubt
 	SickAfter   float64 // of symptoms, before a router is demoted
 	HoldDown    float64 // of good health before a return; it doubles with each recent fall
@@ -111,6 +111,9 @@ func (m *Monitor) Transitions() []Transition {
 // Observe takes a router's own report. A fault in it puts the router down at once.
 func (m *Monitor) Observe(now float64, id site.RouterID, symptoms Symptoms) {
 	r := &m.routers[id]
+	if r.early && !math.IsInf(r.nextPing, 1) {
+		r.nextPing = now // a round for a late report must not put off one for a real silence
+	}
 	if r.overtaken = r.early; r.early || !m.Reporting(now, id) {
 		r.pings = Undecided // they were about a silence that has ended
 	}

@@ -102,7 +102,7 @@ func (a *session) tell(l *leader, event *pb.AgentEvent) {
 			return
 		}
 		a.joined = l.ctx
-		setRoutine(a.ctx, l.roles[name] == "")
+		originOf(a.ctx).routine.Store(l.roles[name] == "")
 		l.tell(&pb.AgentEvent{Node: name, Session: a.id, Event: &pb.AgentEvent_Registration{Registration: a.registration}})
 	}
 	if event != nil {
@@ -136,6 +136,9 @@ func (s agentService) Connect(stream pb.AgentService_ConnectServer) error {
 				s.metrics.refused.WithLabelValues(code.String()).Inc()
 			}
 			return reason
+		}
+		if directive.GetPings() != nil || directive.GetRoutes() != nil {
+			originOf(a.ctx).expectAnswer()
 		}
 		if directive != nil {
 			if err := stream.Send(directive); err != nil {

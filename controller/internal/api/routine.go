@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
@@ -22,7 +23,7 @@ type yielding struct {
 }
 
 func (y yielding) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return y.TransportCredentials.ServerHandshake(&yieldingConn{conn, origin{Addr: conn.RemoteAddr()}})
+	return y.TransportCredentials.ServerHandshake(&yieldingConn{conn, origin{Addr: conn.RemoteAddr(), hurry: make(chan struct{}, 1)}})
 }
 
 func (y yielding) Clone() credentials.TransportCredentials {
@@ -38,23 +39,38 @@ type yieldingConn struct {
 type origin struct {
 	net.Addr
 	routine atomic.Bool
+	// asked is when the agent was last sent pings or routes, whose results are never routine.
+	asked atomic.Pointer[time.Time]
+	hurry chan struct{}
 }
+
+// answerTime covers a ping that times out, or a change of routes.
+const answerTime = 3 * time.Second
 
 func (c *yieldingConn) RemoteAddr() net.Addr { return &c.origin }
 
 func (c *yieldingConn) Read(data []byte) (int, error) {
 	length, err := c.Conn.Read(data)
-	if c.origin.routine.Load() {
-		garbage.Yield()
+	if asked := c.origin.asked.Load(); c.origin.routine.Load() && (asked == nil || time.Since(*asked) > answerTime) {
+		garbage.Yield(c.origin.hurry)
 	}
 	return length, err
 }
 
-// setRoutine says whether what comes over a call's connection can wait.
-func setRoutine(ctx context.Context, routine bool) {
+// originOf returns that of a call's connection. Without TLS it is one that no connection heeds.
+func originOf(ctx context.Context) *origin {
 	if from, ok := peer.FromContext(ctx); ok {
 		if o, ok := from.Addr.(*origin); ok {
-			o.routine.Store(routine)
+			return o
 		}
+	}
+	return &origin{}
+}
+
+func (o *origin) expectAnswer() {
+	o.asked.Store(new(time.Now()))
+	select {
+	case o.hurry <- struct{}{}:
+	default:
 	}
 }

@@ -100,9 +100,14 @@ func (f *Fleet) Register(registration *pb.Registration) (*pb.Welcome, error) {
 	}
 	welcome := &pb.Welcome{Site: f.site.Name, Role: string(a.role), Coordinates: f.coordinates(a), Warnings: a.warnings}
 	if a.role == site.RoleCompute {
-		welcome.RedialSeconds = uint32(min(len(f.site.Nodes)/handshakesPerSecond, maxRedialSeconds))
+		welcome.RedialSeconds = uint32(f.RedialTime().Seconds())
 	}
 	return welcome, nil
+}
+
+// RedialTime is the time over which compute nodes are told to spread their return.
+func (f *Fleet) RedialTime() time.Duration {
+	return time.Duration(min(len(f.site.Nodes)/handshakesPerSecond, maxRedialSeconds)) * time.Second
 }
 
 // learnNIDs notes a server's addresses, by which clients name it, unless another has claimed them.

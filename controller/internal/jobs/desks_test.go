@@ -8,12 +8,10 @@ import (
 )
 
 func TestADeskServesOneAtATimeAndRationsWhatCanWait(t *testing.T) {
-	const inquiries, each = 35, 100 * time.Millisecond
-	// The last may start once the others' time, less the burst, has been earned back.
-	rationed := time.Duration(float64((inquiries-1)*each-spareBurst) / spareShare)
-	for urgent, least := range map[bool]time.Duration{true: inquiries * each, false: rationed} {
+	const inquiries, each = 25, 100 * time.Millisecond
+	for _, urgent := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
-			d, began := newDesk(urgent), time.Now()
+			d, began := newDesk(inquiries, urgent), time.Now()
 			var all sync.WaitGroup
 			for range inquiries {
 				all.Go(func() {
@@ -23,8 +21,11 @@ func TestADeskServesOneAtATimeAndRationsWhatCanWait(t *testing.T) {
 					leave()
 				})
 			}
-			if all.Wait(); time.Since(began) < least || time.Since(began) > least+time.Second {
-				t.Errorf("with urgent=%t they took %v of simulated time, want about %v", urgent, time.Since(began), least)
+			if all.Wait(); time.Since(began) != inquiries*each || d.open() != urgent {
+				t.Errorf("with urgent=%t they took %v of simulated time, and the desk is open: %t", urgent, time.Since(began), d.open())
+			}
+			if time.Sleep(3 * time.Second); !d.open() {
+				t.Error("the desk has not opened again")
 			}
 		})
 	}

@@ -54,6 +54,12 @@ func TestANewLeaderKnowsWhatLoadAJobWasWeighedUnder(t *testing.T) {
 		if got := accepted(0); math.Abs(got-weighed) > 1 || weighed > idle/2 {
 			b.t.Errorf("the job accepted %g when idle and %g under load, and %g under the next leader", idle, weighed, got)
 		}
+		port.Port.SentBytesPerSecond = 0
+		accepted(30)
+		b.lead(Options{MinGain: job.AnyGain})
+		if got := accepted(0); math.Abs(got-idle) > 1 {
+			b.t.Errorf("after the load has gone, a new leader has the job accept %g, want %g", got, idle)
+		}
 	})
 }
 
@@ -72,7 +78,12 @@ func TestANewLeaderBooksManyJobsAgainButNoneThatHasEnded(t *testing.T) {
 			b.check(err)
 		}
 		release(b.unresumed[0].id)
-		b.resumeRest(b.t.Context())
+		late := b.unresumed[1]
+		_, err = b.ReportLayouts(b.t.Context(), &pb.ReportLayoutsRequest{JobId: late.id, Version: 1, RefusedOsts: []uint32{uint32(late.plan.advice.Files[0].OSTs[0])}})
+		b.check(err)
+		if b.resumeRest(b.t.Context()); len(b.doubted) != 1 || late.review.broken == "" {
+			b.t.Errorf("after an OST refused a file of a job that was not yet booked, %d are doubted", len(b.doubted))
+		}
 		for _, running := range b.Running() {
 			if b.running[running.ID].hold == nil {
 				b.t.Errorf("job %s is not in the ledger", running.ID)

@@ -30,6 +30,8 @@ type layouts struct {
 	deviations map[int]job.File // from the present advice, by rank
 	stripes    int              // in deviations
 	changed    bool             // since the job's footprint was traced
+	// refused waits until a new leader has traced the job, and so knows its OSTs.
+	refused []uint32
 }
 
 type tally struct{ asPlanned, deviating uint32 }
@@ -112,6 +114,11 @@ func (b *booking) asMade() *job.Advice {
 func (m *Manager) doubt(b *booking, refused []uint32) {
 	fs := m.site.Filesystem(b.spec.Filesystem)
 	if len(refused) == 0 || fs == nil {
+		return
+	}
+	if b.plan.listed.uses == nil {
+		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(b.layouts.refused, refused[:min(len(refused), len(fs.OSTs))]))))
+		b.layouts.refused = all[:min(len(all), len(fs.OSTs))]
 		return
 	}
 	room := max(1, len(fs.OSTs)/10)

@@ -25,8 +25,12 @@ type lane struct {
 }
 
 func newLanes(urgent bool) (l lanes) {
+	places := [len(l)]int{6, 2, 1}
+	if urgent {
+		places = [len(l)]int{48, 8, 2}
+	}
 	for i := range l {
-		l[i] = &lane{turn: make(chan struct{}, 1), desk: newDesk(urgent)}
+		l[i] = &lane{turn: make(chan struct{}, 1), desk: newDesk(places[i], urgent)}
 	}
 	return l
 }

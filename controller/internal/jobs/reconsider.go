@@ -29,7 +29,7 @@ type inquiry struct {
 }
 
 // start has a job reconsidered in the background. It needs Manager.mu.
-func (r *reviewer) start(ctx context.Context, b *booking) {
+func (r *reviewer) start(ctx context.Context, b *booking, d *desk) {
 	if !r.ids.tryLock(b.id) {
 		return // it is being replaced or ended; if not, the next round finds it again
 	}
@@ -38,11 +38,13 @@ func (r *reviewer) start(ctx context.Context, b *booking) {
 	}
 	q := &inquiry{r.Manager, b, b.plan, b.review, r.frozen, r.frozenFresh, r.noteOwn(b, r.seen), b.asMade(), nil}
 	b.review.busy, b.review.broken, b.review.stale, b.layouts.changed = true, "", false, false
+	d.places--
 	r.workers.Go(func() {
 		defer r.ids.unlock(b.id)
-		started, err := q.runAtDesk(ctx)
+		started, err := q.runAt(ctx, d)
 		r.mu.Lock()
 		defer r.mu.Unlock()
+		d.places++
 		b.review.busy, b.review.slowSince = false, time.Time{}
 		// A job that keeps looking slowed by its own traffic gets a bounded share of the controller's time.
 		// One that did get new advice must not be deaf for long to what fills its new links.
@@ -59,12 +61,8 @@ func (r *reviewer) start(ctx context.Context, b *booking) {
 	})
 }
 
-func (q *inquiry) runAtDesk(ctx context.Context) (started time.Time, err error) {
-	lanes := q.reviews
-	if q.was.broken != "" {
-		lanes = q.repairs
-	}
-	if q.leave, err = lanes.of(q.b.size).desk.take(ctx); err != nil {
+func (q *inquiry) runAt(ctx context.Context, d *desk) (started time.Time, err error) {
+	if q.leave, err = d.take(ctx); err != nil {
 		return time.Now(), err
 	}
 	defer q.leave()

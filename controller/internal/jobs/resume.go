@@ -60,5 +60,8 @@ func (m *Manager) resumeOne(b *booking, traced *plan) {
 	if b.review.restart(traced); b.Accepted > 0 {
 		b.review.accepted, b.review.acceptedBooked = min(b.review.accepted, b.Accepted), min(b.review.acceptedBooked, b.AcceptedBooked)
 	}
+	refused := b.layouts.refused
+	b.layouts.refused = nil
+	m.doubt(b, refused)
 	m.rebook(b)
 }

@@ -29,9 +29,6 @@ const (
 	// settling is how long a new leader takes to hear from every agent. Until then the routes and servers'
 	// tables that it learns of are news to it alone, and no reason to look for a better plan.
 	settling = time.Minute
-	// maxInquiries bounds the jobs that wait to be reconsidered, since what they were started with grows old.
-	// Advice that must be replaced may go beyond it.
-	maxInquiries = 16
 )
 
 // review is what the manager tracks to decide whether a job needs new advice.
@@ -129,9 +126,8 @@ func (r *reviewer) round(ctx context.Context) {
 	}
 	slices.SortFunc(due, func(a, b *booking) int { return cmp.Compare(a.size, b.size) })
 	for _, b := range due {
-		if busy < maxInquiries || busy < 3*maxInquiries && b.review.broken != "" { // the rest are found again
-			r.start(ctx, b)
-			busy++
+		if d := r.deskFor(b); d.open() { // the rest are found again
+			r.start(ctx, b, d)
 		}
 	}
 }
@@ -212,7 +208,12 @@ func (r *reviewer) slowed(b *booking) bool {
 	if r.at.Sub(r.opened) > settling || b.Accepted == 0 {
 		v.accepted, v.acceptedBooked = max(v.accepted, listed), max(v.acceptedBooked, booked)
 	}
-	if worth := 1 + r.config.Options.MoveGain; listed*worth >= v.accepted && booked*worth >= v.acceptedBooked {
+	worth := 1 + r.config.Options.MoveGain
+	if b.Accepted > 0 && (v.accepted > worth*b.Accepted || v.acceptedBooked > worth*b.AcceptedBooked) {
+		b.Accepted, b.AcceptedBooked = 0, 0 // the load that it was weighed under has gone
+		b.saveWithin(time.Minute)
+	}
+	if listed*worth >= v.accepted && booked*worth >= v.acceptedBooked {
 		v.slowSince = time.Time{}
 		return false
 	}

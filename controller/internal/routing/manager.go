@@ -31,6 +31,8 @@ type Config struct {
 	Metrics  prometheus.Registerer
 	Log      *slog.Logger
 	Options  Options
+	// RedialTime is how long a client's agent may wait before it connects again.
+	RedialTime time.Duration
 }
 
 const (
@@ -76,6 +78,7 @@ type Manager struct {
 
 	surveyDue  bool
 	lastSurvey time.Time
+	lastLeft   time.Time // of any agent
 	failovers  []failover
 }
 

@@ -297,6 +297,23 @@ func TestDrainWaitsForTrafficAndProtectsMetadata(t *testing.T) {
 	})
 }
 
+func TestADrainWaitsForClientsThatWereToldToReturnSlowly(t *testing.T) {
+	onSmall(t, func(t *testing.T, r *rig) {
+		r.redialTime = 40 * time.Second
+		r.leadAndApply()
+		r.pass(2 * time.Minute)
+		r.Disconnect("nid032")
+		r.agents["nid042"].router.ForwardedBytesPerSecond = new(0.0)
+		r.must(r.Drain(t.Context(), &pb.DrainRequest{Routers: "nid042"}))
+		if r.pass(r.redialTime); !strings.Contains(r.router("nid042").GetReason(), "waiting for nid032") {
+			t.Errorf("while its client may yet return, the router is %v", r.router("nid042"))
+		}
+		if r.pass(r.redialTime); r.router("nid042").GetState() != "drained" {
+			t.Errorf("long after that, it is %v", r.router("nid042"))
+		}
+	})
+}
+
 func TestARouterWaitsForItsCheckWhileTheApplyingAgentsAreAway(t *testing.T) {
 	onSmall(t, func(t *testing.T, r *rig) {
 		r.lead()

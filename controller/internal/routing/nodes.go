@@ -26,7 +26,8 @@ type node struct {
 	siteNIDs  []string
 	clientNet string
 	connected bool
-	enabled   bool // by an administrator
+	left      time.Time // when its agent last did
+	enabled   bool      // by an administrator
 
 	// What it last reported. real is nil if its table is unknown.
 	reported bool
@@ -145,6 +146,7 @@ func (m *Manager) Disconnect(name string) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.hangUp(n)
+		n.left, m.lastLeft = time.Now(), time.Now()
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 // rig runs Managers on a simulated clock, with agents that do as they are told at once.
 // Package outage does the same with real agents and LNet's quirks.
 type rig struct {
+	redialTime time.Duration
 	*routing.Manager
 	t        *testing.T
 	site     *site.Site
@@ -89,7 +90,7 @@ func (r *rig) lead() {
 	r.term++
 	r.registry, r.inbox = prometheus.NewPedanticRegistry(), nil
 	m, err := routing.Open(r.t.Context(), routing.Config{
-		Site: r.site, Store: &r.store, Term: store.Term{Installation: "test", Number: r.term}, Metrics: r.registry,
+		Site: r.site, Store: &r.store, Term: store.Term{Installation: "test", Number: r.term}, Metrics: r.registry, RedialTime: r.redialTime,
 		Send: func(node string, message *pb.ConnectResponse) {
 			r.mu.Lock()
 			defer r.mu.Unlock()

@@ -24,7 +24,7 @@ type failover struct {
 // survey looks over what all nodes have reported, and takes the steps that were waiting for it.
 func (m *Manager) survey() {
 	m.lastSurvey = time.Now()
-	m.surveyDue = m.now() < m.limits.Grace // its end may let waiting steps go on
+	m.surveyDue = m.mayBeReturning(m.lastLeft) // the end of that may let waiting steps go on
 	m.countComplaints()
 	m.publishServerRouters()
 	m.timeFailovers()
@@ -34,9 +34,14 @@ func (m *Manager) survey() {
 	}
 }
 
-// awaited reports whether a new leader should still wait for a node's agent.
+// awaited reports whether the leader should still wait for a node's agent.
 func (m *Manager) awaited(n *node) bool {
-	return !n.connected && n.applies() && m.now() < m.limits.Grace
+	return !n.connected && n.applies() && (m.now() < m.limits.Grace || n.isClient() && m.mayBeReturning(n.left))
+}
+
+// mayBeReturning reports whether a client's agent that left at some time, or before this term, may only be biding its time.
+func (m *Manager) mayBeReturning(left time.Time) bool {
+	return m.now() < m.limits.Grace+m.config.RedialTime.Seconds() || time.Since(left) < m.config.RedialTime*5/4
 }
 
 func (m *Manager) serversSettled() bool {
