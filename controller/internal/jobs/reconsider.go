@@ -95,7 +95,7 @@ func (q *inquiry) run(ctx context.Context) (err error) {
 		switch listed := now.listed.rateIn(others); {
 		case listed*worth < q.was.accepted || now.booked.rateIn(others)*worth < q.was.acceptedBooked:
 			why, cause = q.slowdown(others, now), causeLoad
-		case q.was.stale && listed*worth < q.ceiling(others) && (time.Since(q.opened) > settling || len(now.advice.Files) == 0):
+		case q.was.stale && listed*worth < q.ceiling(others) && (q.was.hopeful || len(now.advice.Files) == 0):
 			why, cause = "more of the machine is to be had", causeGain
 		default:
 			q.keep(now, nil)

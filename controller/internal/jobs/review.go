@@ -49,6 +49,8 @@ type review struct {
 	checked int
 	// stale says that the job's paths may have changed, or that more of the machine is to be had.
 	stale bool
+	// hopeful says that this was found once the leader had settled, and so is a reason to look for a better plan.
+	hopeful bool
 
 	busy      bool      // being reconsidered
 	notBefore time.Time // after a failure
@@ -105,7 +107,9 @@ func (r *reviewer) round(ctx context.Context) {
 	busy := 0
 	for _, b := range r.running {
 		r.account(b, elapsed)
-		b.review.stale = b.review.stale || shifted || stoodDown(b.plan.advice) && r.at.Sub(b.review.restUntil) > retryEvery
+		if shifted || stoodDown(b.plan.advice) && r.at.Sub(b.review.restUntil) > retryEvery {
+			r.markStale(b)
+		}
 		if b.review.checked != r.losses {
 			b.review.checked, b.review.broken = r.losses, cmp.Or(b.review.broken, b.plan.listed.loss(r.lost))
 		}
@@ -130,6 +134,10 @@ func (r *reviewer) round(ctx context.Context) {
 			r.start(ctx, b, d)
 		}
 	}
+}
+
+func (r *reviewer) markStale(b *booking) {
+	b.review.stale, b.review.hopeful = true, r.at.Sub(r.opened) > settling
 }
 
 // compare brings lost up to date, and reports whether anything has changed that shifts paths or widens the choice.
@@ -202,7 +210,8 @@ func (r *reviewer) slowed(b *booking) bool {
 		booked, _, _ = r.rateLeft(p.booked, v.ownRate)
 	}
 	if eased && !v.eased {
-		v.eased, v.stale = true, true
+		v.eased = true
+		r.markStale(b)
 	}
 	// To a new leader, what it has not heard of yet looks idle.
 	if r.at.Sub(r.opened) > settling || b.Accepted == 0 {
