@@ -61,7 +61,7 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 	for nice, names := range b.byNiceness(slices.DeleteFunc(slices.Clone(b.names), func(name string) bool { return name == alone })) {
 		started, err := startShards(shardConfig{
 			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
-			CommandTime: 10 * time.Millisecond, StartEvery: 6 * time.Millisecond,
+			CommandTime: 10 * time.Millisecond, StartEvery: 6 * time.Millisecond, ReportOnly: b.reportOnly,
 		}, 1+len(names)/agentsPerProcess)
 		b.shards, b.undo = append(b.shards, started...), append(b.undo, started.stop)
 		if err != nil {

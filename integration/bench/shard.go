@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -18,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ostler.example/ostler/agent"
+	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/lustre/lnetsim"
 	"ostler.example/ostler/internal/simnode"
 	"ostler.example/ostler/internal/site/sitefile"
@@ -43,6 +45,8 @@ type shardConfig struct {
 	Certificates string
 	// StartEvery spaces out the agents' starts, each of which takes milliseconds of a core that they all share.
 	StartEvery time.Duration
+	// ReportOnly leaves compute nodes without lnetctl, so that their agents keep no tables.
+	ReportOnly bool
 }
 
 // request is what a shard is asked. With nothing set, it only asks how nodes have left the last dead router.
@@ -139,6 +143,12 @@ func tuneMemory(agents int) {
 	runtime.GC()
 }
 
+type noTools struct{}
+
+func (noTools) Run(_ context.Context, tool string, _ ...string) (lustre.Output, error) {
+	return lustre.Output{}, fmt.Errorf("%s: %w", tool, fs.ErrNotExist)
+}
+
 func serveShard(ctx context.Context, _ []string) error {
 	input, output := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	var config shardConfig
@@ -164,8 +174,12 @@ func serveShard(ctx context.Context, _ []string) error {
 			client.TLS = agentCertificate(config.Certificates, s, name)
 		}
 		client.Dialer = dialFrom(node.LNet, number)
+		settings := agent.Config{Name: name, Client: client, Root: node, Runner: node, Apply: true}
+		if config.ReportOnly && isCompute(s, name) {
+			settings.Runner, settings.Apply = noTools{}, false
+		}
 		go func() {
-			if err := agent.Run(ctx, agent.Config{Name: name, Client: client, Root: node, Runner: node, Apply: true}); err != nil {
+			if err := agent.Run(ctx, settings); err != nil {
 				fmt.Fprintf(os.Stderr, "agent %s: %v\n", name, err)
 				failed()
 			}
