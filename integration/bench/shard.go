@@ -98,7 +98,7 @@ func startShards(config shardConfig, processes int) (started shards, err error) 
 
 func (all shards) stop() {
 	for _, s := range all {
-		s.input.Close()
+		_ = s.process.Process.Kill() // one that is short of CPU would take minutes to end by itself
 	}
 	for _, s := range all {
 		_ = s.process.Wait() // one that failed has said why
