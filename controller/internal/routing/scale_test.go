@@ -49,7 +49,7 @@ func titanManager(b *testing.B, policy string) *Manager {
 	return m
 }
 
-// BenchmarkFailover times the controller's own part: from a router's change of state to a share for every node that it affects.
+// BenchmarkFailover times the controller's own part: from a router's change of state to a share for every node that uses it.
 func BenchmarkFailover(b *testing.B) {
 	for _, policy := range []string{"site", "leaf", "balanced"} {
 		b.Run(policy, func(b *testing.B) {
