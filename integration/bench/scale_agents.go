@@ -55,9 +55,6 @@ func (b *scaleBench) byNiceness(names []string) map[int][]string {
 // startAgents returns when all are connected and have applied their routes.
 func (b *scaleBench) startAgents(ctx context.Context) error {
 	alone, began := b.compute[0], time.Now()
-	if err := b.startLoneAgent(ctx, alone); err != nil {
-		return err
-	}
 	for nice, names := range b.byNiceness(slices.DeleteFunc(slices.Clone(b.names), func(name string) bool { return name == alone })) {
 		started, err := startShards(shardConfig{
 			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
@@ -75,7 +72,14 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 			}
 		}
 	}
-	if err := b.waitConnected(ctx); err != nil {
+	// The first nodes to connect are chosen to survey the file systems, which the one that is measured must not be.
+	if err := b.waitConnected(ctx, len(b.names)-1); err != nil {
+		return err
+	}
+	if err := b.startLoneAgent(ctx, alone); err != nil {
+		return err
+	}
+	if err := b.waitConnected(ctx, len(b.names)); err != nil {
 		return err
 	}
 	b.figure("start: every agent connected after", time.Since(began).Seconds(), "s", noTarget)
@@ -110,9 +114,9 @@ func (b *scaleBench) connected(ctx context.Context) (count int) {
 	return count
 }
 
-func (b *scaleBench) waitConnected(ctx context.Context) error {
+func (b *scaleBench) waitConnected(ctx context.Context, want int) error {
 	count := 0
-	if err := until(ctx, func() (bool, error) { count = b.connected(ctx); return count >= len(b.names), nil }); err != nil {
+	if err := until(ctx, func() (bool, error) { count = b.connected(ctx); return count >= want, nil }); err != nil {
 		return fmt.Errorf("%d of %d agents connected: %w", count, len(b.names), err)
 	}
 	return nil
