@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"ostler.example/ostler/internal/site"
 )
 
 // Inquiries that can wait get a fifth of a core, after a burst that serves the jobs of one full link.
@@ -23,14 +25,20 @@ type desk struct {
 	places int
 	// budget counts milliseconds. It is nil for advice that must be replaced.
 	budget *rate.Limiter
+	// others and assumed are the memory of whoever has the seat.
+	others  site.State
+	assumed []float64
 }
 
-func newDesk(places int, urgent bool) *desk {
-	d := &desk{seat: make(chan struct{}, 1), places: places}
-	if !urgent {
-		d.budget = rate.NewLimiter(1000*spareShare, int(spareBurst.Milliseconds()))
+// newDesks returns a desk for each class of size, with so many places.
+func newDesks(rationed bool, places [sizeClasses]int) (desks [sizeClasses]*desk) {
+	for i := range desks {
+		desks[i] = &desk{seat: make(chan struct{}, 1), places: places[i]}
+		if rationed {
+			desks[i].budget = rate.NewLimiter(1000*spareShare, int(spareBurst.Milliseconds()))
+		}
 	}
-	return d
+	return desks
 }
 
 // open reports whether another inquiry may be started. It needs Manager.mu.
@@ -55,7 +63,7 @@ func (d *desk) take(ctx context.Context) (leave func(), err error) {
 // deskFor needs Manager.mu.
 func (m *Manager) deskFor(b *booking) *desk {
 	if b.review.broken != "" {
-		return m.repairs.of(b.size).desk
+		return m.repairDesks[sizeClass(b.size)]
 	}
-	return m.reviews.of(b.size).desk
+	return m.reviewDesks[sizeClass(b.size)]
 }

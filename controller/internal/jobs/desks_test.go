@@ -11,7 +11,7 @@ func TestADeskServesOneAtATimeAndRationsWhatCanWait(t *testing.T) {
 	const inquiries, each = 25, 100 * time.Millisecond
 	for _, urgent := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
-			d, began := newDesk(inquiries, urgent), time.Now()
+			d, began := newDesks(!urgent, [sizeClasses]int{inquiries})[0], time.Now()
 			var all sync.WaitGroup
 			for range inquiries {
 				all.Go(func() {

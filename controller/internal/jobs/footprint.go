@@ -15,6 +15,8 @@ type footprint struct {
 	bytes float64
 	// heavy holds the uses that a full resource would slow, with others' measured load when the plan was made.
 	heavy []heavyUse
+	// binding holds those of them on which that load held the plan back, and osts those of OSTs.
+	binding, osts []heavyUse
 }
 
 type heavyUse struct {
@@ -33,11 +35,20 @@ func (m *Manager) newFootprint(score place.Score, others []float64) *footprint {
 }
 
 func (m *Manager) findHeavy(f *footprint, baseline func(site.Resource) float64) {
-	f.heavy = nil
+	firstOST := m.site.Resource(site.KindOST, 0)
+	f.heavy, f.binding, f.osts = nil, nil, nil
 	for _, use := range f.uses {
 		// Even a full resource yields a twentieth of its bandwidth.
-		if use.Share*f.rate > m.bandwidth[use.Resource]/20 || use.Resource >= m.site.Resource(site.KindOST, 0) {
-			f.heavy = append(f.heavy, heavyUse{use, baseline(use.Resource)})
+		full := m.bandwidth[use.Resource]
+		if use.Share*f.rate <= full/20 && use.Resource < firstOST {
+			continue
+		}
+		heavy := heavyUse{use, baseline(use.Resource)}
+		if f.heavy = append(f.heavy, heavy); use.Resource >= firstOST {
+			f.osts = append(f.osts, heavy)
+		}
+		if heavy.baseline > full/4 && use.Share*f.rate > 0.9*(full-heavy.baseline) {
+			f.binding = append(f.binding, heavy)
 		}
 	}
 }

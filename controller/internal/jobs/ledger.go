@@ -58,9 +58,14 @@ func (m *Manager) View() *site.State {
 }
 
 func (m *Manager) measured() *site.State {
-	state := m.config.Fleet.Measured()
-	m.config.Routing.Overlay(state)
+	state := site.NewState(m.site)
+	m.measure(state)
 	return state
+}
+
+func (m *Manager) measure(state *site.State) {
+	m.config.Fleet.Measure(state)
+	m.config.Routing.Overlay(state)
 }
 
 // addPromises enters the ledger, less one hold that may be nil, and the doubted OSTs. It needs Manager.mu.

@@ -60,7 +60,7 @@ func TestTheStripesOfExistingFilesCountAgainstTheQuota(t *testing.T) {
 
 func TestOneUsersBurstTakesOnePlaceInTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lane, turns := newLanes(true).of(1), make(chan uint32, 5)
+		lane, turns := newLanes().of(1), make(chan uint32, 5)
 		for _, uid := range []uint32{1, 1, 1, 1, 2} {
 			go func() {
 				if leave, err := lane.enter(t.Context(), &uid); err == nil {

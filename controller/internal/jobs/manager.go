@@ -75,6 +75,7 @@ type Manager struct {
 	ids       idLocks
 	// New requests, advice that must be replaced, and advice that might be bettered wait in separate lanes.
 	requests, repairs, reviews lanes
+	repairDesks, reviewDesks   [sizeClasses]*desk
 	granting                   sync.Mutex
 	// unresumed holds the stored jobs that Open has left for Run to book.
 	unresumed []*booking
@@ -97,17 +98,19 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 	o.UserJobs, o.UserFiles = cmp.Or(o.UserJobs, defaults.UserJobs), cmp.Or(o.UserFiles, defaults.UserFiles)
 	s := config.Fleet.Site()
 	m := &Manager{
-		config:    config,
-		site:      s,
-		opened:    time.Now(),
-		bandwidth: make([]float64, s.Resources()),
-		requests:  newLanes(true),
-		repairs:   newLanes(true),
-		reviews:   newLanes(false),
-		running:   map[string]*booking{},
-		ledger:    newLedger(s),
-		doubted:   map[site.OSTID]time.Time{},
-		strays:    map[string]bool{},
+		config:      config,
+		site:        s,
+		opened:      time.Now(),
+		bandwidth:   make([]float64, s.Resources()),
+		requests:    newLanes(),
+		repairs:     newLanes(),
+		reviews:     newLanes(),
+		repairDesks: newDesks(false, [...]int{48, 8, 2}),
+		reviewDesks: newDesks(true, [...]int{6, 2, 1}),
+		running:     map[string]*booking{},
+		ledger:      newLedger(s),
+		doubted:     map[site.OSTID]time.Time{},
+		strays:      map[string]bool{},
 	}
 	for r := range m.bandwidth {
 		m.bandwidth[r] = s.Bandwidth(site.Resource(r))

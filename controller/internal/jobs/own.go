@@ -26,8 +26,8 @@ const (
 func (m *Manager) ownRate(b *booking, seen *fleet.Observation) (float64, evidence) {
 	booked, firstOST := b.plan.booked, m.site.Resource(site.KindOST, 0)
 	covered := 0.0
-	for _, use := range booked.heavy {
-		if use.Resource >= firstOST && seen.Fresh[use.Resource] {
+	for _, use := range booked.osts {
+		if seen.Fresh[use.Resource] {
 			covered += use.Share
 		}
 	}
@@ -40,12 +40,12 @@ func (m *Manager) ownRate(b *booking, seen *fleet.Observation) (float64, evidenc
 
 	// A job loads all of its resources together, each by its share, while others' traffic falls where it will.
 	// So each measured resource suggests a rate for the job, and the median is believed.
-	how, suggested := byNetwork, []float64{}
+	how, uses, suggested := byNetwork, booked.heavy, []float64{}
 	if covered >= 0.5 {
-		how = byServers
+		how, uses = byServers, booked.osts
 	}
-	for _, use := range booked.heavy {
-		if !seen.Fresh[use.Resource] || how == byServers && use.Resource < firstOST {
+	for _, use := range uses {
+		if !seen.Fresh[use.Resource] {
 			continue
 		}
 		others := use.baseline
@@ -92,19 +92,18 @@ func (m *Manager) noteOwn(b *booking, seen *fleet.Observation) ownTraffic {
 		}
 	}
 	if b.review.evidence == byServers && own.rate > 0 {
-		for _, use := range own.booked.heavy {
-			if kind, id := m.site.Identify(use.Resource); kind == site.KindOST {
-				own.byOST[site.OSTID(id)] = min(seen.State.Load[use.Resource], 2*own.rate*use.Share)
-			}
+		for _, use := range own.booked.osts {
+			_, id := m.site.Identify(use.Resource)
+			own.byOST[site.OSTID(id)] = min(seen.State.Load[use.Resource], 2*own.rate*use.Share)
 		}
 	}
 	return own
 }
 
-// load returns, by resource, the most that the job can be putting there. It errs on the high side,
+// load fills in, by resource, the most that the job can be putting there. It errs on the high side,
 // since taking its own traffic for another's would move a job for nothing.
-func (o ownTraffic) load(state *site.State, spec job.Spec) []float64 {
-	most := make([]float64, len(state.Load))
+func (o ownTraffic) load(most []float64, state *site.State, spec job.Spec) {
+	clear(most)
 	for _, use := range o.booked.uses {
 		most[use.Resource] = o.rate * use.Share
 	}
@@ -132,7 +131,6 @@ func (o ownTraffic) load(state *site.State, spec job.Spec) []float64 {
 			}
 		}
 	}
-	return most
 }
 
 // loadUnder charges each OST's rate to every resource that any of its transfers crosses, and marks those OSTs.

@@ -12,7 +12,7 @@ import (
 
 // lanes makes jobs of like size plan one after another, so that each sees what the last one booked,
 // while a huge job holds up no small one.
-type lanes [3]*lane
+type lanes [sizeClasses]*lane
 
 type lane struct {
 	turn chan struct{}
@@ -20,29 +20,27 @@ type lane struct {
 	users idLocks
 	// measured and promised are the memory of whoever has the turn: on a large machine each takes a megabyte.
 	measured, promised *site.State
-	// desk is for the inquiries whose plans would come to this lane.
-	desk *desk
 }
 
-func newLanes(urgent bool) (l lanes) {
-	places := [len(l)]int{6, 2, 1}
-	if urgent {
-		places = [len(l)]int{48, 8, 2}
-	}
+func newLanes() (l lanes) {
 	for i := range l {
-		l[i] = &lane{turn: make(chan struct{}, 1), desk: newDesk(places[i], urgent)}
+		l[i] = &lane{turn: make(chan struct{}, 1)}
 	}
 	return l
 }
 
-func (l lanes) of(size int) *lane {
+func (l lanes) of(size int) *lane { return l[sizeClass(size)] }
+
+const sizeClasses = 3
+
+func sizeClass(size int) int {
 	switch {
 	case size <= 512:
-		return l[0]
+		return 0
 	case size <= 20_000:
-		return l[1]
+		return 1
 	}
-	return l[2]
+	return 2
 }
 
 // enter waits for the turn of a job of this owner, who may be nobody.
@@ -103,8 +101,7 @@ func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
 	}
 	measured, state := p.lane.measured, p.lane.promised
 	for attempt := 1; ; attempt++ {
-		m.config.Fleet.Measure(measured)
-		m.config.Routing.Overlay(measured)
+		m.measure(measured)
 		copy(measured.Load, p.others)
 		state.CopyFrom(measured)
 		m.mu.Lock()

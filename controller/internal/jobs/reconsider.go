@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"ostler.example/ostler/internal/job"
@@ -67,10 +68,10 @@ func (q *inquiry) runAt(ctx context.Context, d *desk) (started time.Time, err er
 	}
 	defer q.leave()
 	started = time.Now()
-	return started, q.run(ctx)
+	return started, q.run(ctx, d)
 }
 
-func (q *inquiry) run(ctx context.Context) (err error) {
+func (q *inquiry) run(ctx context.Context, d *desk) (err error) {
 	// The job is stored, so a panic over it would end each new leader in turn.
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -78,7 +79,12 @@ func (q *inquiry) run(ctx context.Context) (err error) {
 		}
 	}()
 	// A load that is only remembered shapes a new plan, but is no reason for one.
-	assumed, others := q.own.load(q.state, q.b.spec), q.state.Clone()
+	others := &d.others
+	if others.CopyFrom(q.state); d.assumed == nil {
+		d.assumed = make([]float64, len(others.Load))
+	}
+	assumed := d.assumed
+	q.own.load(assumed, q.state, q.b.spec)
 	for r, own := range assumed {
 		assumed[r] = max(0, others.Load[r]-own)
 		if others.Load[r] = assumed[r]; !q.fresh[r] {
@@ -207,6 +213,7 @@ func (q *inquiry) replan(ctx context.Context, assumed []float64, why string, cau
 		}
 	}
 	if spec.Steer {
+		asked.others = slices.Clone(assumed) // which is the desk's
 		q.leave()
 	}
 	if p == nil {

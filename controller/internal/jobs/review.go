@@ -68,7 +68,9 @@ type reviewer struct {
 	workers *sync.WaitGroup
 	seen    *fleet.Observation
 	at      time.Time
-	before  *site.State // at the last change of routers, routes or OSTs
+	// room is what measured load leaves of each resource, or infinite if that is not fresh.
+	room   []float32
+	before *site.State // at the last change of routers, routes or OSTs
 	// lost gives the reason for each router and OST that cannot be used; losses counts its changes.
 	lost   map[site.Resource]string
 	losses int
@@ -96,6 +98,7 @@ func (m *Manager) reviewJobs(ctx context.Context, workers *sync.WaitGroup) {
 func (r *reviewer) round(ctx context.Context) {
 	r.seen, r.frozen = r.config.Fleet.Observe(r.seen), nil
 	r.config.Routing.Overlay(r.seen.State)
+	r.measureRoom()
 	elapsed := time.Since(r.at)
 	r.at = r.at.Add(elapsed)
 	shifted := r.compare()
@@ -123,6 +126,9 @@ func (r *reviewer) round(ctx context.Context) {
 		case b.review.stale && (idle == nil || b.size < idle.size):
 			idle = b
 		}
+		// A launch takes the lock several times, and must not wait for a whole round each time.
+		r.mu.Unlock()
+		r.mu.Lock() //nolint:staticcheck // the gap is the point
 	}
 	// What is not urgent is done for one job a round, and only while nothing else is being done.
 	if due == nil && busy == 0 && idle != nil {
@@ -130,15 +136,26 @@ func (r *reviewer) round(ctx context.Context) {
 	}
 	slices.SortFunc(due, func(a, b *booking) int { return cmp.Compare(a.size, b.size) })
 	for _, b := range due {
-		if d := r.deskFor(b); d.open() { // the rest are found again
+		if d := r.deskFor(b); d.open() && r.running[b.id] == b { // the rest are found again
 			r.start(ctx, b, d)
 		}
 	}
 }
 
-func (r *reviewer) markStale(b *booking) {
-	b.review.stale, b.review.hopeful = true, r.at.Sub(r.opened) > settling
+func (r *reviewer) measureRoom() {
+	r.room = r.room[:0]
+	for resource, load := range r.seen.State.Load {
+		room := math.Inf(1)
+		if r.seen.Fresh[resource] {
+			room = r.bandwidth[resource] - load
+		}
+		r.room = append(r.room, float32(room))
+	}
 }
+
+func (r *reviewer) settled() bool { return r.at.Sub(r.opened) > settling }
+
+func (r *reviewer) markStale(b *booking) { b.review.stale, b.review.hopeful = true, r.settled() }
 
 // compare brings lost up to date, and reports whether anything has changed that shifts paths or widens the choice.
 func (r *reviewer) compare() (shifted bool) {
@@ -214,7 +231,7 @@ func (r *reviewer) slowed(b *booking) bool {
 		r.markStale(b)
 	}
 	// To a new leader, what it has not heard of yet looks idle.
-	if r.at.Sub(r.opened) > settling || b.Accepted == 0 {
+	if r.settled() || b.Accepted == 0 {
 		v.accepted, v.acceptedBooked = max(v.accepted, listed), max(v.acceptedBooked, booked)
 	}
 	worth := 1 + r.config.Options.MoveGain
@@ -227,7 +244,7 @@ func (r *reviewer) slowed(b *booking) bool {
 		return false
 	}
 	// Routers find a new leader first. Until a job's servers have too, its own load there would pass for another's.
-	if b.Moved > 0 && v.evidence == byNetwork && r.at.Sub(r.opened) < settling {
+	if b.Moved > 0 && v.evidence == byNetwork && !r.settled() {
 		return false
 	}
 	if v.slowSince.IsZero() {
@@ -244,14 +261,15 @@ func (r *reviewer) slowed(b *booking) bool {
 func (r *reviewer) rateLeft(f *footprint, ownRate float64) (rate float64, tightest site.Use, eased bool) {
 	rate = f.rate
 	for _, use := range f.heavy {
-		if !r.seen.Fresh[use.Resource] {
-			continue
+		if left := float64(r.room[use.Resource]) + ownRate*use.Share; left < rate*use.Share {
+			if left = max(left, r.bandwidth[use.Resource]/20) / use.Share; left < rate {
+				rate, tightest = left, use.Use
+			}
 		}
-		full, others := r.bandwidth[use.Resource], r.seen.State.Load[use.Resource]-ownRate*use.Share
-		if left := max(full-others, full/20) / use.Share; left < rate {
-			rate, tightest = left, use.Use
-		}
-		eased = eased || use.baseline-max(others, 0) > full/4 && use.Share*f.rate > 0.9*(full-use.baseline)
 	}
+	eased = slices.ContainsFunc(f.binding, func(use heavyUse) bool {
+		others := max(r.seen.State.Load[use.Resource]-ownRate*use.Share, 0)
+		return r.seen.Fresh[use.Resource] && use.baseline-others > r.bandwidth[use.Resource]/4
+	})
 	return rate, tightest, eased
 }
