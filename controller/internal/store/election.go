@@ -221,6 +221,9 @@ func (o *Office) renew(lease clientv3.LeaseID, ttl time.Duration) {
 			o.end(fmt.Errorf("%w: its lease was not renewed: %w", ErrDeposed, err))
 		case seen.leader.Revision != o.revision:
 			o.end(ErrDeposed)
+		case !o.Held():
+			// Whatever was not sent or taken in meanwhile is lost, so the office must not seem unbroken.
+			o.end(fmt.Errorf("%w: its lease was renewed too late", ErrDeposed))
 		default:
 			o.validUntil.Store(new(sent.Add(ttl)))
 		}
