@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 
 	"google.golang.org/grpc"
@@ -25,7 +26,11 @@ func (c Client) credentials() ([]grpc.DialOption, error) {
 	if c.Insecure {
 		return []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, nil
 	}
-	secured, err := c.TLS.Credentials()
+	var curves []tls.CurveID
+	if c.Crowd {
+		curves = append(curves, tls.CurveP256)
+	}
+	secured, err := c.TLS.Credentials(curves...)
 	if err != nil {
 		return nil, err
 	}
@@ -36,22 +41,25 @@ func (c Client) credentials() ([]grpc.DialOption, error) {
 	return options, nil
 }
 
-// Credentials is ClientConfig for gRPC, where each new connection also takes the newest CA.
-func (f Files) Credentials() (credentials.TransportCredentials, error) {
+// Credentials is ClientConfig for gRPC, where each new connection also takes the newest CA. Without curves it has Go's.
+func (f Files) Credentials(curves ...tls.CurveID) (credentials.TransportCredentials, error) {
 	files, err := f.watch()
 	if err != nil {
 		return nil, err
 	}
-	return renewingTLS{credentials.NewTLS(nil), files}, nil
+	return renewingTLS{credentials.NewTLS(nil), files, curves}, nil
 }
 
 type renewingTLS struct {
 	credentials.TransportCredentials
-	files *watched
+	files  *watched
+	curves []tls.CurveID
 }
 
 func (r renewingTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return credentials.NewTLS(r.files.clientConfig()).ClientHandshake(ctx, authority, conn)
+	config := r.files.clientConfig()
+	config.CurvePreferences = r.curves
+	return credentials.NewTLS(config).ClientHandshake(ctx, authority, conn)
 }
 
 func (r renewingTLS) Clone() credentials.TransportCredentials { return r }

@@ -32,6 +32,9 @@ type Client struct {
 	TLS         Files
 	// MungeSocket is where munged listens; empty is its default. MUNGE is used when there is no certificate.
 	MungeSocket string
+	// Crowd says that a whole machine connects at once, as agents do. Their key exchange is then P-256 alone,
+	// without the post-quantum part that is a third of a handshake's time and most of its bytes.
+	Crowd bool
 	// Dialer, if set, makes connections in place of TCP, as tests on a simulated clock need.
 	Dialer func(ctx context.Context, address string) (net.Conn, error)
 
