@@ -23,6 +23,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	config.Client.Crowd = true
 	if err := config.Client.Prepare(); err != nil {
 		return err
 	}
@@ -173,8 +174,8 @@ func (a *agent) sendRoutes() {
 	if a.stream == nil {
 		return // they keep until the next welcome
 	}
-	if status, pings := a.applier.Take(); status != nil || len(pings) > 0 {
-		a.send(&pb.Report{Routes: status, Pings: pings})
+	if report := a.applier.Take(); report != nil {
+		a.send(report)
 	}
 }
 

@@ -116,6 +116,9 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 		if response.GetRoutes() != nil {
 			a.applier.Offer(response.GetRoutes())
 		}
+		if response.GetSendTable() {
+			a.applier.SendTable()
+		}
 		if response.GetPings() != nil {
 			a.applier.Ping(response.GetPings())
 		}

@@ -92,13 +92,22 @@ func (a *Applier) admit(o offer) {
 			"a controller whose data has gone back in time must be set up with ostler restore", versionText(version), versionText(a.accepted))}
 		return
 	}
-	plan, err := newPlan(o)
+	nets, lacking, err := findNets(o.share, a.held)
+	if lacking != nil {
+		a.outbox.setLacking(&pb.LackingNets{Version: version, Digests: lacking})
+		a.refusal = refusal{}
+		return
+	}
+	var plan *plan
+	if err == nil {
+		plan, err = newPlan(o, nets)
+	}
 	if err != nil {
 		a.refusal = refusal{reason: fmt.Sprintf("refused version %s: %v", versionText(version), err)}
 		return
 	}
 	if plan.apply {
-		a.memory.trial = nil
+		a.memory.trial, a.held = nil, nets
 	} else if old := a.plan; old != nil && old.apply && a.config.Enabled && !old.trialEnds.IsZero() {
 		a.memory.trial, old.trialEnds = old, time.Now()
 	}
@@ -109,13 +118,13 @@ func (a *Applier) admit(o offer) {
 		return
 	}
 	a.state.follow(installation)
-	a.state.saveShare(o)
+	a.state.saveShare(o, nets)
 }
 
 // finish leaves only the share's version on disk: a restarted agent has nothing to resume.
 func (a *Applier) finish() {
 	if !a.plan.finished {
 		a.plan.finished = true
-		a.state.saveShare(offer{share: &pb.RouteShare{Version: a.accepted}})
+		a.state.saveShare(offer{share: &pb.RouteShare{Version: a.accepted}}, nil)
 	}
 }

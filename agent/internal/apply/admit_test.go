@@ -113,7 +113,7 @@ func TestRunsEachPingOnce(t *testing.T) {
 			r.Helper()
 			r.applier.Ping(orders)
 			r.wait(3 * time.Second)
-			_, results := r.applier.Take()
+			results := r.applier.Take().GetPings()
 			slices.SortFunc(results, func(a, b *pb.PingResult) int { return int(a.Id) - int(b.Id) })
 			if !slices.EqualFunc(results, outcomes, func(r *pb.PingResult, o pb.PingOutcome) bool { return r.Outcome == o }) {
 				r.Errorf("the results are %v, want %v", results, outcomes)
@@ -123,7 +123,7 @@ func TestRunsEachPingOnce(t *testing.T) {
 		want(all...)
 		want()
 		r.applier.Resend()
-		if status, _ := r.applier.Take(); status == nil {
+		if status := r.applier.Take().GetRoutes(); status == nil {
 			r.Error("a new controller is not told the status")
 		}
 		want(all...)

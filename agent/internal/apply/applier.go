@@ -57,7 +57,8 @@ type Applier struct {
 	state    *state
 	accepted *pb.Version
 	applied  *pb.Version
-	plan     *plan // nil until there is a share
+	plan     *plan      // nil until there is a share
+	held     []*netPlan // those of the last share that had any to apply
 	refusal  refusal
 	memory   memory
 	watched  digest // of routesFile, as it was before the table was last read
@@ -105,8 +106,11 @@ func (a *Applier) Ping(orders *pb.PingOrders) {
 // Updates receives a value when Take may have something new.
 func (a *Applier) Updates() <-chan struct{} { return a.outbox.updates }
 
-// Take returns the status if it has changed since it was last taken, and the results of finished pings.
-func (a *Applier) Take() (*pb.RouteStatus, []*pb.PingResult) { return a.outbox.take() }
+// Take returns what is new since it was last called, or nil: the status, finished pings, and nets that a share lacked.
+func (a *Applier) Take() *pb.Report { return a.outbox.take() }
+
+// SendTable makes Take return the status again, with the table's routes however many they are.
+func (a *Applier) SendTable() { a.outbox.spellOut() }
 
 // Resend is for a controller that remembers nothing: Take returns the status again, and ping ids start afresh.
 func (a *Applier) Resend() {
@@ -121,7 +125,7 @@ func (a *Applier) Run(ctx context.Context) {
 	pings.Go(func() { a.pinger.run(ctx) })
 
 	a.restore()
-	watch := time.NewTimer(untilWatch())
+	watch := time.NewTimer(a.untilWatch())
 	defer watch.Stop()
 	for ctx.Err() == nil {
 		a.admitOffers()
@@ -133,7 +137,7 @@ func (a *Applier) Run(ctx context.Context) {
 			case <-a.offered:
 			case <-due.C:
 			case <-watch.C:
-				watch.Reset(untilWatch())
+				watch.Reset(a.untilWatch())
 				waiting = !a.readmit() && a.digestRoutesFile() == a.watched
 			}
 		}
@@ -160,14 +164,14 @@ func (a *Applier) reconcile(ctx context.Context) time.Time {
 		}
 	}
 	status := p.status()
-	a.outbox.setStatus(status)
+	a.outbox.setStatus(status, p.table)
 	if status.Problem != a.problem && status.Problem != "" && (a.plan != nil || a.refusal.reason != "") {
 		a.log.Warn("routes are not as the controller asks", "problem", status.Problem)
 	}
 	a.problem = status.Problem
 
 	interval := rereadRarely
-	if len(a.state.rules.Own) > 0 || a.memory.rulesRead.IsZero() && p.readable || a.watched == unreadable && p.applying() {
+	if len(a.state.rules.Own) > 0 || a.memory.rulesRead.IsZero() && p.table != nil || a.watched == unreadable && p.applying() {
 		interval = rereadOften
 	}
 	// Nodes that boot together must not all start a process together for ever after.

@@ -47,9 +47,11 @@ type pass struct {
 
 	rulesBegan time.Time
 
-	readable bool
-	table    []lnetctl.Route
-	probes   map[string]probe
+	table *lnetctl.Table // nil if it could not be read
+	// unmet holds the plan's nets that may need work, going by the table as it was when they were judged.
+	unmet  []*netPlan
+	judged *lnetctl.Table
+	probes map[string]probe
 	// cannotAdd holds the nets to which adding has failed; a route deleted there might not come back.
 	cannotAdd map[string]bool
 
@@ -74,6 +76,7 @@ func (p *pass) run() error {
 	// Rules follow the routes that they name, and a dead router that a rule preferred follows the rules.
 	steps := []func() error{p.endTrial, p.repay, p.syncRules}
 	if p.applying() {
+		p.unmet = p.unmetNets()
 		steps = []func() error{
 			p.eachNet(p.evictDead),
 			p.eachNet(p.addLive),
@@ -85,6 +88,7 @@ func (p *pass) run() error {
 			p.eachNet(p.reorderDead),
 			p.eachNet(p.remove),
 			p.reapplyRules,
+			p.noticeDrift,
 		}
 	}
 	for _, step := range steps {
@@ -95,9 +99,32 @@ func (p *pass) run() error {
 	return nil
 }
 
+// unmetNets spares a failover the hundreds of nets that it leaves as they are.
+func (p *pass) unmetNets() (unmet []*netPlan) {
+	p.judged = p.table
+	owing := map[string]bool{}
+	for key := range p.memory.owed {
+		owing[key.net] = true
+	}
+	for _, net := range p.plan.nets {
+		if owing[net.name] || !net.plainlyMet(p.table) {
+			unmet = append(unmet, net)
+		}
+	}
+	return unmet
+}
+
+// noticeDrift has another pass follow at once if somebody has meanwhile changed a net that needed no work.
+func (p *pass) noticeDrift() error {
+	if p.table != p.judged && slices.ContainsFunc(p.unmetNets(), func(net *netPlan) bool { return !slices.Contains(p.unmet, net) }) {
+		p.resume = time.Now()
+	}
+	return nil
+}
+
 func (p *pass) eachNet(step func(*netPlan) error) func() error {
 	return func() error {
-		for _, net := range p.plan.nets {
+		for _, net := range p.unmet {
 			if err := step(net); err != nil {
 				return err
 			}
@@ -148,16 +175,10 @@ func (p *pass) status() *pb.RouteStatus {
 	}
 	status := &pb.RouteStatus{
 		Accepted: p.accepted, Applied: p.applied, Problem: summary(problems), Deferred: summary(p.deferred),
-		Readable: p.readable, UdspSupported: p.memory.udsp,
+		Readable: p.table != nil, UdspSupported: p.memory.udsp,
 	}
-	if !p.readable {
+	if p.table == nil {
 		return status
-	}
-	routes := make([]pb.Route, len(p.table))
-	status.Routes = make([]*pb.Route, len(p.table))
-	for i, route := range p.table {
-		routes[i] = pb.Route{Net: route.Net, Gateway: route.Gateway, Priority: route.Priority, Up: route.Up}
-		status.Routes[i] = &routes[i]
 	}
 	own := p.ownRules()
 	for _, rule := range p.memory.rules {
@@ -168,30 +189,19 @@ func (p *pass) status() *pb.RouteStatus {
 	return status
 }
 
-func (p *pass) readRoutes() error {
+func (p *pass) readRoutes() (err error) {
 	p.watched = p.digestRoutesFile()
-	table, err := p.tool.Routes(p.ctx)
-	if p.table, p.readable = table, err == nil; err != nil {
+	if p.table, err = p.tool.Table(p.ctx); err != nil {
 		return fmt.Errorf("cannot read the routes: %w", err)
 	}
-	p.memory.seen.update(table)
-	maps.DeleteFunc(p.memory.owed, func(_ routeKey, route lnetctl.Route) bool { _, back := p.memory.seen.since(route); return back })
+	p.memory.seen.update(p.table)
+	maps.DeleteFunc(p.memory.owed, func(key routeKey, _ lnetctl.Route) bool { return p.table.Has(key.net, key.gateway) })
 	return nil
-}
-
-// unsortedRoutesTo returns the part of the table that leads to a net.
-func (p *pass) unsortedRoutesTo(net *netPlan) []lnetctl.Route {
-	from, _ := slices.BinarySearchFunc(p.table, net.name, func(r lnetctl.Route, name string) int { return strings.Compare(r.Net, name) })
-	to := from
-	for to < len(p.table) && p.table[to].Net == net.name {
-		to++
-	}
-	return p.table[from:to]
 }
 
 // routesTo returns the table's routes to a net, the best first.
 func (p *pass) routesTo(net *netPlan) []lnetctl.Route {
-	routes := slices.Clone(p.unsortedRoutesTo(net))
+	routes := slices.Clone(p.table.To(net.name))
 	slices.SortStableFunc(routes, func(a, b lnetctl.Route) int { return int(a.Priority) - int(b.Priority) })
 	return routes
 }
@@ -203,7 +213,7 @@ func (p *pass) addRoute(route lnetctl.Route, isIt func(lnetctl.Route) bool) (boo
 	if err := p.readRoutes(); err != nil {
 		return false, err
 	}
-	if !slices.ContainsFunc(p.table, func(r lnetctl.Route) bool { return r.Net == route.Net && r.Priority == route.Priority && isIt(r) }) {
+	if !slices.ContainsFunc(p.table.To(route.Net), func(r lnetctl.Route) bool { return r.Priority == route.Priority && isIt(r) }) {
 		p.cannotAdd[route.Net] = true
 		p.fail("cannot add the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
 		return false, nil
@@ -219,7 +229,7 @@ func (p *pass) deleteRoute(route lnetctl.Route) (bool, error) {
 	if err := p.readRoutes(); err != nil {
 		return false, err
 	}
-	if _, there := p.memory.seen.since(route); there {
+	if p.table.Has(route.Net, route.Gateway) {
 		p.fail("cannot delete the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
 		return false, nil
 	}

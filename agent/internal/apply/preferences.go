@@ -73,7 +73,7 @@ func (p *pass) preferredByOldRule(g *gateway) bool {
 // routedNames returns the primary NIDs of the table's gateways: first, for speed, those that are known already.
 func (p *pass) routedNames(yield func(lnetctl.NID) bool) {
 	for _, known := range []bool{true, false} {
-		for _, route := range p.table {
+		for _, route := range p.table.Routes {
 			if _, cached := p.memory.primary[route.Gateway]; cached != known {
 				continue
 			}
@@ -130,7 +130,7 @@ func (p *pass) wipeLingering() error {
 
 // liveRouter returns the primary NID of a gateway that can safely be preferred for a moment.
 func (p *pass) liveRouter() (lnetctl.NID, bool) {
-	for _, route := range p.table {
+	for _, route := range p.table.Routes {
 		if p.plan != nil && p.plan.net(route.Net) != nil && p.plan.net(route.Net).isDead(route) {
 			continue
 		}

@@ -203,7 +203,7 @@ func (r *rig) offer(share *pb.RouteShare) {
 }
 
 func (r *rig) status() *pb.RouteStatus {
-	if status, _ := r.applier.Take(); status != nil {
+	if status := r.applier.Take().GetRoutes(); status != nil {
 		r.latest = status
 	}
 	return r.latest

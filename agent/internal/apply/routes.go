@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"ostler.example/ostler/internal/lustre/lnetctl"
@@ -14,7 +13,7 @@ import (
 // evictDead deletes the routes by which a dead router might still get traffic; addDead puts them back
 // as a last resort. One deletion takes all traffic off the router, however many rules name it.
 func (p *pass) evictDead(net *netPlan) error {
-	if !slices.ContainsFunc(net.gateways, func(g *gateway) bool { return g.dead }) {
+	if !net.hasDead {
 		return nil
 	}
 	for _, route := range p.routesTo(net) {
@@ -59,8 +58,8 @@ func (p *pass) priorityOf(net *netPlan, g *gateway) uint32 {
 // borrow deletes a route that must come back at another priority.
 func (p *pass) borrow(net *netPlan, g *gateway, route lnetctl.Route) (bool, error) {
 	owed := route
-	if owed.Priority = p.priorityOf(net, g); !strings.HasSuffix(route.Gateway, "@"+g.nid().Net) {
-		owed.Gateway = g.nid().String() // some versions show a gateway by a NID on its far side
+	if owed.Priority = p.priorityOf(net, g); !g.facesNode(route) {
+		owed.Gateway = g.texts[0]
 	}
 	p.memory.owed[keyOf(owed)] = owed
 	return p.deleteRoute(route)
@@ -75,8 +74,8 @@ func (p *pass) missing(net *netPlan, g *gateway) (routes []lnetctl.Route) {
 			routes = append(routes, route)
 		}
 	}
-	if routes == nil && !slices.ContainsFunc(p.unsortedRoutesTo(net), g.serves) {
-		return []lnetctl.Route{{Net: net.name, Gateway: g.nid().String(), Hops: 1, Priority: priority}}
+	if routes == nil && !slices.ContainsFunc(g.texts, func(text string) bool { return p.table.Has(net.name, text) }) {
+		return []lnetctl.Route{{Net: net.name, Gateway: g.texts[0], Hops: 1, Priority: priority}}
 	}
 	return routes
 }
@@ -155,7 +154,7 @@ func (p *pass) endTrial() error {
 	}
 	frozen := p.plan
 	defer func() { p.plan = frozen }()
-	p.plan = p.memory.trial
+	p.plan, p.unmet = p.memory.trial, p.memory.trial.nets
 	err := p.eachNet(p.evictDead)()
 	if err == nil && len(p.problems) == 0 {
 		p.memory.trial = nil
@@ -225,7 +224,7 @@ func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
 	case verdict != nil:
 		p.fail(stays, net.name, route.Gateway, route.Priority, verdict)
 	default:
-		seen, _ := p.memory.seen.since(route)
+		seen := p.memory.seen.since(route)
 		if gone, err := p.borrow(net, g, route); !gone {
 			return err
 		}

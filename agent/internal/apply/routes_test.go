@@ -184,7 +184,7 @@ func TestMendsDriftAndOtherwiseStartsNoProcess(t *testing.T) {
 		r.status()
 		before := r.server.Commands()
 		r.wait(9 * time.Minute)
-		if status, _ := r.applier.Take(); status != nil || r.server.Commands() != before {
+		if status := r.applier.Take(); status != nil || r.server.Commands() != before {
 			r.Errorf("an idle agent ran %d commands and reported %v", r.server.Commands()-before, status)
 		}
 		r.byHand("route del --net tcp1 --gateway " + near("r2"))

@@ -1,43 +1,48 @@
 package apply
 
 import (
-	"slices"
+	"maps"
 	"time"
 
 	"ostler.example/ostler/internal/lustre/lnetctl"
 )
 
-// sightings is the table as last read, and when each route first appeared in it
-// or was last added while LNet did not have it up.
+// sightings knows when each route first appeared in the table, or was last added while LNet did not have it up.
+// It need only be exact for routes that have not yet settled.
 type sightings struct {
-	table []lnetctl.Route // in the order of lnetctl.CompareRoutes
-	times []time.Time
+	last  *lnetctl.Table
+	first time.Time              // of the first reading
+	later map[routeKey]time.Time // routes that have appeared since
 }
 
-func (s *sightings) update(table []lnetctl.Route) {
-	now, times, old := time.Now(), make([]time.Time, len(table)), 0
-	for i, route := range table {
-		for old < len(s.table) && lnetctl.CompareRoutes(s.table[old], route) < 0 {
-			old++
+func (s *sightings) update(table *lnetctl.Table) {
+	if s.last == nil {
+		s.last, s.first, s.later = table, time.Now(), map[routeKey]time.Time{}
+	}
+	if s.last == table {
+		return
+	}
+	maps.DeleteFunc(s.later, func(_ routeKey, seen time.Time) bool { return time.Since(seen) > settleTime })
+	old := s.last.Routes
+	for _, route := range table.Routes {
+		for len(old) > 0 && keyOf(old[0]) != keyOf(route) && lnetctl.CompareRoutes(old[0], route) < 0 {
+			old = old[1:]
 		}
-		if times[i] = now; old < len(s.table) && keyOf(s.table[old]) == keyOf(route) {
-			times[i] = s.times[old]
+		if len(old) > 0 && keyOf(old[0]) == keyOf(route) {
+			old = old[1:]
+		} else {
+			s.later[keyOf(route)] = time.Now()
 		}
 	}
-	s.table, s.times = table, times
+	s.last = table
 }
 
-func (s *sightings) since(route lnetctl.Route) (seen time.Time, there bool) {
-	at, there := slices.BinarySearchFunc(s.table, route, lnetctl.CompareRoutes)
-	if there {
-		seen = s.times[at]
+// since is for a route of the last table.
+func (s *sightings) since(route lnetctl.Route) time.Time {
+	if seen, ok := s.later[keyOf(route)]; ok {
+		return seen
 	}
-	return seen, there
+	return s.first
 }
 
-// backdate changes the time of a route, if it is there.
-func (s *sightings) backdate(route lnetctl.Route, seen time.Time) {
-	if at, there := slices.BinarySearchFunc(s.table, route, lnetctl.CompareRoutes); there {
-		s.times[at] = seen
-	}
-}
+func (s *sightings) backdate(route lnetctl.Route, seen time.Time) { s.later[keyOf(route)] = seen }

@@ -120,11 +120,16 @@ func (s *state) loadShare() offer {
 	return offer{share, record.Received}
 }
 
-func (s *state) saveShare(o offer) {
+// saveShare stores a share with all its nets, since the next process holds none.
+func (s *state) saveShare(o offer, nets []*netPlan) {
 	if s.dir == "" {
 		return
 	}
-	share, err := proto.Marshal(o.share)
+	whole := &pb.RouteShare{Version: o.share.GetVersion(), Apply: o.share.GetApply(), Rules: o.share.GetRules(), Reason: o.share.GetReason()}
+	for _, net := range nets {
+		whole.Nets = append(whole.Nets, net.source)
+	}
+	share, err := proto.Marshal(whole)
 	if err == nil {
 		err = s.save(shareFile, shareRecord{o.received, share}, routePatience)
 	}

@@ -1,21 +1,30 @@
 package apply
 
 import (
-	"hash/maphash"
 	"io"
 	"sync"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
 	// routesFile is cheap to read, and changes whenever the table or a route's state does.
 	routesFile = "sys/kernel/debug/lnet/routes"
 	watchEvery = 5 * time.Second
+	// LNet gives one line of the file for each read, and walks its routes from the first to find it.
+	// So the file is watched one tick less often for each routesPerTick that it has.
+	routesPerTick = 256
+	mostTicks     = 12
 )
 
 // untilWatch follows the wall clock, as the agent's sampling does, so that all nodes of a job wake together.
-func untilWatch() time.Duration {
-	return time.Until(time.Now().Add(watchEvery / 4).Truncate(watchEvery).Add(watchEvery))
+func (a *Applier) untilWatch() time.Duration {
+	every := watchEvery
+	if table := a.memory.seen.last; table != nil {
+		every *= time.Duration(min(1+len(table.Routes)/routesPerTick, mostTicks))
+	}
+	return time.Until(time.Now().Add(watchEvery / 4).Truncate(every).Add(every))
 }
 
 // digest stands for a file's text.
@@ -23,10 +32,7 @@ type digest uint64
 
 const unreadable digest = 0
 
-var (
-	digestSeed = maphash.MakeSeed()
-	pages      = sync.Pool{New: func() any { return new([4096]byte) }}
-)
+var pages = sync.Pool{New: func() any { return new([4096]byte) }}
 
 // digestRoutesFile leaves little garbage, since it runs on every tick for as long as the node is up.
 func (a *Applier) digestRoutesFile() digest {
@@ -40,12 +46,12 @@ func (a *Applier) digestRoutesFile() digest {
 	defer file.Close()
 	page := pages.Get().(*[4096]byte)
 	defer pages.Put(page)
-	var hash maphash.Hash
-	hash.SetSeed(digestSeed)
+	var hash xxhash.Digest
+	hash.Reset()
 	for err == nil {
 		var length int
 		length, err = file.Read(page[:])
-		hash.Write(page[:length])
+		_, _ = hash.Write(page[:length]) // it never fails
 	}
 	if err != io.EOF { //nolint:errorlint // readers never wrap it
 		return unreadable

@@ -68,8 +68,7 @@ func (p *pass) witness(net *netPlan, route lnetctl.Route, why need) error {
 		if !other.Up || net.isDead(other) || net.sameRouter(other, route) || (why == toRemove && net.removes(other)) {
 			continue
 		}
-		seen, _ := p.memory.seen.since(other)
-		settled := seen.Add(settleTime)
+		settled := p.memory.seen.since(other).Add(settleTime)
 		isNew := time.Now().Before(settled)
 		if isNew && why != toEvict {
 			settles = earliest(settles, settled)

@@ -137,7 +137,7 @@ func (s agentService) Connect(stream pb.AgentService_ConnectServer) error {
 			}
 			return reason
 		}
-		if directive.GetPings() != nil || directive.GetRoutes() != nil {
+		if directive.GetPings() != nil || directive.GetRoutes() != nil || directive.GetSendTable() {
 			originOf(a.ctx).expectAnswer()
 		}
 		if directive != nil {

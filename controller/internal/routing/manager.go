@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/route"
@@ -74,6 +75,7 @@ type Manager struct {
 	states  []site.RouterState // health and drains together; replaced, never changed
 	probes  probes
 	shares  shares
+	unread  unread
 	jobs    map[string]*steering
 
 	surveyDue  bool
@@ -99,6 +101,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		wake: make(chan struct{}, 1), changed: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), writing: make(chan struct{}, 1),
 		fleet: newFleet(config.Site), routers: make([]router, len(config.Site.Routers)), jobs: map[string]*steering{},
 	}
+	m.shares.bulk = rate.NewLimiter(bulkRate, bulkBurst)
 	m.shares.nets = make([]netView, len(m.site.Nets))
 	m.view.Store(&view{table: m.site.Routes})
 	if err := m.load(ctx); err != nil {
@@ -144,7 +147,8 @@ func (m *Manager) step() []directive {
 	defer m.mu.Unlock()
 	m.watchRouters()
 	m.expireJobs()
-	outbox := m.dispatch()
+	questions := m.readUnread()
+	outbox := append(m.dispatch(), questions...)
 	m.confirmJobs()
 	if m.surveyDue && time.Since(m.lastSurvey) >= surveyEvery {
 		m.survey()
@@ -164,7 +168,7 @@ func signal(c chan<- struct{}) {
 
 // Report takes an agent's report. One that says nothing of routers, routes or pings costs nothing.
 func (m *Manager) Report(name string, report *pb.Report) {
-	if report.GetRouter() == nil && report.GetRoutes() == nil && len(report.GetPings()) == 0 && report.GetInventory() == nil {
+	if report.GetRouter() == nil && report.GetRoutes() == nil && len(report.GetPings()) == 0 && report.GetInventory() == nil && report.GetLacking() == nil {
 		return
 	}
 	n := m.byName[name]
@@ -172,8 +176,8 @@ func (m *Manager) Report(name string, report *pb.Report) {
 		return
 	}
 	var real *table
-	if report.GetRoutes().GetReadable() && n.router == site.None {
-		real = m.tables.intern(report.GetRoutes().GetRoutes())
+	if n.router == site.None {
+		real = m.tableOf(report.GetRoutes())
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -188,6 +192,9 @@ func (m *Manager) Report(name string, report *pb.Report) {
 	}
 	if report.GetRoutes() != nil {
 		m.takeStatus(n, report.GetRoutes(), real)
+	}
+	if report.GetLacking() != nil {
+		m.takeLacking(n, report.GetLacking())
 	}
 	for _, result := range report.GetPings() {
 		m.takePing(n, result)

@@ -72,14 +72,18 @@ func TestNothingIsAppliedUntilItIsTurnedOn(t *testing.T) {
 func TestEqualClientsShareOneMessageAndOnlyChangesAreSent(t *testing.T) {
 	onSmall(t, func(t *testing.T, r *rig) {
 		r.leadAndApply()
-		if r.agents["nid000"].share != r.agents["nid001"].share {
-			t.Error("two clients with equal routes got messages of their own")
-		}
+		nets := r.agents["nid032"].netsSent
 		shares := r.agents["oss3"].shares
 		r.agents["nid042"].dead = true
 		r.pass(2 * time.Second)
 		if got := r.agents["nid032"].routes[[2]string{"o2ib1", "42@gni"}]; got <= 1 {
 			t.Errorf("the dead router has priority %d, want it behind the backups", got)
+		}
+		if r.agents["nid032"].message != r.agents["nid033"].message {
+			t.Error("two clients with equal routes got messages of their own")
+		}
+		if more := r.agents["nid032"].netsSent - nets; more != 1 {
+			t.Errorf("a client was sent %d nets, want only the dead router's", more)
 		}
 		r.pass(11 * time.Second)
 		writes := r.store.Writes()

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/intern"
+	"ostler.example/ostler/internal/lustre/lnetctl"
 	"ostler.example/ostler/internal/nid"
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
@@ -42,8 +44,9 @@ type node struct {
 	job      *steering
 	trial    *trial
 
-	wanted                  *bundle // nil until it is worked out again
-	told                    *bundle // what was sent on this connection
+	wanted                  *bundle  // nil until it is worked out again
+	told                    *bundle  // what was sent on this connection
+	lacks                   []uint64 // the digests of nets that its agent has asked for
 	sent, accepted, applied uint64
 	behind                  uint64 // the oldest share that is not yet applied, or 0
 	behindSince, appliedAt  time.Time
@@ -86,7 +89,7 @@ type fleet struct {
 	routerNets []string         // the nets on routers' client side
 	clientNets []string         // those of them on which clients are known to be
 	addresses  int              // rises when a router's NIDs change
-	tables     tableCache
+	tables     intern.Pool[lnetctl.Digest, table]
 }
 
 func newFleet(s *site.Site) fleet {
@@ -155,7 +158,8 @@ func (m *Manager) hangUp(n *node) {
 		m.takePing(n, &pb.PingResult{Id: n.pings[0].GetId()})
 	}
 	n.connected, n.reported, n.problem, n.flag = false, false, "", ""
-	n.wanted, n.told, n.sent, n.accepted, n.applied, n.behind = nil, nil, 0, 0, 0, 0
+	n.wanted, n.told, n.lacks, n.sent, n.accepted, n.applied, n.behind = nil, nil, nil, 0, 0, 0, 0
+	delete(m.unread.statuses, n)
 	m.surveyDue = true
 }
 

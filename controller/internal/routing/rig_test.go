@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/protobuf/proto"
 
 	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/controller/internal/store/storetest"
+	"ostler.example/ostler/internal/lustre/lnetctl"
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -33,6 +35,8 @@ type rig struct {
 
 	mu    sync.Mutex
 	inbox []delivery
+	// largeTables keeps agents from spelling out even their first table.
+	largeTables bool
 }
 
 type delivery struct {
@@ -41,12 +45,16 @@ type delivery struct {
 }
 
 type fakeAgent struct {
-	nids   []string
-	router *pb.RouterReport // nil for other nodes
-	routes map[[2]string]uint32
-	rules  []*pb.UdspRule
-	share  *pb.RouteShare
-	shares int
+	nids    []string
+	router  *pb.RouterReport // nil for other nodes
+	routes  map[[2]string]uint32
+	rules   []*pb.UdspRule
+	share   *pb.RouteShare      // with all its nets
+	message *pb.ConnectResponse // that brought it
+	held    []*pb.NetRoutes
+	// netsSent and tablesSent count what has been spelt out to it and by it.
+	netsSent, tablesSent int
+	shares               int
 	// dead nodes report nothing and answer no ping; stuck ones apply nothing.
 	dead, stuck, noUDSP bool
 }
@@ -107,12 +115,15 @@ func (r *rig) lead() {
 	for name, a := range r.agents {
 		if !a.dead {
 			m.Register(&pb.Registration{Name: name, Nids: a.nids, MayApply: true})
-			r.report(name)
+			r.reportTable(name, !r.largeTables)
 		}
 	}
 }
 
-func (r *rig) report(name string) {
+func (r *rig) report(name string) { r.reportTable(name, false) }
+
+// reportTable treats every table as an agent does a large one.
+func (r *rig) reportTable(name string, spelt bool) {
 	a := r.agents[name]
 	if a.router != nil {
 		r.Report(name, &pb.Report{Router: a.router})
@@ -122,8 +133,18 @@ func (r *rig) report(name string) {
 	if a.share.GetApply() && !a.stuck {
 		status.Applied = a.share.GetVersion()
 	}
+	var routes []lnetctl.Route
 	for key, priority := range a.routes {
-		status.Routes = append(status.Routes, &pb.Route{Net: key[0], Gateway: key[1], Priority: priority, Up: true})
+		routes = append(routes, lnetctl.Route{Net: key[0], Gateway: key[1], Priority: priority, Up: true})
+	}
+	slices.SortFunc(routes, lnetctl.CompareRoutes)
+	if digest := lnetctl.DigestOf(routes); spelt {
+		a.tablesSent++
+		for _, route := range routes {
+			status.Routes = append(status.Routes, &pb.Route{Net: route.Net, Gateway: route.Gateway, Priority: route.Priority, Up: true})
+		}
+	} else {
+		status.TableDigest = digest[:]
 	}
 	r.Report(name, &pb.Report{Routes: status})
 }
@@ -159,13 +180,35 @@ func (r *rig) deliver(name string, message *pb.ConnectResponse) {
 		}
 		r.Report(name, &pb.Report{Pings: []*pb.PingResult{{Id: ping.GetId(), Outcome: outcome}}})
 	}
+	if message.GetSendTable() && !a.dead {
+		r.reportTable(name, true)
+	}
 	if message.GetRoutes() == nil {
 		return
 	}
 	if old, next := a.share.GetVersion(), message.GetRoutes().GetVersion(); next.GetSequence() <= old.GetSequence() {
 		r.t.Errorf("%s got version %v after %v", name, next, old)
 	}
-	a.share, a.shares = message.GetRoutes(), a.shares+1
+	a.message = message
+	share, lacking := proto.CloneOf(message.GetRoutes()), &pb.LackingNets{Version: message.GetRoutes().GetVersion()}
+	sent := share.Nets
+	share.Nets, a.netsSent = nil, a.netsSent+len(sent)
+	for _, digest := range share.NetDigests {
+		named := func(net *pb.NetRoutes) bool { return net.Digest == digest }
+		if !slices.ContainsFunc(a.held, named) {
+			lacking.Digests = append(lacking.Digests, digest)
+		}
+		if all := slices.Concat(a.held, sent); slices.ContainsFunc(all, named) {
+			share.Nets = append(share.Nets, all[slices.IndexFunc(all, named)])
+		}
+	}
+	if len(share.Nets) < len(share.NetDigests) {
+		r.Report(name, &pb.Report{Lacking: lacking})
+		return
+	}
+	if a.share, a.shares = share, a.shares+1; share.Apply {
+		a.held = share.Nets
+	}
 	r.apply(name)
 }
 

@@ -90,6 +90,10 @@ func (m *Manager) hasStrays(n *node) bool {
 	if n.strays.real == n.real && n.strays.wanted == n.wanted {
 		return n.strays.found
 	}
+	// The last node with this table very likely had the same share.
+	if n.strays = n.real.strays; n.strays.wanted == n.wanted {
+		return n.strays.found
+	}
 	n.strays = strays{real: n.real, wanted: n.wanted}
 	for _, share := range n.wanted.nets {
 		for _, g := range m.realRoutes(n, share.message.GetNet()) {
@@ -98,10 +102,11 @@ func (m *Manager) hasStrays(n *node) bool {
 			}
 		}
 	}
+	n.real.strays = n.strays
 	return n.strays.found
 }
 
-// strays remembers the answer of hasStrays.
+// strays remembers an answer of hasStrays.
 type strays struct {
 	real   *table
 	wanted *bundle

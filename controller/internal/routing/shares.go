@@ -1,11 +1,13 @@
 package routing
 
 import (
-	"math"
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 	"strconv"
 	"time"
-	"unique"
+
+	"golang.org/x/time/rate"
 
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
@@ -24,6 +26,7 @@ type shares struct {
 	// Until urgentUntil, clients that send nothing through a lost router wait for their new shares.
 	urgentUntil time.Time
 	withheld    bool
+	bulk        *rate.Limiter // of gateways in large messages
 
 	cohorts []cohort
 	nets    []netView // by NetID
@@ -38,13 +41,11 @@ type bundle struct {
 	reason string
 	nets   []*netShare
 	rules  []rule
-	// The directive that was last made of it, which serves every node of a class in one dispatch.
-	directive *pb.ConnectResponse
 }
 
 var (
-	observing = bundle{reason: "applying is off for this node"}
-	frozen    = bundle{reason: "all changes are frozen"}
+	observing = &bundle{reason: "applying is off for this node"}
+	frozen    = &bundle{reason: "all changes are frozen"}
 )
 
 // netShare is one node's routes to one net.
@@ -52,7 +53,6 @@ type netShare struct {
 	net     site.NetID // whose routers these are
 	routes  route.List
 	message *pb.NetRoutes
-	content unique.Handle[string]
 }
 
 type rule struct {
@@ -63,7 +63,7 @@ type rule struct {
 
 func (b *bundle) equal(other *bundle) bool {
 	return b == other || other != nil && b.apply == other.apply && b.reason == other.reason &&
-		slices.EqualFunc(b.nets, other.nets, func(x, y *netShare) bool { return x.content == y.content }) &&
+		slices.EqualFunc(b.nets, other.nets, func(x, y *netShare) bool { return x == y || x.message.Digest == y.message.Digest }) &&
 		slices.EqualFunc(b.rules, other.rules, func(x, y rule) bool {
 			return x.job == y.job && x.expires.Equal(y.expires) && slices.Equal(x.routers, y.routers) && slices.Equal(x.clients, y.clients)
 		})
@@ -103,92 +103,6 @@ func (m *Manager) invalidateAll() {
 // reconsider has one node's share worked out again. A route that it loses is left in place until the servers agree.
 func (m *Manager) reconsider(n *node) {
 	n.wanted, n.trimming, m.shares.due, m.surveyDue = nil, false, true, true
-}
-
-// dispatch returns a share for each connected node whose share has changed.
-func (m *Manager) dispatch() (outbox []directive) {
-	s := &m.shares
-	if start := time.Now(); s.regroupSoon && !start.Before(s.nextRegroup) {
-		m.regroup()
-		// Every server's rules are then written anew. Resting after it keeps the lock free for failover.
-		defer func() { s.nextRegroup = time.Now().Add(max(regroupEvery, 4*time.Since(start))) }()
-	}
-	if !s.due && (!s.withheld || time.Now().Before(s.urgentUntil)) {
-		return nil
-	}
-	if s.addressesStale {
-		m.invalidateAll()
-	}
-	if s.allStale {
-		s.bundles = map[class]*bundle{}
-		m.publishTable()
-	}
-	s.sequence++
-	term, now := m.config.Term, time.Now()
-	version := &pb.Version{Installation: term.Installation, Epoch: term.Epoch, Term: term.Number, Sequence: s.sequence}
-	idle, paused := observing, frozen
-	s.withheld = false
-	for _, n := range m.followers {
-		if !n.connected || n.wanted != nil && !s.allStale {
-			continue
-		}
-		switch {
-		case !n.applies():
-			n.wanted = &idle
-		case m.settings.Frozen:
-			n.wanted = &paused
-		case n.isClient():
-			n.wanted = m.clientBundle(n)
-		default:
-			n.wanted = m.serverBundle(n)
-		}
-		if !n.wanted.equal(n.told) {
-			if now.Before(s.urgentUntil) && m.canWait(n) {
-				n.wanted, s.withheld = nil, true
-				continue
-			}
-			outbox = append(outbox, directive{n.name, n.wanted.message(version)})
-			if n.sent = s.sequence; !n.wanted.apply {
-				n.behind = 0
-			} else if n.behind == 0 {
-				n.behind, n.behindSince = s.sequence, now
-			}
-		}
-		n.told = n.wanted
-	}
-	s.due, s.allStale, s.addressesStale, m.surveyDue = false, false, false, true
-	return outbox
-}
-
-// canWait reports whether a node's traffic is safe without its new share.
-func (m *Manager) canWait(n *node) bool {
-	if !n.isClient() || n.job != nil || n.trial != nil || n.told == nil || !n.told.apply || !n.wanted.apply {
-		return false
-	}
-	return !slices.ContainsFunc(n.told.nets, func(share *netShare) bool {
-		return slices.ContainsFunc(share.routes, func(g route.Gateway) bool {
-			return g.Priority == share.routes[0].Priority && m.states[g.Router] != site.RouterUp
-		})
-	})
-}
-
-func (b *bundle) message(version *pb.Version) *pb.ConnectResponse {
-	if b.directive.GetRoutes().GetVersion() == version {
-		return b.directive
-	}
-	share := &pb.RouteShare{Version: version, Apply: b.apply, Reason: b.reason, Nets: make([]*pb.NetRoutes, len(b.nets))}
-	for i, net := range b.nets {
-		share.Nets[i] = net.message
-	}
-	for _, r := range b.rules {
-		message := &pb.SelectionRule{ClientNids: r.clients, RouterNids: r.routers, JobId: r.job}
-		if r.job != "" {
-			message.LifetimeSeconds = uint32(max(math.Ceil(time.Until(r.expires).Seconds()), 1))
-		}
-		share.Rules = append(share.Rules, message)
-	}
-	b.directive = &pb.ConnectResponse{Routes: share}
-	return b.directive
 }
 
 func (m *Manager) clientBundle(n *node) *bundle {
@@ -249,7 +163,7 @@ func (m *Manager) clientNetShare(n *node, net site.NetID) *netShare {
 // It returns nil if no route can be addressed.
 func (m *Manager) newNetShare(net site.NetID, to, from string, routes route.List, removeAt drainStage, trimming bool) *netShare {
 	share := &netShare{net: net, message: &pb.NetRoutes{Net: route.PlainNet(to)}}
-	content := []byte(to)
+	content := []byte(to + " from " + from)
 	removed := func(id site.RouterID) bool { d := m.routers[id].drain; return d != nil && d.Stage >= removeAt }
 	for _, g := range routes {
 		nids := m.gateways[g.Router].nids
@@ -279,6 +193,7 @@ func (m *Manager) newNetShare(net site.NetID, to, from string, routes route.List
 	for _, address := range share.message.Remove {
 		content = append(append(content, '-'), address...)
 	}
-	share.content = unique.Make(string(append(append(content, '<'), from...)))
+	sum := sha256.Sum256(content)
+	share.message.Digest = binary.BigEndian.Uint64(sum[:]) | 1
 	return share
 }

@@ -1,25 +1,19 @@
 package routing
 
 import (
-	"encoding/binary"
-	"hash/maphash"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 	"unique"
 
+	"ostler.example/ostler/internal/lustre/lnetctl"
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-const (
-	// maxRoutes bounds what one agent can make the controller keep.
-	maxRoutes = 1 << 16
-	// maxCachedTables only limits sharing: nodes keep their tables when the cache starts afresh.
-	maxCachedTables = 4096
-)
+// maxRoutes bounds what one agent can make the controller keep.
+const maxRoutes = 1 << 16
 
 // table is a node's real routes. Nodes with equal routes share one.
 type table struct {
@@ -30,6 +24,7 @@ type table struct {
 	lists     map[string]route.List // by net
 	down      []site.RouterID
 	strangers []string // gateways that are no router of the site
+	strays    strays
 }
 
 type reportedRoute struct {
@@ -38,40 +33,29 @@ type reportedRoute struct {
 	up           bool
 }
 
-type tableCache struct {
-	mu     sync.Mutex
-	tables map[[2]uint64]*table
-}
-
-var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-
-// intern finds the table with these routes, in any order, by 128 bits of a hash with a secret seed.
-func (c *tableCache) intern(routes []*pb.Route) *table {
-	routes = routes[:min(len(routes), maxRoutes)]
-	var sum [2]uint64
-	text := make([]byte, 0, 128)
-	for _, r := range routes {
-		text = append(append(append(text[:0], r.GetNet()...), ' '), r.GetGateway()...)
-		if text = binary.BigEndian.AppendUint32(text, r.GetPriority()); r.GetUp() {
-			text = append(text, '+')
-		}
-		sum[0] += maphash.Bytes(seeds[0], text)
-		sum[1] += maphash.Bytes(seeds[1], text)
+// tableOf returns the table that a status gives, or nil if it is unreadable or known only by its digest.
+// The digest of routes is worked out here, so no agent can make another's table pass for something else.
+func (m *Manager) tableOf(status *pb.RouteStatus) *table {
+	if !status.GetReadable() {
+		return nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if t := c.tables[sum]; t != nil {
-		return t
+	if digest, named := digestIn(status); named {
+		return m.tables.Find(digest)
 	}
-	if len(c.tables) == 0 || len(c.tables) >= maxCachedTables {
-		c.tables = map[[2]uint64]*table{}
+	routes := make([]lnetctl.Route, min(len(status.GetRoutes()), maxRoutes))
+	for i := range routes {
+		r := status.GetRoutes()[i]
+		routes[i] = lnetctl.Route{Net: r.GetNet(), Gateway: r.GetGateway(), Priority: r.GetPriority(), Up: r.GetUp()}
+	}
+	digest := lnetctl.DigestOf(routes)
+	if known := m.tables.Find(digest); known != nil {
+		return known
 	}
 	t := &table{routes: make([]reportedRoute, len(routes))}
 	for i, r := range routes {
-		t.routes[i] = reportedRoute{unique.Make(route.PlainNet(r.GetNet())), unique.Make(r.GetGateway()), r.GetPriority(), r.GetUp()}
+		t.routes[i] = reportedRoute{unique.Make(route.PlainNet(r.Net)), unique.Make(r.Gateway), r.Priority, r.Up}
 	}
-	c.tables[sum] = t
-	return t
+	return m.tables.Keep(digest, t)
 }
 
 // resolve names the routers of a table.
@@ -108,6 +92,12 @@ func (m *Manager) clientRoutes(n *node, net site.NetID) route.List {
 }
 
 func (m *Manager) takeStatus(n *node, status *pb.RouteStatus, real *table) {
+	if digest, named := digestIn(status); named && real == nil {
+		m.unread.add(n, digest, status)
+		signal(m.wake)
+		return
+	}
+	delete(m.unread.statuses, n)
 	n.reported, n.real, n.problem = true, real, plain(status.GetProblem(), 300)
 	applied := m.sequenceOf(status.GetApplied(), n)
 	if applied > n.applied {

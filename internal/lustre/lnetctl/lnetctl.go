@@ -47,16 +47,21 @@ func (t Tool) run(ctx context.Context, args ...string) (lustre.Output, error) {
 	if err != nil {
 		return output, err
 	}
+	return output, failure(args, output)
+}
+
+// failure returns an *Error, or nil if the command succeeded.
+func failure(args []string, output lustre.Output) error {
 	// Complaints go to either stream, and some come with exit status 0.
 	reason, complained := complaint(output.Stderr, output.Stdout)
 	if output.Exit == 0 && !complained {
-		return output, nil
+		return nil
 	}
 	if reason == "" {
 		line, _, _ := bytes.Cut(bytes.TrimSpace(append(bytes.Clone(output.Stderr), output.Stdout...)), []byte("\n"))
 		reason = string(line)
 	}
-	return output, &Error{"lnetctl " + strings.Join(args, " "), output.Exit, excerpt(reason)}
+	return &Error{"lnetctl " + strings.Join(args, " "), output.Exit, excerpt(reason)}
 }
 
 // complaint finds the description that follows an errno other than 0.

@@ -25,7 +25,7 @@ func testVersion(t *testing.T, version string) {
 	router := network.Add(lnetsim.Host{Name: "router", NIDs: []string{"7@gni", "10.0.0.1@o2ib"}, Router: true})
 	node := network.Add(lnetsim.Host{Name: "server", Version: version, NIDs: []string{"10.0.0.10@o2ib"}})
 	tool := lnetctl.Tool{Runner: node}
-	if routes, err := tool.Routes(ctx); len(routes) > 0 || err != nil {
+	if routes, err := tool.Table(ctx); err != nil || len(routes.Routes) > 0 {
 		t.Errorf("an empty table reads as %v, %v", routes, err)
 	}
 	want := []lnetctl.Route{
@@ -35,7 +35,7 @@ func testVersion(t *testing.T, version string) {
 	if err := errors.Join(tool.AddRoute(ctx, want[1]), tool.AddRoute(ctx, want[0])); err != nil {
 		t.Fatal(err)
 	}
-	if got, err := tool.Routes(ctx); !slices.Equal(got, want) {
+	if got, err := tool.Table(ctx); err != nil || !slices.Equal(got.Routes, want) {
 		t.Errorf("Routes() = %v, %v, want %v", got, err, want)
 	}
 	if _, failed := errors.AsType[*lnetctl.Error](tool.DeleteRoute(ctx, "tcp9", "10.0.0.1@o2ib")); !failed {
@@ -61,7 +61,7 @@ func testVersion(t *testing.T, version string) {
 	}
 
 	node.SetUnprivileged(true)
-	if _, err := tool.Routes(ctx); !errors.Is(err, fs.ErrPermission) {
+	if _, err := tool.Table(ctx); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("without root, Routes() gave %v", err)
 	}
 	if _, err := tool.Ping(ctx, "10.0.0.1@o2ib", time.Second); err == nil || errors.Is(err, lnetctl.ErrUnanswered) {
@@ -102,7 +102,7 @@ func TestStrangeOutputIsNoTable(t *testing.T) {
 		"a table that is cut off": {Stdout: []byte("route:\n    - net: tcp\n      gateway: 1@gni\n      hop: 1\n")},
 	} {
 		tool := lnetctl.Tool{Runner: lustre.RunnerFunc(func(context.Context, string, ...string) (lustre.Output, error) { return output, nil })}
-		if routes, err := tool.Routes(t.Context()); err == nil {
+		if routes, err := tool.Table(t.Context()); err == nil {
 			t.Errorf("%s reads as %v", name, routes)
 		}
 	}

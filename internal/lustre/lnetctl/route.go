@@ -27,16 +27,7 @@ type Route struct {
 	Up bool
 }
 
-// Routes returns the node's table, sorted by net and gateway.
-func (t Tool) Routes(ctx context.Context) ([]Route, error) {
-	output, err := t.run(ctx, "route", "show", "-v")
-	if err != nil {
-		return nil, err
-	}
-	return ParseRoutes(output.Stdout)
-}
-
-// ParseRoutes reads the output of "lnetctl route show -v".
+// ParseRoutes reads the output of "lnetctl route show -v", and spells gateways as NID.String does.
 func ParseRoutes(text []byte) ([]Route, error) {
 	entries, err := records(text, "route", "net", "gateway", "hop", "priority", "state")
 	if err != nil {
@@ -52,6 +43,9 @@ func ParseRoutes(text []byte) ([]Route, error) {
 		}
 		if hops < 1 || hops > 255 {
 			hops = 0
+		}
+		if parsed, err := nid.Parse(gateway); err == nil {
+			gateway = parsed.String()
 		}
 		routes[i] = Route{net, gateway, int(hops), uint32(priority), state == "up"}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"ostler.example/ostler/internal/intern"
 	"ostler.example/ostler/internal/lustre/lnetctl"
 )
 
@@ -35,6 +36,7 @@ type Change struct {
 // Network is a set of nodes that can reach each other. It is safe for concurrent use, and so are its nodes.
 type Network struct {
 	options Options
+	tables  intern.Pool[tableKey, table]
 
 	mu    sync.RWMutex // also guards every node's health
 	names map[string]*Node
@@ -64,8 +66,7 @@ type Node struct {
 	health  health
 
 	mu           sync.Mutex
-	routes       []route // replaced, never changed, since nodes may share it
-	listings     *listings
+	table        *table
 	rules        []rule
 	preferences  map[string]preference
 	applications int
@@ -73,14 +74,9 @@ type Node struct {
 	unprivileged bool
 }
 
-type route struct {
-	lnetctl.Route
-	added time.Time
-}
-
 // Add adds a healthy node with an empty table.
 func (w *Network) Add(host Host) *Node {
-	node := &Node{Host: host, network: w, release: 17, listings: &listings{}}
+	node := &Node{Host: host, network: w, release: 17, table: &table{}}
 	_, _ = fmt.Sscanf(cmp.Or(host.Version, "2.17"), "2.%d", &node.release) // what is no release is the newest
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -109,45 +105,39 @@ func (w *Network) Owner(nid string) *Node {
 func (n *Node) Install(routes ...lnetctl.Route) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	table := make([]route, len(routes))
+	table, sum := make([]route, len(routes)), uint64(0)
 	for i, r := range routes {
 		table[i].Route = r
+		sum += table[i].hash()
 	}
-	n.setRoutes(table)
+	n.setTable(sum, func() []route { return table })
 	n.rules, n.preferences = nil, nil
 }
 
 // InstallLike is Install with another node's present table, whose memory the two then share.
 func (n *Node) InstallLike(other *Node) {
 	other.mu.Lock()
-	routes, listings := other.routes, other.listings
+	like := other.table
 	other.mu.Unlock()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.setRoutes(routes)
+	n.setTable(like.sum, func() []route { return like.routes })
 	n.rules, n.preferences = nil, nil
-	if n.release == other.release && n.Router == other.Router {
-		n.listings = listings
-	}
 }
 
 // Snapshot returns a copy of the node, outside the network, whose Gateways go by the table and preferences of this moment.
 func (n *Node) Snapshot() *Node {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return &Node{Host: n.Host, network: n.network, release: n.release, routes: n.routes, listings: n.listings, preferences: maps.Clone(n.preferences)}
+	return &Node{Host: n.Host, network: n.network, release: n.release, table: n.table, preferences: maps.Clone(n.preferences)}
 }
-
-func (n *Node) setRoutes(routes []route) { n.routes, n.listings = routes, &listings{} }
 
 // Routes returns the node's table as LNet sees it now.
 func (n *Node) Routes() []lnetctl.Route {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.table()
+	return n.believed(n.table.routes)
 }
-
-func (n *Node) table() []lnetctl.Route { return n.believed(n.routes) }
 
 // believed gives routes the states that LNet believes them to have.
 func (n *Node) believed(table []route) []lnetctl.Route {

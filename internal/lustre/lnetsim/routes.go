@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"ostler.example/ostler/internal/lustre"
@@ -13,32 +12,15 @@ import (
 	"ostler.example/ostler/internal/nid"
 )
 
-// listings is a table's two texts. Thousands of agents read them at once, so they are written
-// without fmt, and kept where no route's state depends on the clock.
-type listings struct{ file, verbose listing }
-
-type listing struct {
-	once sync.Once
-	text []byte
-}
-
-func (n *Node) keep(l *listing, write func() []byte) []byte {
-	if !n.network.options.Oblivious {
-		return write()
-	}
-	l.once.Do(func() { l.text = write() })
-	return l.text
-}
-
 // RoutesFile returns the node's /sys/kernel/debug/lnet/routes, which the caller must not change.
 func (n *Node) RoutesFile() []byte {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.keep(&n.listings.file, n.writeRoutesFile)
+	return n.keep(&n.table.file, n.writeRoutesFile)
 }
 
 func (n *Node) writeRoutesFile() []byte {
-	routes, routing := n.table(), "disabled"
+	routes, routing := n.believed(n.table.routes), "disabled"
 	if n.Router {
 		routing = "enabled"
 	}
@@ -65,15 +47,15 @@ func (n *Node) showRoutes(c *call) lustre.Output {
 	if net != "" || !verbose {
 		return lustre.Output{Stdout: n.listRoutes(net, verbose)}
 	}
-	return lustre.Output{Stdout: n.keep(&n.listings.verbose, func() []byte { return n.listRoutes("", true) })}
+	return lustre.Output{Stdout: n.keep(&n.table.verbose, func() []byte { return n.listRoutes("", true) })}
 }
 
 func (n *Node) listRoutes(net string, verbose bool) []byte {
-	text, bullet := make([]byte, 0, 160*len(n.routes)), "    - "
+	text, bullet := make([]byte, 0, 160*len(n.table.routes)), "    - "
 	if n.netlink() {
 		bullet = "-     "
 	}
-	for _, r := range n.table() {
+	for _, r := range n.believed(n.table.routes) {
 		if net != "" && net != r.Net {
 			continue
 		}
@@ -96,7 +78,7 @@ func (n *Node) listRoutes(net string, verbose bool) []byte {
 
 // find returns the position of a route, or -1. After 2.12 any NID of a router stands for it.
 func (n *Node) find(net, gateway string) int {
-	return slices.IndexFunc(n.routes, func(r route) bool {
+	return slices.IndexFunc(n.table.routes, func(r route) bool {
 		return r.Net == net && (r.Gateway == gateway || (n.release > 12 && n.network.primary(r.Gateway) == n.network.primary(gateway)))
 	})
 }
@@ -149,8 +131,9 @@ func (n *Node) addRoute(c *call) lustre.Output {
 	}
 	added := route{lnetctl.Route{Net: net, Gateway: gateway.String(), Hops: hops, Priority: uint32(priority)}, time.Now()}
 	// LNet puts a route at a random place, so nothing may rely on their order.
-	at := n.commands % (len(n.routes) + 1)
-	n.setRoutes(slices.Concat(n.routes[:at], []route{added}, n.routes[at:]))
+	old := n.table.routes
+	at := n.commands % (len(old) + 1)
+	n.setTable(n.table.sum+added.hash(), func() []route { return slices.Concat(old[:at], []route{added}, old[at:]) })
 	c.change = &Change{}
 	return lustre.Output{}
 }
@@ -160,12 +143,13 @@ func (n *Node) deleteRoute(c *call) lustre.Output {
 	if output.Exit != 0 {
 		return output
 	}
-	if !slices.ContainsFunc(n.routes, func(r route) bool { return r.Net == net }) {
+	if !slices.ContainsFunc(n.table.routes, func(r route) bool { return r.Net == net }) {
 		return n.fail(c, failure{-2, "route operation failed: No such file or directory"}, failure{-2, "failed to delete route"})
 	}
 	if at := n.find(net, gateway.String()); at >= 0 {
-		c.change = &Change{Deleted: &n.believed(n.routes[at : at+1])[0]}
-		n.setRoutes(slices.Concat(n.routes[:at], n.routes[at+1:]))
+		old := n.table.routes
+		c.change = &Change{Deleted: &n.believed(old[at : at+1])[0]}
+		n.setTable(n.table.sum-old[at].hash(), func() []route { return slices.Concat(old[:at], old[at+1:]) })
 	}
 	return lustre.Output{}
 }

@@ -51,8 +51,8 @@ func (n *Node) preferred(destination string) []string {
 
 // gatewayNames returns the primary NID of every route's gateway.
 func (n *Node) gatewayNames() []lnetctl.NID {
-	names := make([]lnetctl.NID, len(n.routes))
-	for i, r := range n.routes {
+	names := make([]lnetctl.NID, len(n.table.routes))
+	for i, r := range n.table.routes {
 		names[i], _ = lnetctl.ParseNID(n.network.primary(r.Gateway))
 	}
 	return names

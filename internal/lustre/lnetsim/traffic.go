@@ -12,7 +12,7 @@ import (
 // They may well be dead. A gateway that is no node of the network is left out.
 func (n *Node) Gateways(destination string) []*Node {
 	n.mu.Lock()
-	table, preferred := n.routes, n.preferred(destination)
+	table, preferred := n.table.routes, n.preferred(destination)
 	n.mu.Unlock()
 	net, toNet := netOf(destination), make([]route, 0, 16)
 	for _, r := range table {

@@ -281,11 +281,13 @@ func (*ConnectRequest_Report) isConnectRequest_Message() {}
 // ConnectResponse is a directive. Each field that is set replaces its predecessor, so directives
 // that wait for a slow agent merge into one.
 type ConnectResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Welcome       *Welcome               `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
-	Duties        *Duties                `protobuf:"bytes,2,opt,name=duties,proto3" json:"duties,omitempty"`
-	Routes        *RouteShare            `protobuf:"bytes,3,opt,name=routes,proto3" json:"routes,omitempty"`
-	Pings         *PingOrders            `protobuf:"bytes,4,opt,name=pings,proto3" json:"pings,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Welcome *Welcome               `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
+	Duties  *Duties                `protobuf:"bytes,2,opt,name=duties,proto3" json:"duties,omitempty"`
+	Routes  *RouteShare            `protobuf:"bytes,3,opt,name=routes,proto3" json:"routes,omitempty"`
+	Pings   *PingOrders            `protobuf:"bytes,4,opt,name=pings,proto3" json:"pings,omitempty"`
+	// Asks for the RouteStatus again, with its routes instead of their digest.
+	SendTable     bool `protobuf:"varint,5,opt,name=send_table,json=sendTable,proto3" json:"send_table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,6 +348,13 @@ func (x *ConnectResponse) GetPings() *PingOrders {
 		return x.Pings
 	}
 	return nil
+}
+
+func (x *ConnectResponse) GetSendTable() bool {
+	if x != nil {
+		return x.SendTable
+	}
+	return false
 }
 
 // Registration says who an agent is.
@@ -587,6 +596,7 @@ type Report struct {
 	Pings  []*PingResult `protobuf:"bytes,8,rep,name=pings,proto3" json:"pings,omitempty"`
 	// What the node has mounted and which addresses it has, when either has changed.
 	Inventory     *NodeInventory `protobuf:"bytes,9,opt,name=inventory,proto3" json:"inventory,omitempty"`
+	Lacking       *LackingNets   `protobuf:"bytes,10,opt,name=lacking,proto3" json:"lacking,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -680,6 +690,13 @@ func (x *Report) GetPings() []*PingResult {
 func (x *Report) GetInventory() *NodeInventory {
 	if x != nil {
 		return x.Inventory
+	}
+	return nil
+}
+
+func (x *Report) GetLacking() *LackingNets {
+	if x != nil {
+		return x.Lacking
 	}
 	return nil
 }
@@ -1377,12 +1394,14 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x0eConnectRequest\x12=\n" +
 	"\fregistration\x18\x01 \x01(\v2\x17.ostler.v1.RegistrationH\x00R\fregistration\x12+\n" +
 	"\x06report\x18\x02 \x01(\v2\x11.ostler.v1.ReportH\x00R\x06reportB\t\n" +
-	"\amessage\"\xc6\x01\n" +
+	"\amessage\"\xe5\x01\n" +
 	"\x0fConnectResponse\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.ostler.v1.WelcomeR\awelcome\x12)\n" +
 	"\x06duties\x18\x02 \x01(\v2\x11.ostler.v1.DutiesR\x06duties\x12-\n" +
 	"\x06routes\x18\x03 \x01(\v2\x15.ostler.v1.RouteShareR\x06routes\x12+\n" +
-	"\x05pings\x18\x04 \x01(\v2\x15.ostler.v1.PingOrdersR\x05pings\"\xd5\x01\n" +
+	"\x05pings\x18\x04 \x01(\v2\x15.ostler.v1.PingOrdersR\x05pings\x12\x1d\n" +
+	"\n" +
+	"send_table\x18\x05 \x01(\bR\tsendTable\"\xd5\x01\n" +
 	"\fRegistration\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12 \n" +
@@ -1398,7 +1417,7 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12%\n" +
 	"\x0eredial_seconds\x18\x05 \x01(\rR\rredialSeconds\"7\n" +
 	"\x06Duties\x12-\n" +
-	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\"\xba\x03\n" +
+	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\"\xec\x03\n" +
 	"\x06Report\x12)\n" +
 	"\x05links\x18\x01 \x03(\v2\x13.ostler.v1.LinkRateR\x05links\x12'\n" +
 	"\x04port\x18\x02 \x01(\v2\x13.ostler.v1.PortRateR\x04port\x12/\n" +
@@ -1410,7 +1429,9 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"collectors\x12.\n" +
 	"\x06routes\x18\a \x01(\v2\x16.ostler.v1.RouteStatusR\x06routes\x12+\n" +
 	"\x05pings\x18\b \x03(\v2\x15.ostler.v1.PingResultR\x05pings\x126\n" +
-	"\tinventory\x18\t \x01(\v2\x18.ostler.v1.NodeInventoryR\tinventory\"l\n" +
+	"\tinventory\x18\t \x01(\v2\x18.ostler.v1.NodeInventoryR\tinventory\x120\n" +
+	"\alacking\x18\n" +
+	" \x01(\v2\x16.ostler.v1.LackingNetsR\alacking\"l\n" +
 	"\rNodeInventory\x12 \n" +
 	"\vfilesystems\x18\x01 \x03(\tR\vfilesystems\x12\x12\n" +
 	"\x04nids\x18\x02 \x03(\tR\x04nids\x12%\n" +
@@ -1545,6 +1566,7 @@ var file_ostler_v1_agent_proto_goTypes = []any{
 	(*PingOrders)(nil),      // 20: ostler.v1.PingOrders
 	(*RouteStatus)(nil),     // 21: ostler.v1.RouteStatus
 	(*PingResult)(nil),      // 22: ostler.v1.PingResult
+	(*LackingNets)(nil),     // 23: ostler.v1.LackingNets
 }
 var file_ostler_v1_agent_proto_depIdxs = []int32{
 	5,  // 0: ostler.v1.ConnectRequest.registration:type_name -> ostler.v1.Registration
@@ -1562,19 +1584,20 @@ var file_ostler_v1_agent_proto_depIdxs = []int32{
 	21, // 12: ostler.v1.Report.routes:type_name -> ostler.v1.RouteStatus
 	22, // 13: ostler.v1.Report.pings:type_name -> ostler.v1.PingResult
 	9,  // 14: ostler.v1.Report.inventory:type_name -> ostler.v1.NodeInventory
-	13, // 15: ostler.v1.RouterReport.interfaces:type_name -> ostler.v1.RouterInterface
-	0,  // 16: ostler.v1.OstReport.witness:type_name -> ostler.v1.OstWitness
-	1,  // 17: ostler.v1.OstReport.state:type_name -> ostler.v1.OstState
-	15, // 18: ostler.v1.OstReport.jobs:type_name -> ostler.v1.JobRate
-	17, // 19: ostler.v1.FilesystemPools.pools:type_name -> ostler.v1.Pool
-	2,  // 20: ostler.v1.CollectorStatus.state:type_name -> ostler.v1.CollectorState
-	3,  // 21: ostler.v1.AgentService.Connect:input_type -> ostler.v1.ConnectRequest
-	4,  // 22: ostler.v1.AgentService.Connect:output_type -> ostler.v1.ConnectResponse
-	22, // [22:23] is the sub-list for method output_type
-	21, // [21:22] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	23, // 15: ostler.v1.Report.lacking:type_name -> ostler.v1.LackingNets
+	13, // 16: ostler.v1.RouterReport.interfaces:type_name -> ostler.v1.RouterInterface
+	0,  // 17: ostler.v1.OstReport.witness:type_name -> ostler.v1.OstWitness
+	1,  // 18: ostler.v1.OstReport.state:type_name -> ostler.v1.OstState
+	15, // 19: ostler.v1.OstReport.jobs:type_name -> ostler.v1.JobRate
+	17, // 20: ostler.v1.FilesystemPools.pools:type_name -> ostler.v1.Pool
+	2,  // 21: ostler.v1.CollectorStatus.state:type_name -> ostler.v1.CollectorState
+	3,  // 22: ostler.v1.AgentService.Connect:input_type -> ostler.v1.ConnectRequest
+	4,  // 23: ostler.v1.AgentService.Connect:output_type -> ostler.v1.ConnectResponse
+	23, // [23:24] is the sub-list for method output_type
+	22, // [22:23] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_agent_proto_init() }

@@ -151,10 +151,14 @@ type RouteShare struct {
 	// False while the node only observes, or while everything is frozen.
 	Apply bool `protobuf:"varint,2,opt,name=apply,proto3" json:"apply,omitempty"`
 	// The nets that ostler manages on this node. Routes to other nets are never touched.
+	// If net_digests is set, this holds only those that the agent is not expected to have.
 	Nets []*NetRoutes `protobuf:"bytes,3,rep,name=nets,proto3" json:"nets,omitempty"`
 	// All of ostler's UDSP rules for this server. No two name the same client.
-	Rules         []*SelectionRule `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
-	Reason        string           `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	Rules  []*SelectionRule `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
+	Reason string           `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The digests of all the nets. The agent finds each in nets, or among those that it last accepted.
+	// If it cannot, it leaves the share aside and answers with LackingNets.
+	NetDigests    []uint64 `protobuf:"fixed64,6,rep,packed,name=net_digests,json=netDigests,proto3" json:"net_digests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,20 +228,83 @@ func (x *RouteShare) GetReason() string {
 	return ""
 }
 
+func (x *RouteShare) GetNetDigests() []uint64 {
+	if x != nil {
+		return x.NetDigests
+	}
+	return nil
+}
+
+// LackingNets asks for a share again, with more of its nets.
+type LackingNets struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version *Version               `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// Each of the share's net_digests that is not among the nets that the agent last accepted.
+	Digests       []uint64 `protobuf:"fixed64,2,rep,packed,name=digests,proto3" json:"digests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LackingNets) Reset() {
+	*x = LackingNets{}
+	mi := &file_ostler_v1_lnet_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LackingNets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LackingNets) ProtoMessage() {}
+
+func (x *LackingNets) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_lnet_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LackingNets.ProtoReflect.Descriptor instead.
+func (*LackingNets) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *LackingNets) GetVersion() *Version {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
+func (x *LackingNets) GetDigests() []uint64 {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
 type NetRoutes struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Net   string                 `protobuf:"bytes,1,opt,name=net,proto3" json:"net,omitempty"`
 	// To be present, at these priorities.
 	Gateways []*Gateway `protobuf:"bytes,2,rep,name=gateways,proto3" json:"gateways,omitempty"`
 	// The NIDs of gateways to delete. One that is in neither list is left alone.
-	Remove        []string `protobuf:"bytes,3,rep,name=remove,proto3" json:"remove,omitempty"`
+	Remove []string `protobuf:"bytes,3,rep,name=remove,proto3" json:"remove,omitempty"`
+	// The name that every controller gives to this content; 0 for none.
+	Digest        uint64 `protobuf:"fixed64,4,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NetRoutes) Reset() {
 	*x = NetRoutes{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[2]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +316,7 @@ func (x *NetRoutes) String() string {
 func (*NetRoutes) ProtoMessage() {}
 
 func (x *NetRoutes) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[2]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +329,7 @@ func (x *NetRoutes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NetRoutes.ProtoReflect.Descriptor instead.
 func (*NetRoutes) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{2}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NetRoutes) GetNet() string {
@@ -286,6 +353,13 @@ func (x *NetRoutes) GetRemove() []string {
 	return nil
 }
 
+func (x *NetRoutes) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
 type Gateway struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The router's NID on this node's side.
@@ -302,7 +376,7 @@ type Gateway struct {
 
 func (x *Gateway) Reset() {
 	*x = Gateway{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[3]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -314,7 +388,7 @@ func (x *Gateway) String() string {
 func (*Gateway) ProtoMessage() {}
 
 func (x *Gateway) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[3]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -327,7 +401,7 @@ func (x *Gateway) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gateway.ProtoReflect.Descriptor instead.
 func (*Gateway) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{3}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Gateway) GetNid() string {
@@ -375,7 +449,7 @@ type SelectionRule struct {
 
 func (x *SelectionRule) Reset() {
 	*x = SelectionRule{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[4]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -387,7 +461,7 @@ func (x *SelectionRule) String() string {
 func (*SelectionRule) ProtoMessage() {}
 
 func (x *SelectionRule) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[4]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -400,7 +474,7 @@ func (x *SelectionRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectionRule.ProtoReflect.Descriptor instead.
 func (*SelectionRule) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{4}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SelectionRule) GetClientNids() []string {
@@ -448,14 +522,18 @@ type RouteStatus struct {
 	UdspSupported bool `protobuf:"varint,7,opt,name=udsp_supported,json=udspSupported,proto3" json:"udsp_supported,omitempty"`
 	// Where an applied share's priorities differ from the table's, though traffic goes as the share says:
 	// a net's only live gateway keeps its priority, since changing that means deleting its route.
-	Deferred      string `protobuf:"bytes,8,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	Deferred string `protobuf:"bytes,8,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	// Stands in for the routes of a large table, until the controller asks for them with send_table. It is the SHA-256
+	// of each route in turn: net and gateway, each after its length, then the priority, and a byte of 1 if it is up
+	// or else 0. Numbers take four bytes, the highest first.
+	TableDigest   []byte `protobuf:"bytes,9,opt,name=table_digest,json=tableDigest,proto3" json:"table_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RouteStatus) Reset() {
 	*x = RouteStatus{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[5]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +545,7 @@ func (x *RouteStatus) String() string {
 func (*RouteStatus) ProtoMessage() {}
 
 func (x *RouteStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[5]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +558,7 @@ func (x *RouteStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RouteStatus.ProtoReflect.Descriptor instead.
 func (*RouteStatus) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{5}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RouteStatus) GetAccepted() *Version {
@@ -539,6 +617,13 @@ func (x *RouteStatus) GetDeferred() string {
 	return ""
 }
 
+func (x *RouteStatus) GetTableDigest() []byte {
+	if x != nil {
+		return x.TableDigest
+	}
+	return nil
+}
+
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Net           string                 `protobuf:"bytes,1,opt,name=net,proto3" json:"net,omitempty"`
@@ -551,7 +636,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[6]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +648,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[6]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +661,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{6}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Route) GetNet() string {
@@ -620,7 +705,7 @@ type UdspRule struct {
 
 func (x *UdspRule) Reset() {
 	*x = UdspRule{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[7]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +717,7 @@ func (x *UdspRule) String() string {
 func (*UdspRule) ProtoMessage() {}
 
 func (x *UdspRule) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[7]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +730,7 @@ func (x *UdspRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UdspRule.ProtoReflect.Descriptor instead.
 func (*UdspRule) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{7}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UdspRule) GetDestination() string {
@@ -679,7 +764,7 @@ type PingOrders struct {
 
 func (x *PingOrders) Reset() {
 	*x = PingOrders{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[8]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +776,7 @@ func (x *PingOrders) String() string {
 func (*PingOrders) ProtoMessage() {}
 
 func (x *PingOrders) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[8]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +789,7 @@ func (x *PingOrders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingOrders.ProtoReflect.Descriptor instead.
 func (*PingOrders) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{8}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PingOrders) GetPings() []*Ping {
@@ -725,7 +810,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[9]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -737,7 +822,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[9]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -750,7 +835,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{9}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Ping) GetId() uint64 {
@@ -786,7 +871,7 @@ type PingResult struct {
 
 func (x *PingResult) Reset() {
 	*x = PingResult{}
-	mi := &file_ostler_v1_lnet_proto_msgTypes[10]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +883,7 @@ func (x *PingResult) String() string {
 func (*PingResult) ProtoMessage() {}
 
 func (x *PingResult) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_lnet_proto_msgTypes[10]
+	mi := &file_ostler_v1_lnet_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +896,7 @@ func (x *PingResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingResult.ProtoReflect.Descriptor instead.
 func (*PingResult) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{10}
+	return file_ostler_v1_lnet_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PingResult) GetId() uint64 {
@@ -844,18 +929,24 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\finstallation\x18\x01 \x01(\tR\finstallation\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x1a\n" +
-	"\bsequence\x18\x04 \x01(\x04R\bsequence\"\xc2\x01\n" +
+	"\bsequence\x18\x04 \x01(\x04R\bsequence\"\xe3\x01\n" +
 	"\n" +
 	"RouteShare\x12,\n" +
 	"\aversion\x18\x01 \x01(\v2\x12.ostler.v1.VersionR\aversion\x12\x14\n" +
 	"\x05apply\x18\x02 \x01(\bR\x05apply\x12(\n" +
 	"\x04nets\x18\x03 \x03(\v2\x14.ostler.v1.NetRoutesR\x04nets\x12.\n" +
 	"\x05rules\x18\x04 \x03(\v2\x18.ostler.v1.SelectionRuleR\x05rules\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"e\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1f\n" +
+	"\vnet_digests\x18\x06 \x03(\x06R\n" +
+	"netDigests\"U\n" +
+	"\vLackingNets\x12,\n" +
+	"\aversion\x18\x01 \x01(\v2\x12.ostler.v1.VersionR\aversion\x12\x18\n" +
+	"\adigests\x18\x02 \x03(\x06R\adigests\"}\n" +
 	"\tNetRoutes\x12\x10\n" +
 	"\x03net\x18\x01 \x01(\tR\x03net\x12.\n" +
 	"\bgateways\x18\x02 \x03(\v2\x12.ostler.v1.GatewayR\bgateways\x12\x16\n" +
-	"\x06remove\x18\x03 \x03(\tR\x06remove\"e\n" +
+	"\x06remove\x18\x03 \x03(\tR\x06remove\x12\x16\n" +
+	"\x06digest\x18\x04 \x01(\x06R\x06digest\"e\n" +
 	"\aGateway\x12\x10\n" +
 	"\x03nid\x18\x01 \x01(\tR\x03nid\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\rR\bpriority\x12\x18\n" +
@@ -867,7 +958,7 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\vrouter_nids\x18\x02 \x03(\tR\n" +
 	"routerNids\x12\x15\n" +
 	"\x06job_id\x18\x03 \x01(\tR\x05jobId\x12)\n" +
-	"\x10lifetime_seconds\x18\x04 \x01(\rR\x0flifetimeSeconds\"\xb9\x02\n" +
+	"\x10lifetime_seconds\x18\x04 \x01(\rR\x0flifetimeSeconds\"\xdc\x02\n" +
 	"\vRouteStatus\x12.\n" +
 	"\baccepted\x18\x01 \x01(\v2\x12.ostler.v1.VersionR\baccepted\x12,\n" +
 	"\aapplied\x18\x02 \x01(\v2\x12.ostler.v1.VersionR\aapplied\x12\x18\n" +
@@ -876,7 +967,8 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\x06routes\x18\x05 \x03(\v2\x10.ostler.v1.RouteR\x06routes\x12)\n" +
 	"\x05rules\x18\x06 \x03(\v2\x13.ostler.v1.UdspRuleR\x05rules\x12%\n" +
 	"\x0eudsp_supported\x18\a \x01(\bR\rudspSupported\x12\x1a\n" +
-	"\bdeferred\x18\b \x01(\tR\bdeferred\"_\n" +
+	"\bdeferred\x18\b \x01(\tR\bdeferred\x12!\n" +
+	"\ftable_digest\x18\t \x01(\fR\vtableDigest\"_\n" +
 	"\x05Route\x12\x10\n" +
 	"\x03net\x18\x01 \x01(\tR\x03net\x12\x18\n" +
 	"\agateway\x18\x02 \x01(\tR\agateway\x12\x1a\n" +
@@ -916,37 +1008,39 @@ func file_ostler_v1_lnet_proto_rawDescGZIP() []byte {
 }
 
 var file_ostler_v1_lnet_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ostler_v1_lnet_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_ostler_v1_lnet_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_ostler_v1_lnet_proto_goTypes = []any{
 	(PingOutcome)(0),      // 0: ostler.v1.PingOutcome
 	(*Version)(nil),       // 1: ostler.v1.Version
 	(*RouteShare)(nil),    // 2: ostler.v1.RouteShare
-	(*NetRoutes)(nil),     // 3: ostler.v1.NetRoutes
-	(*Gateway)(nil),       // 4: ostler.v1.Gateway
-	(*SelectionRule)(nil), // 5: ostler.v1.SelectionRule
-	(*RouteStatus)(nil),   // 6: ostler.v1.RouteStatus
-	(*Route)(nil),         // 7: ostler.v1.Route
-	(*UdspRule)(nil),      // 8: ostler.v1.UdspRule
-	(*PingOrders)(nil),    // 9: ostler.v1.PingOrders
-	(*Ping)(nil),          // 10: ostler.v1.Ping
-	(*PingResult)(nil),    // 11: ostler.v1.PingResult
+	(*LackingNets)(nil),   // 3: ostler.v1.LackingNets
+	(*NetRoutes)(nil),     // 4: ostler.v1.NetRoutes
+	(*Gateway)(nil),       // 5: ostler.v1.Gateway
+	(*SelectionRule)(nil), // 6: ostler.v1.SelectionRule
+	(*RouteStatus)(nil),   // 7: ostler.v1.RouteStatus
+	(*Route)(nil),         // 8: ostler.v1.Route
+	(*UdspRule)(nil),      // 9: ostler.v1.UdspRule
+	(*PingOrders)(nil),    // 10: ostler.v1.PingOrders
+	(*Ping)(nil),          // 11: ostler.v1.Ping
+	(*PingResult)(nil),    // 12: ostler.v1.PingResult
 }
 var file_ostler_v1_lnet_proto_depIdxs = []int32{
 	1,  // 0: ostler.v1.RouteShare.version:type_name -> ostler.v1.Version
-	3,  // 1: ostler.v1.RouteShare.nets:type_name -> ostler.v1.NetRoutes
-	5,  // 2: ostler.v1.RouteShare.rules:type_name -> ostler.v1.SelectionRule
-	4,  // 3: ostler.v1.NetRoutes.gateways:type_name -> ostler.v1.Gateway
-	1,  // 4: ostler.v1.RouteStatus.accepted:type_name -> ostler.v1.Version
-	1,  // 5: ostler.v1.RouteStatus.applied:type_name -> ostler.v1.Version
-	7,  // 6: ostler.v1.RouteStatus.routes:type_name -> ostler.v1.Route
-	8,  // 7: ostler.v1.RouteStatus.rules:type_name -> ostler.v1.UdspRule
-	10, // 8: ostler.v1.PingOrders.pings:type_name -> ostler.v1.Ping
-	0,  // 9: ostler.v1.PingResult.outcome:type_name -> ostler.v1.PingOutcome
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	4,  // 1: ostler.v1.RouteShare.nets:type_name -> ostler.v1.NetRoutes
+	6,  // 2: ostler.v1.RouteShare.rules:type_name -> ostler.v1.SelectionRule
+	1,  // 3: ostler.v1.LackingNets.version:type_name -> ostler.v1.Version
+	5,  // 4: ostler.v1.NetRoutes.gateways:type_name -> ostler.v1.Gateway
+	1,  // 5: ostler.v1.RouteStatus.accepted:type_name -> ostler.v1.Version
+	1,  // 6: ostler.v1.RouteStatus.applied:type_name -> ostler.v1.Version
+	8,  // 7: ostler.v1.RouteStatus.routes:type_name -> ostler.v1.Route
+	9,  // 8: ostler.v1.RouteStatus.rules:type_name -> ostler.v1.UdspRule
+	11, // 9: ostler.v1.PingOrders.pings:type_name -> ostler.v1.Ping
+	0,  // 10: ostler.v1.PingResult.outcome:type_name -> ostler.v1.PingOutcome
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_lnet_proto_init() }
@@ -960,7 +1054,7 @@ func file_ostler_v1_lnet_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_lnet_proto_rawDesc), len(file_ostler_v1_lnet_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
