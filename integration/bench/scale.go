@@ -32,7 +32,7 @@ type scaleBench struct {
 	sitePath, programs             string
 	agents, replicas, jobs, deaths int
 	launches, every, stripes       int
-	reportOnly                     bool
+	timed                          int
 	window, soak                   time.Duration
 	out                            io.Writer
 	missed                         []string
@@ -62,7 +62,7 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&b.launches, "launches", 300, "128-rank jobs of one stripe whose advice is timed; half as many more leave the count to the planner")
 	flags.IntVar(&b.stripes, "stripes", 1, "the running jobs' stripe count; 0 has the planner choose")
 	flags.IntVar(&b.deaths, "deaths", 3, "routers that lose power")
-	flags.BoolVar(&b.reportOnly, "report-only", false, "compute nodes only report, and no router dies; for sites whose tables are too large to simulate")
+	flags.IntVar(&b.timed, "sample", 0, "of the clients that use those routers, let only `n` run before the other simulated nodes (default all)")
 	flags.DurationVar(&b.window, "window", 30*time.Second, "how long the steady state is measured, and routers are watched after a recovery")
 	flags.DurationVar(&b.soak, "soak", 0, "go on launching for this long, and show etcd's size")
 	flags.StringVar(&b.programs, "programs", "", "`folder` of ostler, ostler-agent and etcd (default: build them)")
@@ -71,11 +71,8 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if b.replicas != 1 && b.replicas != 3 || b.jobs < 1 || b.every < 1 || b.launches < 1 || b.deaths < 0 || b.agents < otherAgents+routersPerNet {
+	if b.replicas != 1 && b.replicas != 3 || b.jobs < 1 || b.every < 1 || b.launches < 1 || b.deaths < 0 || b.timed < 0 || b.agents < otherAgents+routersPerNet {
 		return fmt.Errorf("give 1 or 3 replicas, at least %d agents, and counts above zero", otherAgents+routersPerNet)
-	}
-	if b.reportOnly {
-		b.deaths = 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, *limit)
 	defer cancel()

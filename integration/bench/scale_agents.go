@@ -3,12 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
@@ -28,48 +28,74 @@ func (b *scaleBench) doomed() (routers []site.RouterID) {
 	return routers
 }
 
-// byNiceness sorts agents by how much they must yield. On a real machine each has a node of its own.
-// Here none may take the controller's turn, nor that of the routers, whose lateness would pass for a failure;
-// and the nodes whose failover is timed should not wait for the others.
-func (b *scaleBench) byNiceness(names []string) map[int][]string {
+// A rank says how far agents must yield. On a real machine each has a node of its own. Here none may take the
+// controller's turn, nor that of the routers, whose lateness would pass for a failure.
+type rank int // a niceness
+
+const (
+	routerRank rank = 0
+	timedRank  rank = 4 // clients whose failover should not wait for that of all the others
+	serverRank rank = 8
+	idleRank   rank = 19
+)
+
+// byRank draws the timed clients evenly from those that use a router that will die.
+func (b *scaleBench) byRank(names []string) map[rank][]string {
 	index, states, doomed := route.NewIndex(b.site, b.site.Routes), site.NewState(b.site).Routers, b.doomed()
-	groups := map[int][]string{}
+	groups, users := map[rank][]string{}, []string{}
 	for _, name := range names {
 		id, _ := b.site.Node(name)
 		uses := func(router site.RouterID) bool {
 			return slices.Contains(index.List(b.site.Routers[router].Nets[0], id).Best(states), router)
 		}
-		nice := 19
-		if _, isRouter := b.site.Router(name); isRouter {
-			nice = 0
-		} else if !isCompute(b.site, name) {
-			nice = 8
-		} else if slices.ContainsFunc(doomed, uses) {
-			nice = 4
+		switch _, isRouter := b.site.Router(name); {
+		case isRouter:
+			groups[routerRank] = append(groups[routerRank], name)
+		case !isCompute(b.site, name):
+			groups[serverRank] = append(groups[serverRank], name)
+		case slices.ContainsFunc(doomed, uses):
+			users = append(users, name)
+		default:
+			groups[idleRank] = append(groups[idleRank], name)
 		}
-		groups[nice] = append(groups[nice], name)
+	}
+	for i, name := range users {
+		r := idleRank
+		if b.timed == 0 || i*b.timed%len(users) < b.timed {
+			r = timedRank
+		}
+		groups[r] = append(groups[r], name)
 	}
 	return groups
+}
+
+// demote gives every thread of a shard its rank. New threads inherit it.
+func (s *shard) demote(r rank) {
+	s.idle = r == idleRank
+	attributes := unix.SchedAttr{Nice: int32(r)}
+	if s.idle {
+		attributes.Policy = unix.SCHED_IDLE // a merely nice thread finishes its slice before the controller may run
+	}
+	threads, _ := procfs.AllThreads(s.process.Process.Pid)
+	for _, thread := range threads {
+		_ = unix.SchedSetAttr(thread.PID, &attributes, 0) // it may have ended
+	}
 }
 
 // startAgents returns when all are connected and have applied their routes.
 func (b *scaleBench) startAgents(ctx context.Context) error {
 	alone, began := b.compute[0], time.Now()
-	for nice, names := range b.byNiceness(slices.DeleteFunc(slices.Clone(b.names), func(name string) bool { return name == alone })) {
+	for r, names := range b.byRank(slices.DeleteFunc(slices.Clone(b.names), func(name string) bool { return name == alone })) {
 		started, err := startShards(shardConfig{
 			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
-			CommandTime: 10 * time.Millisecond, StartEvery: 6 * time.Millisecond, ReportOnly: b.reportOnly,
+			CommandTime: 10 * time.Millisecond, StartEvery: 4 * time.Millisecond,
 		}, 1+len(names)/agentsPerProcess)
 		b.shards, b.undo = append(b.shards, started...), append(b.undo, started.stop)
 		if err != nil {
 			return err
 		}
 		for _, s := range started {
-			threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", s.process.Process.Pid))
-			for _, thread := range threads {
-				id, _ := strconv.Atoi(thread.Name())
-				_ = syscall.Setpriority(syscall.PRIO_PROCESS, id, nice) // it may have ended; new threads inherit this
-			}
+			s.demote(r)
 		}
 	}
 	// The first nodes to connect are chosen to survey the file systems, which the one that is measured must not be.
@@ -97,12 +123,17 @@ func (b *scaleBench) waitSettled(ctx context.Context) error {
 	var rollout *pb.GetRolloutResponse
 	err := until(ctx, func() (bool, error) {
 		rollout, _ = pb.NewRouteServiceClient(b.conn).GetRollout(ctx, &pb.GetRolloutRequest{}) // asked again if it fails
-		return rollout.GetRollout().GetSettled(), nil
+		return rollout.GetRollout().GetSettled(), b.rest(ctx)
 	})
 	if err != nil {
 		return fmt.Errorf("the roll-out stopped at %v: %w", rollout, err)
 	}
 	return nil
+}
+
+// rest keeps the benchmark's own questions, each of which looks over all agents, from being much of the load.
+func (b *scaleBench) rest(ctx context.Context) error {
+	return pause(ctx, time.Duration(len(b.names))*40*time.Microsecond)
 }
 
 // connected counts the agents that the leader has registered.
@@ -116,7 +147,7 @@ func (b *scaleBench) connected(ctx context.Context) (count int) {
 
 func (b *scaleBench) waitConnected(ctx context.Context, want int) error {
 	count := 0
-	if err := until(ctx, func() (bool, error) { count = b.connected(ctx); return count >= want, nil }); err != nil {
+	if err := until(ctx, func() (bool, error) { count = b.connected(ctx); return count >= want, b.rest(ctx) }); err != nil {
 		return fmt.Errorf("%d of %d agents connected: %w", count, len(b.names), err)
 	}
 	return nil

@@ -160,7 +160,7 @@ func (b *scaleBench) measureSoak(ctx context.Context) error {
 
 // measureDeaths cuts the power of routers on different nets, one after another.
 func (b *scaleBench) measureDeaths(ctx context.Context) error {
-	var times []time.Duration
+	var times, timed []time.Duration
 	for _, id := range b.doomed() {
 		router := b.site.Routers[id].Name
 		b.dead = append(b.dead, router)
@@ -183,15 +183,23 @@ func (b *scaleBench) measureDeaths(ctx context.Context) error {
 		}
 		var own []time.Duration
 		for _, d := range departures {
-			own = append(own, d.After)
+			if own = append(own, d.After); !d.Idle {
+				timed = append(timed, d.After)
+			}
 		}
 		if times = append(times, own...); len(own) > 0 {
 			fmt.Fprintf(b.out, "%s was left by %d nodes, from %.2f to %.2f s after its death\n", router, len(own), slices.Min(own).Seconds(), slices.Max(own).Seconds())
 		}
 	}
+	show := func(which string, times []time.Duration) {
+		b.figure(fmt.Sprintf("dead router: left by %s %d, median", which, len(times)), percentile(times, 0.5).Seconds(), "s", noTarget)
+		b.figure(fmt.Sprintf("dead router: left by %s, 99th percentile", which), percentile(times, 0.99).Seconds(), "s", 3)
+	}
 	if len(times) > 0 {
-		b.figure(fmt.Sprintf("dead router: left by %d nodes, median", len(times)), percentile(times, 0.5).Seconds(), "s", noTarget)
-		b.figure("dead router: left, 99th percentile", percentile(times, 0.99).Seconds(), "s", 3)
+		show("all", times)
+	}
+	if 0 < len(timed) && len(timed) < len(times) {
+		show("the sample", timed)
 	}
 	return nil
 }
@@ -242,8 +250,11 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 	b.figure("recovery: advice flows again after", time.Since(began).Seconds(), "s", target)
 	meters := b.meterAll()
 	err = until(ctx, func() (bool, error) {
+		if err := b.rest(ctx); err != nil {
+			return false, err
+		}
 		watch()
-		return b.connected(ctx) >= len(b.names)-len(b.dead), pause(ctx, 250*time.Millisecond)
+		return b.connected(ctx) >= len(b.names)-len(b.dead), nil
 	})
 	if err != nil {
 		return fmt.Errorf("not every agent came back: %w", err)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -19,7 +18,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ostler.example/ostler/agent"
-	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/lustre/lnetsim"
 	"ostler.example/ostler/internal/simnode"
 	"ostler.example/ostler/internal/site/sitefile"
@@ -34,6 +32,7 @@ type shard struct {
 	process *exec.Cmd
 	input   io.WriteCloser
 	output  *json.Decoder
+	idle    bool
 }
 
 // shardConfig is a shard's first input.
@@ -45,8 +44,6 @@ type shardConfig struct {
 	Certificates string
 	// StartEvery spaces out the agents' starts, each of which takes milliseconds of a core that they all share.
 	StartEvery time.Duration
-	// ReportOnly leaves compute nodes without lnetctl, so that their agents keep no tables.
-	ReportOnly bool
 }
 
 // request is what a shard is asked. With nothing set, it only asks how nodes have left the last dead router.
@@ -117,7 +114,10 @@ func (all shards) ask(asked request) (departures []departure, err error) {
 		if err := s.output.Decode(&answer); err != nil {
 			return nil, fmt.Errorf("a process of agents has ended: %w", err)
 		}
-		departures = append(departures, answer...)
+		for _, d := range answer {
+			d.Idle = s.idle
+			departures = append(departures, d)
+		}
 	}
 	return departures, nil
 }
@@ -141,12 +141,6 @@ func tuneMemory(agents int) {
 	// The heap reuses these addresses, and with them the advice. A kernel without huge pages refuses it.
 	_ = unix.Madvise(make([]byte, (agents+1)*roomPerAgent), unix.MADV_HUGEPAGE)
 	runtime.GC()
-}
-
-type noTools struct{}
-
-func (noTools) Run(_ context.Context, tool string, _ ...string) (lustre.Output, error) {
-	return lustre.Output{}, fmt.Errorf("%s: %w", tool, fs.ErrNotExist)
 }
 
 func serveShard(ctx context.Context, _ []string) error {
@@ -175,9 +169,6 @@ func serveShard(ctx context.Context, _ []string) error {
 		}
 		client.Dialer = dialFrom(node.LNet, number)
 		settings := agent.Config{Name: name, Client: client, Root: node, Runner: node, Apply: true}
-		if config.ReportOnly && isCompute(s, name) {
-			settings.Runner, settings.Apply = noTools{}, false
-		}
 		go func() {
 			if err := agent.Run(ctx, settings); err != nil {
 				fmt.Fprintf(os.Stderr, "agent %s: %v\n", name, err)

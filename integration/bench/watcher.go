@@ -14,6 +14,8 @@ import (
 // departure is how one node has left a dead router. Times count from the death.
 type departure struct {
 	Server bool
+	// Idle says that the node ran only when nothing else would.
+	Idle bool
 	// Off says that the node's table and rules now send nothing through the router, as they have since After.
 	Off   bool
 	After time.Duration
