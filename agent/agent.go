@@ -75,7 +75,11 @@ type agent struct {
 	spread float64
 	round  time.Time // the interval of the last whole sample
 	// stream is nil unless a controller has welcomed the agent.
-	stream  pb.AgentService_ConnectClient
+	stream pb.AgentService_ConnectClient
+	// Until crowdUntil, the rest of the machine is still returning to the controller.
+	crowdUntil time.Time
+	// rested says that a tick was passed over, so that the next sample can only give the counters their start.
+	rested  bool
 	pending *pb.Report
 	// served is the last word of the node's own OSTs or MDTs, to tell a new leader at once.
 	served   []*pb.OstReport
@@ -141,10 +145,18 @@ func (a *agent) tick(ctx context.Context, send *time.Timer) {
 		return
 	}
 	a.round = round
+	// Nobody would take a compute node's sample while it has no stream, and then its reports would slow others' return.
+	if unheard := role == "compute" && (a.stream == nil || time.Until(a.crowdUntil) > a.config.Interval); unheard && a.metrics == nil {
+		a.rested = true
+		return
+	}
 	if proto.Size(a.pending) > 0 {
 		a.flush() // the last sample's turn never came
 	}
 	a.sampleAll(ctx)
+	if a.rested {
+		a.rested, a.pending.Links, a.pending.Port = false, nil, nil
+	}
 	if a.pending.Router != nil {
 		a.send(&pb.Report{Router: a.pending.Router})
 		a.pending.Router = nil
@@ -209,7 +221,7 @@ func (a *agent) obey(ctx context.Context, d directive) {
 		return
 	}
 	if d.welcome != nil {
-		a.stream = d.stream
+		a.stream, a.crowdUntil = d.stream, d.crowdUntil
 		a.known.Store(&knowledge{d.welcome.GetRole(), a.known.Load().inventory})
 		a.sampler.SetRole(d.welcome.GetRole())
 		a.sampler.SetSurvey(nil)

@@ -27,15 +27,18 @@ type directive struct {
 	stream  pb.AgentService_ConnectClient
 	welcome *pb.Welcome
 	duties  *pb.Duties
+	// crowdUntil is when the nodes that lost their streams together with this one should all be back.
+	crowdUntil time.Time
 }
 
 // stayConnected opens one stream after another until ctx ends.
 func (a *agent) stayConnected(ctx context.Context) {
 	pause := rand.N(a.config.Interval / 10)
 	failures, complaint := 0, ""
+	var crowdUntil time.Time
 	for sleep(ctx, pause) {
 		began := time.Now()
-		welcomed, err := a.converse(ctx)
+		welcomed, err := a.converse(ctx, crowdUntil)
 		if ctx.Err() != nil {
 			return
 		}
@@ -53,6 +56,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 			a.config.Log.Warn("not registered with a controller; the agent keeps trying", "error", status.Convert(err).Message())
 		}
 		pause = redialPause(a.pace(), a.redialOver, failures)
+		crowdUntil = time.Now().Add(a.redialOver * 3 / 2)
 	}
 }
 
@@ -74,7 +78,7 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 }
 
 // converse registers on a new stream and passes on what the controller says, until the stream fails.
-func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
+func (a *agent) converse(ctx context.Context, crowdUntil time.Time) (welcomed bool, err error) {
 	// A new connection picks a replica afresh, and leaves gRPC no retries of its own to time.
 	conn, err := a.config.Client.Dial(grpc.WithReadBufferSize(bufferSize), grpc.WithWriteBufferSize(bufferSize),
 		grpc.WithDisableRetry(), grpc.WithIdleTimeout(0))
@@ -104,7 +108,7 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 		}
 		if welcome := response.GetWelcome(); welcome != nil {
 			impatience.Stop()
-			welcomed, a.redialOver = true, time.Duration(welcome.GetRedialSeconds())*time.Second
+			welcomed, a.redialOver = true, min(time.Duration(welcome.GetRedialSeconds())*time.Second, longestRedial)
 			a.applier.Resend()
 			a.metrics.setConnected(true)
 			a.config.Log.Info("registered", "site", welcome.GetSite(), "name", a.config.Name, "role", welcome.GetRole(), "coordinates", welcome.GetCoordinates())
@@ -123,7 +127,7 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 			a.applier.Ping(response.GetPings())
 		}
 		if response.GetWelcome() != nil || response.GetDuties() != nil {
-			a.direct(ctx, directive{stream, response.GetWelcome(), response.GetDuties()})
+			a.direct(ctx, directive{stream, response.GetWelcome(), response.GetDuties(), crowdUntil})
 		}
 	}
 }
