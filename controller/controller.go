@@ -109,6 +109,8 @@ func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
 	server := grpc.NewServer(slices.Concat(options, []grpc.ServerOption{
 		// TLS has a read buffer of its own, and 32 KiB more for each of 20,000 agents would be 625 MiB.
 		grpc.ReadBufferSize(0),
+		// A directive to all agents has each connection hold its write buffer at the same moment.
+		grpc.WriteBufferSize(4 << 10),
 		// Fixed windows spare every report the ping by which gRPC would size them.
 		grpc.StaticStreamWindowSize(256 << 10), grpc.StaticConnWindowSize(4 << 20),
 		grpc.MaxHeaderListSize(64 << 10), api.Codec(),

@@ -10,6 +10,7 @@ import (
 	"ostler.example/ostler/controller"
 	"ostler.example/ostler/internal/cli"
 	"ostler.example/ostler/internal/garbage"
+	"ostler.example/ostler/internal/hugepages"
 )
 
 func init() { register("", newControllerCommand) }
@@ -27,6 +28,7 @@ since the last start is taken; an unchanged one does not undo a later "ostler si
 		Example: "  ostler controller --site site.yaml --data-dir /var/lib/ostler",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			hugepages.Ask(2 << 30)
 			if os.Getenv("GOGC") == "" {
 				go garbage.CollectEarly(command.Context())
 			}

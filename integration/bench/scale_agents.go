@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,14 +31,22 @@ func (b *scaleBench) doomed() (routers []site.RouterID) {
 
 // A rank says how far agents must yield. On a real machine each has a node of its own. Here none may take the
 // controller's turn, nor that of the routers, whose lateness would pass for a failure.
-type rank int // a niceness
+type rank int
 
 const (
-	routerRank rank = 0
-	timedRank  rank = 4 // clients whose failover should not wait for that of all the others
-	serverRank rank = 8
-	idleRank   rank = 19
+	routerRank rank = iota
+	serverRank
+	timedRank // clients whose failover should not wait for that of all the others
+	idleRank
 )
+
+// scheduling gives each rank its turn, as a rule and while routers die.
+// A thread that is merely nice finishes its slice before the controller may run; an idle one does not.
+var scheduling = map[rank]struct{ usual, failover unix.SchedAttr }{
+	serverRank: {unix.SchedAttr{Nice: 15}, unix.SchedAttr{Nice: 4}},
+	timedRank:  {unix.SchedAttr{Policy: unix.SCHED_IDLE}, unix.SchedAttr{Nice: 4}},
+	idleRank:   {unix.SchedAttr{Policy: unix.SCHED_IDLE}, unix.SchedAttr{Policy: unix.SCHED_IDLE}},
+}
 
 // byRank draws the timed clients evenly from those that use a router that will die.
 func (b *scaleBench) byRank(names []string) map[rank][]string {
@@ -69,16 +78,29 @@ func (b *scaleBench) byRank(names []string) map[rank][]string {
 	return groups
 }
 
-// demote gives every thread of a shard its rank. New threads inherit it.
-func (s *shard) demote(r rank) {
-	s.idle = r == idleRank
-	attributes := unix.SchedAttr{Nice: int32(r)}
-	if s.idle {
-		attributes.Policy = unix.SCHED_IDLE // a merely nice thread finishes its slice before the controller may run
+// schedule gives every thread of the shards its turn, which new threads inherit. Only root may raise one.
+func (all shards) schedule(failover bool) error {
+	for _, s := range all {
+		turn, yields := scheduling[s.rank]
+		if failover {
+			turn.usual = turn.failover
+		}
+		threads, _ := procfs.AllThreads(s.process.Process.Pid) // one that has ended fails the run soon enough
+		for _, thread := range threads {
+			if !yields {
+				break
+			}
+			if err := unix.SchedSetAttr(thread.PID, &turn.usual, 0); err != nil && !errors.Is(err, unix.ESRCH) {
+				return err
+			}
+		}
 	}
-	threads, _ := procfs.AllThreads(s.process.Process.Pid)
-	for _, thread := range threads {
-		_ = unix.SchedSetAttr(thread.PID, &attributes, 0) // it may have ended
+	return nil
+}
+
+func (b *scaleBench) schedule(failover bool) {
+	if err := b.shards.schedule(failover); err != nil {
+		fmt.Fprintf(b.out, "cannot set the simulated nodes' priority, so the next figures may be worse: %v\n", err)
 	}
 }
 
@@ -95,9 +117,10 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 			return err
 		}
 		for _, s := range started {
-			s.demote(r)
+			s.rank = r
 		}
 	}
+	b.schedule(false)
 	// The first nodes to connect are chosen to survey the file systems, which the one that is measured must not be.
 	if err := b.waitConnected(ctx, len(b.names)-1); err != nil {
 		return err

@@ -160,6 +160,8 @@ func (b *scaleBench) measureSoak(ctx context.Context) error {
 
 // measureDeaths cuts the power of routers on different nets, one after another.
 func (b *scaleBench) measureDeaths(ctx context.Context) error {
+	b.schedule(true)
+	defer b.schedule(false)
 	var times, timed []time.Duration
 	for _, id := range b.doomed() {
 		router := b.site.Routers[id].Name

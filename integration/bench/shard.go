@@ -15,9 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"ostler.example/ostler/agent"
+	"ostler.example/ostler/internal/hugepages"
 	"ostler.example/ostler/internal/lustre/lnetsim"
 	"ostler.example/ostler/internal/simnode"
 	"ostler.example/ostler/internal/site/sitefile"
@@ -32,7 +31,7 @@ type shard struct {
 	process *exec.Cmd
 	input   io.WriteCloser
 	output  *json.Decoder
-	idle    bool
+	rank    rank
 }
 
 // shardConfig is a shard's first input.
@@ -115,7 +114,7 @@ func (all shards) ask(asked request) (departures []departure, err error) {
 			return nil, fmt.Errorf("a process of agents has ended: %w", err)
 		}
 		for _, d := range answer {
-			d.Idle = s.idle
+			d.Idle = s.rank == idleRank
 			departures = append(departures, d)
 		}
 	}
@@ -138,9 +137,7 @@ const roomPerAgent = 400 << 10
 // of thousands of others is collected, and none is out of every cache each time that it wakes.
 func tuneMemory(agents int) {
 	debug.SetGCPercent(300)
-	// The heap reuses these addresses, and with them the advice. A kernel without huge pages refuses it.
-	_ = unix.Madvise(make([]byte, (agents+1)*roomPerAgent), unix.MADV_HUGEPAGE)
-	runtime.GC()
+	hugepages.Ask(agents * roomPerAgent)
 }
 
 func serveShard(ctx context.Context, _ []string) error {

@@ -12,8 +12,8 @@ import (
 // Messages of more than bulkSize gateways go to clients at bulkRate gateways a second. A whole machine's would
 // otherwise fill the replicas' memory, and the next failover would queue behind them.
 const (
-	bulkSize  = 256
-	bulkRate  = 400_000
+	bulkSize  = 64
+	bulkRate  = 250_000
 	bulkBurst = bulkRate / 10
 )
 
