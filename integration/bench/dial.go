@@ -17,7 +17,7 @@ import (
 
 // handshakes bounds those under way in this process. Thousands that shared a core would all time out together,
 // which on nodes of their own they would not.
-var handshakes = make(chan struct{}, 64)
+var handshakes = make(chan struct{}, 192)
 
 const (
 	handshakeWait = 10 * time.Second

@@ -107,24 +107,28 @@ func (b *scaleBench) schedule(failover bool) {
 // startAgents returns when all are connected and have applied their routes.
 func (b *scaleBench) startAgents(ctx context.Context) error {
 	alone, began := b.compute[0], time.Now()
-	for r, names := range b.byRank(slices.DeleteFunc(slices.Clone(b.names), func(name string) bool { return name == alone })) {
-		started, err := startShards(shardConfig{
-			Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
-			CommandTime: 10 * time.Millisecond, StartEvery: 4 * time.Millisecond,
-		}, 1+len(names)/agentsPerProcess)
-		b.shards, b.undo = append(b.shards, started...), append(b.undo, started.stop)
-		if err != nil {
-			return err
-		}
-		for _, s := range started {
-			s.rank = r
+	groups := b.byRank(slices.DeleteFunc(slices.Clone(b.names), func(name string) bool { return name == alone }))
+	// Each process connects before it yields: among thousands that are reporting, a handshake would wait for seconds.
+	running := 0
+	for r := range idleRank + 1 {
+		processes := 1 + len(groups[r])/agentsPerProcess
+		for names := range slices.Chunk(groups[r], 1+len(groups[r])/processes) {
+			started, err := startShards(shardConfig{
+				Site: b.sitePath, Controller: strings.Join(b.addresses(), ","), Agents: names, Certificates: b.dir,
+				CommandTime: 10 * time.Millisecond, StartEvery: 3 * time.Millisecond,
+			}, 1)
+			b.shards, b.undo, running = append(b.shards, started...), append(b.undo, started.stop), running+len(names)
+			if err == nil {
+				err = b.waitConnected(ctx, running)
+			}
+			if err != nil {
+				return err
+			}
+			started[0].rank = r
+			b.schedule(false)
 		}
 	}
-	b.schedule(false)
 	// The first nodes to connect are chosen to survey the file systems, which the one that is measured must not be.
-	if err := b.waitConnected(ctx, len(b.names)-1); err != nil {
-		return err
-	}
 	if err := b.startLoneAgent(ctx, alone); err != nil {
 		return err
 	}

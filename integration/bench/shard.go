@@ -130,14 +130,16 @@ func (all shards) kill(router string, silent bool, span time.Duration) ([]depart
 	return all.ask(request{Fault: &fault{Silent: silent, At: time.Now().Add(time.Second + rand.N(span))}})
 }
 
-// roomPerAgent is about the most heap that a shard takes for each of its agents.
-const roomPerAgent = 400 << 10
+// A shard collects its garbage only when it has taken this much memory.
+const roomPerShard, roomPerAgent = 512 << 20, 400 << 10
 
 // tuneMemory makes up for agents sharing a process. Real ones share no heap, so none waits while the garbage
 // of thousands of others is collected, and none is out of every cache each time that it wakes.
 func tuneMemory(agents int) {
-	debug.SetGCPercent(300)
-	hugepages.Ask(agents * roomPerAgent)
+	room := roomPerShard + agents*roomPerAgent
+	hugepages.Ask(room)
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(int64(room))
 }
 
 func serveShard(ctx context.Context, _ []string) error {
@@ -157,8 +159,9 @@ func serveShard(ctx context.Context, _ []string) error {
 		watcher.machine.Node(node.Name) // to answer the pings of this shard's servers
 	}
 	failed := sync.OnceFunc(func() { os.Stdin.Close() })
+	began := time.Now()
 	for number, name := range config.Agents {
-		time.Sleep(config.StartEvery)
+		time.Sleep(time.Until(began.Add(time.Duration(number) * config.StartEvery)))
 		node := watcher.machine.Node(name)
 		client := transport.Client{Controllers: strings.Split(config.Controller, ","), Insecure: config.Certificates == ""}
 		if !client.Insecure {

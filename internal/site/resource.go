@@ -72,6 +72,15 @@ func (s *Site) Bandwidth(r Resource) float64 {
 	}
 }
 
+// Bandwidths makes a table of Bandwidth, by resource.
+func (s *Site) Bandwidths() []float64 {
+	table := make([]float64, s.Resources())
+	for r := range table {
+		table[r] = s.Bandwidth(Resource(r))
+	}
+	return table
+}
+
 // Describe names a resource in words, such as "link x+ at (3,0,7)".
 func (s *Site) Describe(r Resource) string {
 	switch kind, id := s.Identify(r); kind {

@@ -33,6 +33,7 @@ type agent struct {
 	connected   bool
 	since       moment // of the connection
 	heard       moment
+	inlets      []inlet // in the order of its last report
 	collectors  []*pb.CollectorStatus
 	filesystems []string // that it has mounted
 	surveys     []string

@@ -35,6 +35,7 @@ type Config struct {
 type Fleet struct {
 	config    Config
 	site      *site.Site
+	bandwidth []float64 // by resource
 	serverNID map[string]site.ServerID
 	metrics   *metrics
 	changed   chan struct{}
@@ -70,6 +71,7 @@ func New(config Config) *Fleet {
 	f := &Fleet{
 		config:    config,
 		site:      s,
+		bandwidth: s.Bandwidths(),
 		serverNID: map[string]site.ServerID{},
 		changed:   make(chan struct{}, 1),
 		born:      time.Now().Add(-24 * time.Hour), // so that a checkpoint's moments can lie in the past

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -87,10 +89,12 @@ func (f *Fleet) takeFabric(a *agent, report *pb.Report, now moment) (err error) 
 	if len(report.GetLinks()) > maxLinks {
 		return fmt.Errorf("the report lists more than %d links", maxLinks)
 	}
-	for _, rate := range report.GetLinks() {
-		link, ok := f.arrivingLink(a.node, rate.GetDirection())
-		if ok {
-			err = firstOf(err, f.setLoad(link, rate.GetArrivingBytesPerSecond(), now))
+	if !slices.EqualFunc(a.inlets, report.GetLinks(), func(in inlet, rate *pb.LinkRate) bool { return in.direction == rate.GetDirection() }) {
+		a.inlets = f.findInlets(a.node, report.GetLinks())
+	}
+	for i, rate := range report.GetLinks() {
+		if in := a.inlets[i]; in.exists {
+			err = firstOf(err, f.setLoad(in.link, rate.GetArrivingBytesPerSecond(), now))
 		} else if rate.GetArrivingBytesPerSecond() != 0 { // the edge of a mesh has counters without a link
 			err = firstOf(err, fmt.Errorf("the site has no link from direction %.20q to this node", rate.GetDirection()))
 		}
@@ -100,6 +104,23 @@ func (f *Fleet) takeFabric(a *agent, report *pb.Report, now moment) (err error) 
 		err = firstOf(err, f.setLoad(f.site.Resource(site.KindEject, int(a.node)), port.GetReceivedBytesPerSecond(), now))
 	}
 	return err
+}
+
+// inlet is a direction that an agent reports on.
+type inlet struct {
+	direction string
+	link      site.Resource
+	exists    bool
+}
+
+func (f *Fleet) findInlets(node site.NodeID, rates []*pb.LinkRate) []inlet {
+	inlets := make([]inlet, len(rates))
+	for i, rate := range rates {
+		if link, exists := f.arrivingLink(node, rate.GetDirection()); exists {
+			inlets[i] = inlet{unique.Make(rate.GetDirection()).Value(), link, true}
+		}
+	}
+	return inlets
 }
 
 func firstOf(a, b error) error {
@@ -128,7 +149,7 @@ func (f *Fleet) arrivingLink(node site.NodeID, direction string) (site.Resource,
 }
 
 func (f *Fleet) checkRate(r site.Resource, rate float64) error {
-	if math.IsNaN(rate) || rate < 0 || rate > implausible*f.site.Bandwidth(r) {
+	if math.IsNaN(rate) || rate < 0 || rate > implausible*f.bandwidth[r] {
 		return fmt.Errorf("%s cannot carry %g bytes a second", f.site.Describe(r), rate)
 	}
 	return nil

@@ -18,9 +18,11 @@ import (
 
 const (
 	// Registrations are kept in a few values, so that a machine that boots costs a few writes a second.
-	agentsPrefix  = "fleet/agents/"
-	agentShards   = 32
-	checkpointKey = "fleet/checkpoint"
+	agentsPrefix = "fleet/agents/"
+	agentShards  = 32
+	// savedPerSecond bounds the registrations that are written, since each value is written whole.
+	savedPerSecond = 2000
+	checkpointKey  = "fleet/checkpoint"
 
 	checkpointEvery = time.Minute
 	// changeEvery bounds how often changes of OSTs' states bring the checkpoint forward.
@@ -30,6 +32,7 @@ const (
 // unsaved tracks what the store lacks.
 type unsaved struct {
 	shards       [agentShards]bool
+	restUntil    moment // for shards
 	revision     uint64 // in the last checkpoint
 	checkpointed moment
 }
@@ -82,11 +85,17 @@ func (f *Fleet) save(ctx context.Context) error {
 func (f *Fleet) saveAgents(ctx context.Context) error {
 	f.mu.Lock()
 	due := f.unsaved.shards
+	if !slices.Contains(due[:], true) || f.now() < f.unsaved.restUntil {
+		f.mu.Unlock()
+		return nil
+	}
 	clear(f.unsaved.shards[:])
+	f.unsaved.restUntil = f.now()
 	var members [agentShards][]*pb.Registration
-	if slices.Contains(due[:], true) {
-		for name, a := range f.agents {
-			members[shardOf(name)] = append(members[shardOf(name)], a.registration)
+	for name, a := range f.agents {
+		if shard := shardOf(name); due[shard] {
+			members[shard] = append(members[shard], a.registration)
+			f.unsaved.restUntil += moment(time.Second / savedPerSecond)
 		}
 	}
 	f.mu.Unlock()
@@ -103,9 +112,6 @@ func (f *Fleet) saveAgents(ctx context.Context) error {
 			}
 		}
 		changes = append(changes, store.Change{Key: fmt.Sprintf("%s%02d", agentsPrefix, shard), Value: value.Bytes()})
-	}
-	if changes == nil {
-		return nil
 	}
 	err := f.config.Store.Apply(ctx, changes...)
 	if err != nil {

@@ -101,7 +101,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		config:      config,
 		site:        s,
 		opened:      time.Now(),
-		bandwidth:   make([]float64, s.Resources()),
+		bandwidth:   s.Bandwidths(),
 		requests:    newLanes(),
 		repairs:     newLanes(),
 		reviews:     newLanes(),
@@ -111,9 +111,6 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		ledger:      newLedger(s),
 		doubted:     map[site.OSTID]time.Time{},
 		strays:      map[string]bool{},
-	}
-	for r := range m.bandwidth {
-		m.bandwidth[r] = s.Bandwidth(site.Resource(r))
 	}
 	m.metrics = newMetrics(m)
 	if err := m.load(ctx); err != nil {
