@@ -78,6 +78,7 @@ type agent struct {
 	stream pb.AgentService_ConnectClient
 	// Until crowdUntil, the rest of the machine is still returning to the controller.
 	crowdUntil time.Time
+	surveying  bool
 	// rested says that a tick was passed over, so that the next sample can only give the counters their start.
 	rested  bool
 	pending *pb.Report
@@ -146,7 +147,8 @@ func (a *agent) tick(ctx context.Context, send *time.Timer) {
 	}
 	a.round = round
 	// Nobody would take a compute node's sample while it has no stream, and then its reports would slow others' return.
-	if unheard := role == "compute" && (a.stream == nil || time.Until(a.crowdUntil) > a.config.Interval); unheard && a.metrics == nil {
+	unheard := a.stream == nil || !a.surveying && time.Until(a.crowdUntil) > a.config.Interval
+	if unheard && role == "compute" && a.metrics == nil {
 		a.rested = true
 		return
 	}
@@ -217,7 +219,7 @@ func (a *agent) send(report *pb.Report) {
 
 func (a *agent) obey(ctx context.Context, d directive) {
 	if d.stream == nil {
-		a.stream = nil
+		a.stream, a.pending.Links, a.pending.Port = nil, nil, nil
 		return
 	}
 	if d.welcome != nil {
@@ -225,6 +227,7 @@ func (a *agent) obey(ctx context.Context, d directive) {
 		a.known.Store(&knowledge{d.welcome.GetRole(), a.known.Load().inventory})
 		a.sampler.SetRole(d.welcome.GetRole())
 		a.sampler.SetSurvey(nil)
+		a.surveying = false
 		a.send(&pb.Report{Osts: a.served, Collectors: a.statuses, Inventory: a.known.Load().inventory})
 		if d.welcome.GetRole() == "router" {
 			a.sendRouter(ctx)
@@ -233,6 +236,7 @@ func (a *agent) obey(ctx context.Context, d directive) {
 	}
 	if d.duties != nil {
 		a.sampler.SetSurvey(d.duties.GetSurveyFilesystems())
+		a.surveying = len(d.duties.GetSurveyFilesystems()) > 0
 		report := &pb.Report{}
 		a.sampler.SampleSurvey(ctx, report)
 		a.send(a.digest(report))
