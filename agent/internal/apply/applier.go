@@ -130,6 +130,9 @@ func (a *Applier) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		a.admitOffers()
 		due := time.NewTimer(time.Until(a.reconcile(ctx)))
+		if a.refusal.foreign != nil {
+			watch.Reset(a.untilWatch())
+		}
 		for waiting := true; waiting; {
 			waiting = false
 			select {

@@ -18,8 +18,8 @@ type netPlan struct {
 	gateways []*gateway          // the best first
 	byText   map[string]*gateway // by each of their NIDs
 	remove   map[string]bool
-	// lines is the table that needs no change, in the order of lnetctl.CompareRoutes.
-	lines            []lnetctl.Route
+	// met is the part of a table that needs no change.
+	met              lnetctl.Net
 	hasDead, onTrial bool
 }
 
@@ -56,7 +56,12 @@ func newNetPlan(routes *pb.NetRoutes) (*netPlan, error) {
 		}
 	}
 	slices.SortStableFunc(net.gateways, func(a, b *gateway) int { return int(a.priority) - int(b.priority) })
-	slices.SortFunc(net.lines, lnetctl.CompareRoutes)
+	lines := make([]lnetctl.Route, len(net.gateways))
+	for i, g := range net.gateways {
+		lines[i] = lnetctl.Route{Net: name, Gateway: g.texts[0], Priority: g.priority}
+	}
+	slices.SortFunc(lines, lnetctl.CompareRoutes)
+	net.met = lnetctl.NewNet(lines)
 	behind := net.behindLive()
 	net.onTrial = slices.ContainsFunc(net.gateways, func(g *gateway) bool { return g.dead && g.priority < behind })
 	for _, text := range routes.GetRemove() {
@@ -92,15 +97,12 @@ func (n *netPlan) addGateway(listed *pb.Gateway) error {
 		return fmt.Errorf("%s cannot be a gateway to %s at priority %d", g.nid(), n.name, g.priority)
 	}
 	n.gateways, n.hasDead = append(n.gateways, g), n.hasDead || g.dead
-	n.lines = append(n.lines, lnetctl.Route{Net: n.name, Gateway: g.texts[0], Priority: g.priority})
 	return nil
 }
 
 // plainlyMet reports whether a table certainly needs no change for this net. One that fails this may need none either.
 func (n *netPlan) plainlyMet(table *lnetctl.Table) bool {
-	return !n.hasDead && slices.EqualFunc(n.lines, table.To(n.name), func(a, b lnetctl.Route) bool {
-		return a.Gateway == b.Gateway && a.Priority == b.Priority
-	})
+	return !n.hasDead && n.met.Like(table.To(n.name))
 }
 
 // gatewayOf returns nil for a route that the share does not list.

@@ -201,7 +201,7 @@ func (p *pass) readRoutes() (err error) {
 
 // routesTo returns the table's routes to a net, the best first.
 func (p *pass) routesTo(net *netPlan) []lnetctl.Route {
-	routes := slices.Clone(p.table.To(net.name))
+	routes := slices.Clone(p.table.To(net.name).Routes)
 	slices.SortStableFunc(routes, func(a, b lnetctl.Route) int { return int(a.Priority) - int(b.Priority) })
 	return routes
 }
@@ -213,7 +213,7 @@ func (p *pass) addRoute(route lnetctl.Route, isIt func(lnetctl.Route) bool) (boo
 	if err := p.readRoutes(); err != nil {
 		return false, err
 	}
-	if !slices.ContainsFunc(p.table.To(route.Net), func(r lnetctl.Route) bool { return r.Priority == route.Priority && isIt(r) }) {
+	if !slices.ContainsFunc(p.table.To(route.Net).Routes, func(r lnetctl.Route) bool { return r.Priority == route.Priority && isIt(r) }) {
 		p.cannotAdd[route.Net] = true
 		p.fail("cannot add the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
 		return false, nil

@@ -23,15 +23,14 @@ func (s *sightings) update(table *lnetctl.Table) {
 		return
 	}
 	maps.DeleteFunc(s.later, func(_ routeKey, seen time.Time) bool { return time.Since(seen) > settleTime })
-	old := s.last.Routes
-	for _, route := range table.Routes {
-		for len(old) > 0 && keyOf(old[0]) != keyOf(route) && lnetctl.CompareRoutes(old[0], route) < 0 {
-			old = old[1:]
+	for name, net := range table.Nets() {
+		if net.Like(s.last.To(name)) {
+			continue
 		}
-		if len(old) > 0 && keyOf(old[0]) == keyOf(route) {
-			old = old[1:]
-		} else {
-			s.later[keyOf(route)] = time.Now()
+		for _, route := range net.Routes {
+			if !s.last.Has(name, route.Gateway) {
+				s.later[keyOf(route)] = time.Now()
+			}
 		}
 	}
 	s.last = table

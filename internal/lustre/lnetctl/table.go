@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"iter"
+	"maps"
 	"slices"
-	"strings"
+	"unique"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -16,6 +18,7 @@ import (
 type Table struct {
 	Routes []Route // in the order of CompareRoutes
 	Digest Digest
+	nets   map[string]Net
 }
 
 // tables spares parsing a listing that has not changed, and lets agents in one process share theirs.
@@ -39,22 +42,51 @@ func (t Tool) Table(ctx context.Context) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tables.Keep(key, &Table{routes, DigestOf(routes)}), nil
+	return tables.Keep(key, newTable(routes)), nil
+}
+
+func newTable(routes []Route) *Table {
+	t := &Table{Routes: routes, Digest: DigestOf(routes), nets: map[string]Net{}}
+	for len(routes) > 0 {
+		end := 1
+		for end < len(routes) && routes[end].Net == routes[0].Net {
+			end++
+		}
+		t.nets[routes[0].Net], routes = NewNet(routes[:end]), routes[end:]
+	}
+	return t
 }
 
 // To returns the part of the table that leads to a net.
-func (t *Table) To(net string) []Route {
-	from, _ := slices.BinarySearchFunc(t.Routes, net, func(r Route, net string) int { return strings.Compare(r.Net, net) })
-	to := from
-	for to < len(t.Routes) && t.Routes[to].Net == net {
-		to++
-	}
-	return t.Routes[from:to]
+func (t *Table) To(net string) Net { return t.nets[net] }
+
+// Nets yields the table's nets in any order.
+func (t *Table) Nets() iter.Seq2[string, Net] { return maps.All(t.nets) }
+
+// Net is routes to one net.
+type Net struct {
+	Routes []Route
+	form   unique.Handle[string]
 }
+
+// NewNet takes routes in the order of CompareRoutes.
+func NewNet(routes []Route) Net {
+	if len(routes) == 0 {
+		return Net{}
+	}
+	var form []byte
+	for _, r := range routes {
+		form = append(binary.BigEndian.AppendUint32(form, r.Priority), r.Gateway+" "...)
+	}
+	return Net{routes, unique.Make(string(form))}
+}
+
+// Like reports, without a look at the routes, whether two nets have the same gateways at the same priorities.
+func (n Net) Like(other Net) bool { return n.form == other.form }
 
 // Has reports whether the table has a route to a net through a gateway.
 func (t *Table) Has(net, gateway string) bool {
-	_, there := slices.BinarySearchFunc(t.Routes, Route{Net: net, Gateway: gateway}, CompareRoutes)
+	_, there := slices.BinarySearchFunc(t.To(net).Routes, Route{Net: net, Gateway: gateway}, CompareRoutes)
 	return there
 }
 
