@@ -25,6 +25,17 @@ func Codec() grpc.ServerOption {
 
 type boundedCodec struct{ encoding.CodecV2 }
 
+// Marshal gives a directive no more memory than it needs, since thousands may wait for their agents.
+// gRPC's pool has no size between 32 KiB and 1 MiB.
+func (c boundedCodec) Marshal(message any) (mem.BufferSlice, error) {
+	directive, ok := message.(*pb.ConnectResponse)
+	if !ok {
+		return c.CodecV2.Marshal(message)
+	}
+	data, err := proto.Marshal(directive)
+	return mem.BufferSlice{mem.SliceBuffer(data)}, err
+}
+
 func (c boundedCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	_, relayed := into.(*pb.RelayRequest) // each report in it has passed on its replica
 	if message, ok := into.(proto.Message); ok && !relayed && data.Len() > 2*maxParts {

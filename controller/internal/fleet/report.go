@@ -16,6 +16,7 @@ import (
 // Limits on one report, far above what a real node sends.
 const (
 	maxLinks      = 64
+	maxDirection  = 64 // bytes of one that is remembered
 	maxCollectors = 32
 	maxNIDs       = 64
 	maxMounts     = 64
@@ -116,9 +117,10 @@ type inlet struct {
 func (f *Fleet) findInlets(node site.NodeID, rates []*pb.LinkRate) []inlet {
 	inlets := make([]inlet, len(rates))
 	for i, rate := range rates {
-		if link, exists := f.arrivingLink(node, rate.GetDirection()); exists {
-			inlets[i] = inlet{unique.Make(rate.GetDirection()).Value(), link, true}
+		if len(rate.GetDirection()) <= maxDirection {
+			inlets[i].direction = unique.Make(rate.GetDirection()).Value()
 		}
+		inlets[i].link, inlets[i].exists = f.arrivingLink(node, rate.GetDirection())
 	}
 	return inlets
 }

@@ -85,6 +85,7 @@ func (m *Manager) witnesses() (clients, servers []witness, primaries []string) {
 			t := m.resolve(n.real)
 			w.real, w.down, w.strangers = t.lists, t.down, len(t.strangers) > 0
 		}
+		w.changing = n.connected && n.applies() && n.wanted == nil // its share is held back
 		if n.wanted != nil && n.wanted.apply {
 			w.wanted, w.changing = n.wanted, !n.settled() && n.problem == "" || n.isClient() && n.trimming
 		}

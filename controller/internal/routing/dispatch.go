@@ -5,16 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
-)
-
-// Messages of more than bulkSize gateways go to clients at bulkRate gateways a second. A whole machine's would
-// otherwise fill the replicas' memory, and the next failover would queue behind them.
-const (
-	bulkSize  = 64
-	bulkRate  = 250_000
-	bulkBurst = bulkRate / 10
 )
 
 // transition is from the share that a node was told, if any, to the one that it should have.
@@ -22,11 +13,15 @@ type transition struct{ told, wanted *bundle }
 
 // parcel is what a transition takes. It serves every node that makes it in one dispatch.
 type parcel struct {
+	share    *bundle
 	message  *pb.ConnectResponse // nil if the share is as it was
 	gateways int
-	// harmless says that a client's traffic is safe without it.
-	harmless bool
+	// stopgap is the part of it that takes a client off lost routers. It is nil unless that can be told from the rest.
+	stopgap *parcel
 }
+
+// harmless reports whether a client's traffic is safe without the parcel.
+func (p *parcel) harmless() bool { return p.stopgap != nil && p.stopgap.message == nil }
 
 // dispatch returns a share for each connected node whose share has changed.
 func (m *Manager) dispatch() (outbox []directive) {
@@ -36,7 +31,8 @@ func (m *Manager) dispatch() (outbox []directive) {
 		// Every server's rules are then written anew. Resting after it keeps the lock free for failover.
 		defer func() { s.nextRegroup = time.Now().Add(max(regroupEvery, 4*time.Since(start))) }()
 	}
-	if !s.due && (!s.withheld || time.Now().Before(s.urgentUntil)) {
+	s.window.advance()
+	if !s.due && (!s.withheld || time.Now().Before(s.urgentUntil)) && (!s.waiting || s.window.full()) {
 		return nil
 	}
 	if s.addressesStale {
@@ -49,43 +45,52 @@ func (m *Manager) dispatch() (outbox []directive) {
 	s.sequence++
 	term, now := m.config.Term, time.Now()
 	version := &pb.Version{Installation: term.Installation, Epoch: term.Epoch, Term: term.Number, Sequence: s.sequence}
-	parcels, paced := map[transition]parcel{}, false
-	s.withheld = false
+	parcels := map[transition]*parcel{}
+	s.withheld, s.waiting = false, false
 	for _, n := range m.followers {
 		if !n.connected || n.wanted != nil && !s.allStale {
 			continue
 		}
-		if n.wanted = nil; paced && len(n.lacks) > bulkSize/8 && n.ordinary() {
-			continue
-		}
 		wanted := m.bundleFor(n)
-		p, known := parcels[transition{n.told, wanted}]
-		if n.lacks != nil {
-			p = m.pack(n.told, wanted, n.lacks, version)
-		} else if !known {
-			p = m.pack(n.told, wanted, nil, version)
+		p := parcels[transition{n.told, wanted}]
+		if p == nil {
+			if p = newParcel(n.told, wanted, version); n.isClient() && p.message != nil && n.told != nil && n.told.apply && wanted.apply {
+				p.stopgap = newParcel(n.told, m.patch(n.told, wanted), version)
+			}
 			parcels[transition{n.told, wanted}] = p
 		}
-		switch {
-		case p.message == nil:
-		case n.ordinary() && p.harmless && now.Before(s.urgentUntil):
+		if p.message != nil {
+			m.noteBehind(n, wanted, now)
+		} else if n.applied >= n.sent {
+			n.behind = 0
+		}
+		switch n.wanted = nil; {
+		case n.ordinary() && p.harmless() && now.Before(s.urgentUntil):
 			s.withheld = true
 			continue
-		case n.ordinary() && p.gateways > bulkSize && (paced || !s.bulk.AllowN(now, min(p.gateways, bulkBurst))):
-			paced = true
-			continue
+		case n.ordinary() && p.gateways > bulkSize && s.window.full():
+			s.waiting, p = true, p.stopgap
 		default:
-			outbox = append(outbox, directive{n.name, p.message})
-			if n.sent = s.sequence; !wanted.apply {
-				n.behind = 0
-			} else if n.behind == 0 {
-				n.behind, n.behindSince = s.sequence, now
+			n.wanted = wanted
+		}
+		if p.message != nil {
+			outbox, n.sent = append(outbox, directive{n.name, p.message}), s.sequence
+			if p.gateways > bulkSize && n.ordinary() {
+				s.window.add(n, p.gateways)
 			}
 		}
-		n.wanted, n.told, n.lacks = wanted, wanted, nil
+		n.told = p.share
 	}
-	s.due, s.allStale, s.addressesStale, m.surveyDue = paced, false, false, true
+	s.due, s.allStale, s.addressesStale, m.surveyDue = false, false, false, true
 	return outbox
+}
+
+func (m *Manager) noteBehind(n *node, wanted *bundle, now time.Time) {
+	if !wanted.apply {
+		n.behind = 0
+	} else if n.behind == 0 {
+		n.behind, n.behindSince = m.shares.sequence, now
+	}
 }
 
 // ordinary reports whether a node is a client whose share no launch and no check of a router is waiting for.
@@ -104,17 +109,17 @@ func (m *Manager) bundleFor(n *node) *bundle {
 	}
 }
 
-// pack sends along the nets that differ from those told, and those that the agent lacks. An agent that has been
-// told none gets only their digests, since it mostly has them from an earlier leader or from before a freeze.
-func (m *Manager) pack(told, wanted *bundle, lacks []uint64, version *pb.Version) (p parcel) {
-	if lacks == nil && wanted.equal(told) {
+// newParcel spells out the nets that differ from those told. An agent that has been told none gets only
+// their digests, since it mostly has them from an earlier leader or from before a freeze.
+func newParcel(told, wanted *bundle, version *pb.Version) *parcel {
+	p := &parcel{share: wanted}
+	if wanted.equal(told) {
 		return p
 	}
 	share := &pb.RouteShare{Version: version, Apply: wanted.apply, Reason: wanted.reason, NetDigests: make([]uint64, len(wanted.nets))}
-	known := told != nil && told.apply
 	for i, net := range wanted.nets {
 		share.NetDigests[i] = net.message.Digest
-		if _, lacked := slices.BinarySearch(lacks, net.message.Digest); lacked || known && !told.has(net, i) {
+		if told != nil && told.apply && told.find(i, net.equal) == nil {
 			share.Nets, p.gateways = append(share.Nets, net.message), p.gateways+len(net.message.Gateways)
 		}
 	}
@@ -125,40 +130,25 @@ func (m *Manager) pack(told, wanted *bundle, lacks []uint64, version *pb.Version
 		}
 		share.Rules = append(share.Rules, message)
 	}
-	p.message, p.harmless = &pb.ConnectResponse{Routes: share}, known && wanted.apply && lacks == nil && !m.usesLostRouter(told)
+	p.message = &pb.ConnectResponse{Routes: share}
 	return p
 }
 
-// has looks first where the net is most likely to be.
-func (b *bundle) has(net *netShare, likely int) bool {
-	for i := range b.nets {
-		if b.nets[(likely+i)%len(b.nets)].message.Digest == net.message.Digest {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *Manager) usesLostRouter(b *bundle) bool {
-	for _, share := range b.nets {
-		for _, g := range share.routes {
-			if g.Priority == share.routes[0].Priority && m.states[g.Router] != site.RouterUp {
-				return true
-			}
-		}
-	}
-	return false
-}
+// maxLackings is how often in a row a share is sent again. An agent that is in order needs that once.
+const maxLackings = 8
 
 // takeLacking has a share sent again. An answer to any but the newest is passed over, since that gets its own.
 func (m *Manager) takeLacking(n *node, lacking *pb.LackingNets) {
 	if n.told == nil || m.sequenceOf(lacking.GetVersion(), n) != n.sent || len(lacking.GetDigests()) > len(n.told.nets) {
 		return
 	}
-	if n.lacks = slices.Sorted(slices.Values(lacking.GetDigests())); n.lacks != nil {
-		n.wanted, m.shares.due = nil, true
-		if !n.ordinary() {
-			signal(m.wake)
-		}
+	if n.lackings++; n.lackings > maxLackings {
+		n.problem = "its agent keeps asking for routes that it has been sent; restart it"
+		return
+	}
+	m.shares.window.remove(n)
+	n.told, n.wanted, m.shares.due = n.told.without(slices.Sorted(slices.Values(lacking.GetDigests()))), nil, true
+	if !n.ordinary() {
+		signal(m.wake)
 	}
 }

@@ -2,6 +2,7 @@ package routing_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,10 +59,23 @@ func TestAgentsThatDoNotSendTheirTableHoldUpNoOther(t *testing.T) {
 		r.agents["oss1"].dead = true // after it has named the table that oss2 has too
 		r.Report("nid000", &pb.Report{Routes: &pb.RouteStatus{Readable: true, TableDigest: []byte("of no table")}})
 		r.agents["nid000"].dead = true
-		r.pass(2 * time.Minute)
+		r.pass(10 * time.Second)
 		rollout, err := r.GetRollout(t.Context(), &pb.GetRolloutRequest{})
 		if counts := rollout.GetRollout(); err != nil || counts.GetServers().GetApplied() < 3 || counts.GetClients().GetApplied() < 119 {
 			t.Errorf("the roll-out is at %v, %v", counts, err)
+		}
+	})
+}
+
+func TestAnAgentThatAlwaysLacksItsNetsIsGivenUp(t *testing.T) {
+	onSmall(t, func(t *testing.T, r *rig) {
+		r.leadAndApply()
+		r.traffic()
+		r.agents["nid000"].forgetful = true
+		r.lead()
+		r.pass(time.Minute)
+		if nets, _ := r.traffic(); nets > 20 || !strings.Contains(r.Summary().Rollout.String(), "keeps asking") {
+			t.Errorf("it was sent %d nets, and the roll-out is at %v", nets, r.Summary().Rollout)
 		}
 	})
 }

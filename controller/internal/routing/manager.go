@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/route"
@@ -101,7 +100,6 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		wake: make(chan struct{}, 1), changed: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), writing: make(chan struct{}, 1),
 		fleet: newFleet(config.Site), routers: make([]router, len(config.Site.Routers)), jobs: map[string]*steering{},
 	}
-	m.shares.bulk = rate.NewLimiter(bulkRate, bulkBurst)
 	m.shares.nets = make([]netView, len(m.site.Nets))
 	m.view.Store(&view{table: m.site.Routes})
 	if err := m.load(ctx); err != nil {

@@ -33,6 +33,7 @@ type node struct {
 
 	// What it last reported. real is nil if its table is unknown.
 	reported bool
+	askedAt  time.Time // for its table
 	real     *table
 	rules    *reportedRules
 	problem  string
@@ -44,9 +45,9 @@ type node struct {
 	job      *steering
 	trial    *trial
 
-	wanted                  *bundle  // nil until it is worked out again
-	told                    *bundle  // what was sent on this connection
-	lacks                   []uint64 // the digests of nets that its agent has asked for
+	wanted                  *bundle // nil until it is worked out again
+	told                    *bundle // what was sent on this connection
+	lackings                int     // since it last accepted a share
 	sent, accepted, applied uint64
 	behind                  uint64 // the oldest share that is not yet applied, or 0
 	behindSince, appliedAt  time.Time
@@ -158,7 +159,7 @@ func (m *Manager) hangUp(n *node) {
 		m.takePing(n, &pb.PingResult{Id: n.pings[0].GetId()})
 	}
 	n.connected, n.reported, n.problem, n.flag = false, false, "", ""
-	n.wanted, n.told, n.lacks, n.sent, n.accepted, n.applied, n.behind = nil, nil, nil, 0, 0, 0, 0
+	n.wanted, n.told, n.lackings, n.sent, n.accepted, n.applied, n.behind = nil, nil, 0, 0, 0, 0, 0
 	delete(m.unread.statuses, n)
 	m.surveyDue = true
 }

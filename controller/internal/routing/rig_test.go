@@ -57,6 +57,7 @@ type fakeAgent struct {
 	shares               int
 	// dead nodes report nothing and answer no ping; stuck ones apply nothing.
 	dead, stuck, noUDSP bool
+	forgetful           bool // of every net that it is sent
 }
 
 // newRig gives every node an agent, whose table is the site's. No leader runs yet.
@@ -193,6 +194,9 @@ func (r *rig) deliver(name string, message *pb.ConnectResponse) {
 	share, lacking := proto.CloneOf(message.GetRoutes()), &pb.LackingNets{Version: message.GetRoutes().GetVersion()}
 	sent := share.Nets
 	share.Nets, a.netsSent = nil, a.netsSent+len(sent)
+	if a.forgetful {
+		a.held, sent = nil, nil
+	}
 	for _, digest := range share.NetDigests {
 		named := func(net *pb.NetRoutes) bool { return net.Digest == digest }
 		if !slices.ContainsFunc(a.held, named) {

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -26,47 +24,15 @@ type shares struct {
 	// Until urgentUntil, clients that send nothing through a lost router wait for their new shares.
 	urgentUntil time.Time
 	withheld    bool
-	bulk        *rate.Limiter // of gateways in large messages
+	// waiting says that some clients' shares wait for room in the window.
+	waiting bool
+	window  window
 
 	cohorts []cohort
 	nets    []netView // by NetID
 	bundles map[class]*bundle
 	covered map[string]coverage
 	ranges  map[string][]string
-}
-
-// bundle is a share without its version.
-type bundle struct {
-	apply  bool
-	reason string
-	nets   []*netShare
-	rules  []rule
-}
-
-var (
-	observing = &bundle{reason: "applying is off for this node"}
-	frozen    = &bundle{reason: "all changes are frozen"}
-)
-
-// netShare is one node's routes to one net.
-type netShare struct {
-	net     site.NetID // whose routers these are
-	routes  route.List
-	message *pb.NetRoutes
-}
-
-type rule struct {
-	job              string
-	expires          time.Time
-	clients, routers []string
-}
-
-func (b *bundle) equal(other *bundle) bool {
-	return b == other || other != nil && b.apply == other.apply && b.reason == other.reason &&
-		slices.EqualFunc(b.nets, other.nets, func(x, y *netShare) bool { return x == y || x.message.Digest == y.message.Digest }) &&
-		slices.EqualFunc(b.rules, other.rules, func(x, y rule) bool {
-			return x.job == y.job && x.expires.Equal(y.expires) && slices.Equal(x.routers, y.routers) && slices.Equal(x.clients, y.clients)
-		})
 }
 
 // class is clients that get the same share.

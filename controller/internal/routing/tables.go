@@ -93,8 +93,9 @@ func (m *Manager) clientRoutes(n *node, net site.NetID) route.List {
 
 func (m *Manager) takeStatus(n *node, status *pb.RouteStatus, real *table) {
 	if digest, named := digestIn(status); named && real == nil {
-		m.unread.add(n, digest, status)
-		signal(m.wake)
+		if m.unread.add(n, digest, status); !n.ordinary() {
+			signal(m.wake)
+		}
 		return
 	}
 	delete(m.unread.statuses, n)
@@ -104,9 +105,12 @@ func (m *Manager) takeStatus(n *node, status *pb.RouteStatus, real *table) {
 		n.appliedAt = time.Now()
 	}
 	n.accepted, n.applied = m.sequenceOf(status.GetAccepted(), n), applied
-	if n.applied >= n.sent {
+	if n.accepted == n.sent {
+		n.lackings = 0
+	}
+	if n.applied >= n.sent && n.wanted != nil {
 		n.behind = 0
-	} else if n.behind != 0 && n.applied >= n.behind {
+	} else if n.behind != 0 && n.applied >= n.behind && n.applied < n.sent {
 		n.behind, n.behindSince = n.applied+1, time.Now()
 	}
 	m.surveyDue = true

@@ -46,22 +46,27 @@ func (m *Manager) readUnread() (outbox []directive) {
 		m.unread = unread{}
 		return nil
 	}
-	asked := map[lnetctl.Digest]asking{}
-	// A map's order varies, so one node that keeps silent does not get every question.
+	next := map[lnetctl.Digest]*node{} // the one that was asked longest ago
 	for n, waiting := range m.unread.statuses {
-		if _, seen := asked[waiting.digest]; seen {
-			continue
-		}
-		if real := m.tables.Find(waiting.digest); real != nil {
+		other, missing := next[waiting.digest]
+		if missing {
+			if n.askedAt.Before(other.askedAt) {
+				next[waiting.digest] = n
+			}
+		} else if real := m.tables.Find(waiting.digest); real != nil {
 			m.takeStatus(n, waiting.status, real)
-			continue
+		} else {
+			next[waiting.digest] = n
 		}
-		last := m.unread.asked[waiting.digest]
+	}
+	asked := make(map[lnetctl.Digest]asking, len(next))
+	for digest, n := range next {
+		last := m.unread.asked[digest]
 		if time.Since(last.at) >= last.pause {
 			last = asking{time.Now(), min(max(2*last.pause, firstAsk), lastAsk)}
-			outbox = append(outbox, directive{n.name, sendTable})
+			outbox, n.askedAt = append(outbox, directive{n.name, sendTable}), last.at
 		}
-		asked[waiting.digest] = last
+		asked[digest] = last
 	}
 	m.unread.asked = asked
 	return outbox
