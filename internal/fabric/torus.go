@@ -84,10 +84,13 @@ func (t *torus) Bandwidth(link Link) float64 {
 	if rate, ok := t.changed[link]; ok {
 		return rate
 	}
-	if from, to := t.Ends(link); from == to {
-		return 0
+	axis := uint32(link) % uint32(len(t.directions)) / 2
+	if ring := t.axes[axis].Wrap && t.axes[axis].Size > 1; !ring {
+		if from, to := t.Ends(link); from == to {
+			return 0
+		}
 	}
-	return t.rates[int(link)%len(t.directions)/2]
+	return t.rates[axis]
 }
 
 // Ends returns the sender twice for a number that stands for no cable, as at the edge of a mesh.

@@ -51,7 +51,7 @@ func (m *meter) read(now time.Time) uint64 {
 	if m.rate == 0 {
 		return uint64(m.bytes)
 	}
-	return uint64(m.bytes + m.rate*now.Sub(m.since).Seconds())
+	return uint64(m.bytes + m.rate*max(now.Sub(m.since), 0).Seconds()) // a reader may have waited for the lock
 }
 
 func (m *meter) add(rate float64, now time.Time) {
