@@ -27,7 +27,7 @@ const (
 
 // dialFrom makes a node's connections. They come from a loopback address that has the node's number, since one
 // address has too few ports for a whole machine. A router's fall silent with it: the controller gets no reset.
-func dialFrom(node *lnetsim.Node, number int) func(context.Context, string) (net.Conn, error) {
+func dialFrom(node *lnetsim.Node, number int, favourite string) func(context.Context, string) (net.Conn, error) {
 	dialer := &net.Dialer{
 		LocalAddr: &net.TCPAddr{IP: net.IPv4(127, byte(1+number>>16), byte(number>>8), byte(number))},
 		Control: func(_, _ string, socket syscall.RawConn) (err error) {
@@ -46,7 +46,10 @@ func dialFrom(node *lnetsim.Node, number int) func(context.Context, string) (net
 			return nil, errors.New("too many of the process's agents are connecting")
 		}
 		greeted := sync.OnceFunc(func() { <-handshakes })
-		conn, err := dialer.DialContext(ctx, "tcp", address)
+		conn, err := dialer.DialContext(ctx, "tcp", cmp.Or(favourite, address))
+		if err != nil && favourite != "" {
+			conn, err = dialer.DialContext(ctx, "tcp", address)
+		}
 		if err != nil {
 			greeted()
 			return nil, err

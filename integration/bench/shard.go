@@ -28,10 +28,11 @@ func init() { commands["shard"] = command{run: serveShard} }
 // A shard is a process that runs some of the agents. Each has its own copy of the simulated machine,
 // so a fault is sent to all of them. It reads JSON on stdin, answers on stdout, and ends with its stdin.
 type shard struct {
-	process *exec.Cmd
-	input   io.WriteCloser
-	output  *json.Decoder
-	rank    rank
+	process   *exec.Cmd
+	input     io.WriteCloser
+	output    *json.Decoder
+	rank      rank
+	favourite string
 }
 
 // shardConfig is a shard's first input.
@@ -41,6 +42,8 @@ type shardConfig struct {
 	CommandTime      time.Duration
 	// Certificates is the folder of the agents' certificates; empty is no TLS. Controller may then list replicas.
 	Certificates string
+	// Favourite, if set, is the replica that all the agents use for as long as it lives.
+	Favourite string
 	// StartEvery spaces out the agents' starts, each of which takes milliseconds of a core that they all share.
 	StartEvery time.Duration
 }
@@ -70,7 +73,7 @@ func startShards(config shardConfig, processes int) (started shards, err error) 
 		return nil, err
 	}
 	for i := range processes {
-		s := &shard{process: exec.Command(self, "shard")}
+		s := &shard{process: exec.Command(self, "shard"), favourite: config.Favourite}
 		s.process.Stderr = os.Stderr
 		output, outputErr := s.process.StdoutPipe()
 		if s.input, err = s.process.StdinPipe(); errors.Join(err, outputErr) != nil {
@@ -167,7 +170,8 @@ func serveShard(ctx context.Context, _ []string) error {
 		if !client.Insecure {
 			client.TLS = agentCertificate(config.Certificates, s, name)
 		}
-		client.Dialer = dialFrom(node.LNet, number)
+		// An agent that waits behind thousands of others must not take that for the controller's silence.
+		client.Dialer, client.Patience = dialFrom(node.LNet, number, config.Favourite), 5*time.Minute
 		settings := agent.Config{Name: name, Client: client, Root: node, Runner: node, Apply: true}
 		go func() {
 			if err := agent.Run(ctx, settings); err != nil {

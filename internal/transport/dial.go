@@ -2,6 +2,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,8 @@ type Client struct {
 	// Crowd says that a whole machine connects at once, as agents do. Their key exchange is then P-256 alone,
 	// without the post-quantum part that is a third of a handshake's time and most of its bytes.
 	Crowd bool
+	// Patience is how long a silent controller has to answer a ping. Zero is 15 s.
+	Patience time.Duration
 	// Dialer, if set, makes connections in place of TCP, as tests on a simulated clock need.
 	Dialer func(ctx context.Context, address string) (net.Conn, error)
 
@@ -98,7 +101,7 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, Jitter: 0.5, MaxDelay: 10 * time.Second},
 			MinConnectTimeout: 20 * time.Second,
 		}),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: cmp.Or(c.Patience, 15*time.Second)}),
 	}
 	if c.Dialer != nil {
 		options = append(options, grpc.WithContextDialer(c.Dialer))
