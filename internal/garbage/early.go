@@ -10,8 +10,11 @@ import (
 )
 
 const (
-	// A collection starts when leastAllowance, or a fifth of the live heap, has been allocated since the last one did.
-	leastAllowance = 128 << 20
+	// A collection starts when leastAllowance, or a third of the live heap, has been allocated since the last one did.
+	// In a lull, half of that is enough.
+	leastAllowance = 160 << 20
+	// At their default pace, agents have all reported 3 s after each tick of the wall clock, and the next comes at 5 s.
+	agentsTick, lullFrom, lullUntil = 5 * time.Second, 3 * time.Second, 3500 * time.Millisecond
 	lookEvery      = 100 * time.Millisecond
 	// Those who have waited for a collection go on in small groups, or they would be a queue for everyone else.
 	groupSize  = 50
@@ -36,8 +39,8 @@ func CollectEarly(ctx context.Context) {
 	for last := read(); ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
-		case <-tick.C:
-			last = collectIfDue(last, runtime.GC)
+		case now := <-tick.C:
+			last = collectIfDue(last, inLull(now), runtime.GC)
 		}
 	}
 }
@@ -66,12 +69,22 @@ func read() counts {
 	return counts{samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64()}
 }
 
+func inLull(now time.Time) bool {
+	phase := now.Sub(now.Truncate(agentsTick))
+	return lullFrom <= phase && phase < lullUntil
+}
+
 // collectIfDue takes and returns the counts at the last collection.
-func collectIfDue(last counts, collect func()) counts {
-	switch now := read(); {
+func collectIfDue(last counts, lull bool, collect func()) counts {
+	now := read()
+	allowance := max(leastAllowance, now.live/3)
+	if lull {
+		allowance /= 2
+	}
+	switch {
 	case now.cycles != last.cycles:
 		return now
-	case now.allocated-last.allocated > max(leastAllowance, now.live/5):
+	case now.allocated-last.allocated > allowance:
 		collecting.Store(true)
 		collect()
 		collecting.Store(false)

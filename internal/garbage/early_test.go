@@ -19,9 +19,10 @@ func TestCollectsOnlyOnceTheAllowanceIsSpent(t *testing.T) {
 		return stats.NumGC
 	}
 	last, before := read(), collections()
-	for step, want := range []uint32{0, 0, 1, 1, 1, 2} {
+	for step, want := range []uint32{0, 0, 1, 1, 1, 2, 2, 3} {
+		lull := step >= 6
 		kept = make([]byte, leastAllowance*2/5)
-		if last = collectIfDue(last, runtime.GC); collections()-before != want {
+		if last = collectIfDue(last, lull, runtime.GC); collections()-before != want {
 			t.Fatalf("%d collections after %d fifths of the allowance, want %d", collections()-before, 2*step+2, want)
 		}
 	}
@@ -36,7 +37,7 @@ func TestYieldWaitsOnlyDuringACollection(t *testing.T) {
 	now.allocated -= 2 * max(leastAllowance, now.live)
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	now.cycles = read().cycles
-	collectIfDue(now, func() {
+	collectIfDue(now, false, func() {
 		hurry := make(chan struct{})
 		close(hurry)
 		Yield(hurry)
