@@ -26,6 +26,9 @@ func (b *scaleBench) doomed() (routers []site.RouterID) {
 
 // startAgents returns when all are connected and have applied their routes.
 func (b *scaleBench) startAgents(ctx context.Context) error {
+	if _, err := pb.NewRouteServiceClient(b.conn).SetApplying(ctx, &pb.SetApplyingRequest{On: true}); err != nil {
+		return err
+	}
 	alone, began := b.compute[0], time.Now()
 	groups := b.byRank(slices.DeleteFunc(slices.Clone(b.names), func(name string) bool { return name == alone }))
 	// Each process connects before it yields: among thousands that are reporting, a handshake would wait for seconds.
@@ -62,11 +65,6 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 		return err
 	}
 	b.figure("start: every agent connected after", time.Since(began).Seconds(), "s", noTarget)
-	began = time.Now()
-	routes := pb.NewRouteServiceClient(b.conn)
-	if _, err := routes.SetApplying(ctx, &pb.SetApplyingRequest{On: true}); err != nil {
-		return err
-	}
 	err := b.waitSettled(ctx)
 	b.figure("start: routes applied everywhere after", time.Since(began).Seconds(), "s", noTarget)
 	return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"ostler.example/ostler/integration/internal/rig"
@@ -90,8 +91,6 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 			}
 		}
 	}
-	b.schedule(func(s *shard) bool { return s.favourite == leader.Address })
-	defer b.schedule(nil)
 	began := time.Now()
 	leader.Kill()
 	target := 5.0
@@ -108,13 +107,20 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 		answered = err == nil
 	}
 	b.figure("recovery: advice flows again after", time.Since(began).Seconds(), "s", target)
-	meters := b.meterAll()
+	b.schedule(func(s *shard) bool { return s.favourite == leader.Address })
+	defer b.schedule(nil)
+	meters, all := b.meterAll(), len(b.names)-len(b.dead)
+	nearlyAll := sync.OnceFunc(func() { b.figure("recovery: 99% of the agents back after", time.Since(began).Seconds(), "s", noTarget) })
 	err = until(ctx, func() (bool, error) {
 		if err := b.rest(ctx); err != nil {
 			return false, err
 		}
 		watch()
-		return b.connected(ctx) >= len(b.names)-len(b.dead), nil
+		back := b.connected(ctx)
+		if 100*back >= 99*all {
+			nearlyAll()
+		}
+		return back >= all, nil
 	})
 	if err != nil {
 		return fmt.Errorf("not every agent came back: %w", err)

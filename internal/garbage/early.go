@@ -15,7 +15,7 @@ const (
 	leastAllowance = 160 << 20
 	// At their default pace, agents have all reported 3 s after each tick of the wall clock, and the next comes at 5 s.
 	agentsTick, lullFrom, lullUntil = 5 * time.Second, 3 * time.Second, 3500 * time.Millisecond
-	lookEvery      = 100 * time.Millisecond
+	lookEvery                       = 100 * time.Millisecond
 	// Those who have waited for a collection go on in small groups, or they would be a queue for everyone else.
 	groupSize  = 50
 	groupEvery = 10 * time.Millisecond
