@@ -54,7 +54,7 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 				return err
 			}
 			started[0].rank = r
-			b.schedule(nil)
+			b.schedule()
 		}
 	}
 	// The first nodes to connect are chosen to survey the file systems, which the one that is measured must not be.

@@ -17,8 +17,8 @@ import (
 
 // measureDeaths cuts the power of routers on different nets, one after another.
 func (b *scaleBench) measureDeaths(ctx context.Context) error {
-	b.schedule(func(s *shard) bool { return s.rank != idleRank })
-	defer b.schedule(nil)
+	b.favour(4, func(s *shard) bool { return s.rank != idleRank })
+	defer b.schedule()
 	var times, timed []time.Duration
 	for _, id := range b.doomed() {
 		router := b.site.Routers[id].Name
@@ -107,8 +107,9 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 		answered = err == nil
 	}
 	b.figure("recovery: advice flows again after", time.Since(began).Seconds(), "s", target)
-	b.schedule(func(s *shard) bool { return s.favourite == leader.Address })
-	defer b.schedule(nil)
+	// They stay well behind the controllers, since a leader that is kept from running loses its lease.
+	b.favour(14, func(s *shard) bool { return s.favourite == leader.Address })
+	defer b.schedule()
 	meters, all := b.meterAll(), len(b.names)-len(b.dead)
 	nearlyAll := sync.OnceFunc(func() { b.figure("recovery: 99% of the agents back after", time.Since(began).Seconds(), "s", noTarget) })
 	err = until(ctx, func() (bool, error) {

@@ -24,10 +24,7 @@ const (
 )
 
 // A thread that is merely nice finishes its slice before the controller may run; an idle one does not.
-var (
-	usualTurn = map[rank]unix.SchedAttr{serverRank: {Nice: 15}, timedRank: {Policy: unix.SCHED_IDLE}, idleRank: {Policy: unix.SCHED_IDLE}}
-	timedTurn = unix.SchedAttr{Nice: 4}
-)
+var usualTurn = map[rank]unix.SchedAttr{serverRank: {Nice: 15}, timedRank: {Policy: unix.SCHED_IDLE}, idleRank: {Policy: unix.SCHED_IDLE}}
 
 // byRank draws the timed clients evenly from those that use a router that will die.
 func (b *scaleBench) byRank(names []string) map[rank][]string {
@@ -59,12 +56,15 @@ func (b *scaleBench) byRank(names []string) map[rank][]string {
 	return groups
 }
 
-// schedule gives the shards their turns, and a better one to those that are being timed. Only root may raise a turn.
-func (b *scaleBench) schedule(timed func(*shard) bool) {
+// schedule gives the shards their usual turns.
+func (b *scaleBench) schedule() { b.favour(0, func(*shard) bool { return false }) }
+
+// favour gives the shards that are being timed a niceness instead. Only root may raise a turn.
+func (b *scaleBench) favour(nice int32, timed func(*shard) bool) {
 	for _, s := range b.shards {
 		turn, yields := usualTurn[s.rank]
-		if timed != nil && timed(s) {
-			turn = timedTurn
+		if timed(s) {
+			turn = unix.SchedAttr{Nice: nice}
 		}
 		if yields {
 			b.setTurn(s.process.Process.Pid, turn)
