@@ -128,7 +128,7 @@ func (r *reviewer) round(ctx context.Context) {
 		}
 		// A launch takes the lock several times, and must not wait for a whole round each time.
 		r.mu.Unlock()
-		r.mu.Lock() //nolint:staticcheck // the gap is the point
+		r.mu.Lock()
 	}
 	// What is not urgent is done for one job a round, and only while nothing else is being done.
 	if due == nil && busy == 0 && idle != nil {
