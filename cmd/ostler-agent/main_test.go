@@ -29,6 +29,7 @@ var allowedImports = []string{
 	"ostler.example/ostler/internal/cli",
 	"ostler.example/ostler/internal/fabric",
 	"ostler.example/ostler/internal/hostlist",
+	"ostler.example/ostler/internal/intern",
 	"ostler.example/ostler/internal/lustre",
 	"ostler.example/ostler/internal/munge",
 	"ostler.example/ostler/internal/nid",
