@@ -66,7 +66,7 @@ func (b *bundle) without(digests []uint64) *bundle {
 		return b
 	}
 	if !slices.Equal(b.lacked, digests) {
-		b.lacked, b.rest = digests, &bundle{apply: true, nets: slices.DeleteFunc(slices.Clone(b.nets), func(net *netShare) bool {
+		b.lacked, b.rest = digests, &bundle{apply: true, reason: "not accepted", nets: slices.DeleteFunc(slices.Clone(b.nets), func(net *netShare) bool {
 			_, lacked := slices.BinarySearch(digests, net.message.Digest)
 			return lacked
 		})}

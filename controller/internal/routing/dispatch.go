@@ -142,12 +142,12 @@ func (m *Manager) takeLacking(n *node, lacking *pb.LackingNets) {
 	if n.told == nil || m.sequenceOf(lacking.GetVersion(), n) != n.sent || len(lacking.GetDigests()) > len(n.told.nets) {
 		return
 	}
-	if n.lackings++; n.lackings > maxLackings {
-		n.problem = "its agent keeps asking for routes that it has been sent; restart it"
-		return
-	}
 	m.shares.window.remove(n)
-	n.told, n.wanted, m.shares.due = n.told.without(slices.Sorted(slices.Values(lacking.GetDigests()))), nil, true
+	n.told = n.told.without(slices.Sorted(slices.Values(lacking.GetDigests())))
+	if n.lackings++; n.lackings > maxLackings {
+		return // the next change brings it another try
+	}
+	n.wanted, m.shares.due = nil, true
 	if !n.ordinary() {
 		signal(m.wake)
 	}

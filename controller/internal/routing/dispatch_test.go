@@ -59,7 +59,12 @@ func TestAgentsThatDoNotSendTheirTableHoldUpNoOther(t *testing.T) {
 		r.agents["oss1"].dead = true // after it has named the table that oss2 has too
 		r.Report("nid000", &pb.Report{Routes: &pb.RouteStatus{Readable: true, TableDigest: []byte("of no table")}})
 		r.agents["nid000"].dead = true
-		r.pass(10 * time.Second)
+		r.agents["oss2"].dead = true
+		r.pass(time.Second)
+		r.agents["oss2"].dead = false
+		r.Register(&pb.Registration{Name: "oss2", Nids: r.agents["oss2"].nids, MayApply: true})
+		r.report("oss2")
+		r.pass(15 * time.Second)
 		rollout, err := r.GetRollout(t.Context(), &pb.GetRolloutRequest{})
 		if counts := rollout.GetRollout(); err != nil || counts.GetServers().GetApplied() < 3 || counts.GetClients().GetApplied() < 119 {
 			t.Errorf("the roll-out is at %v, %v", counts, err)

@@ -216,7 +216,7 @@ func (m *Manager) drainProgress(id site.RouterID, stage drainStage) (next drainS
 	visit := func(n *node, routes route.List, known bool, holding, fixed *[]*node) {
 		at := slices.IndexFunc(routes, func(g route.Gateway) bool { return g.Router == id })
 		switch {
-		case m.awaited(n) || n.active() && !n.reported:
+		case m.awaited(n) || n.active() && (!n.reported || n.wanted == nil): // a share that is held back may replace one that adds the router
 			preferring = append(preferring, n)
 		case at < 0 && known:
 		case !n.active():

@@ -184,7 +184,7 @@ func (r *rig) deliver(name string, message *pb.ConnectResponse) {
 	if message.GetSendTable() && !a.dead {
 		r.reportTable(name, true)
 	}
-	if message.GetRoutes() == nil {
+	if message.GetRoutes() == nil || a.dead {
 		return
 	}
 	if old, next := a.share.GetVersion(), message.GetRoutes().GetVersion(); next.GetSequence() <= old.GetSequence() {

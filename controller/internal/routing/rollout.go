@@ -256,6 +256,8 @@ func (m *Manager) rollout() *pb.Rollout {
 			status.Settled = false
 		}
 		switch {
+		case n.lackings > maxLackings:
+			return "its agent keeps asking for routes that it has been sent; restart it"
 		case n.problem != "":
 			return n.problem
 		case overruled(n, m.current):
