@@ -135,15 +135,20 @@ func ask[T any](ctx context.Context, db *DB, patience time.Duration, request fun
 			return answer, err
 		}
 		if ctx.Err() == nil {
-			db.preferred.CompareAndSwap(member, (member+1)%int64(len(db.members)))
+			db.passOver(member)
 		}
 		if try%len(db.members) == 0 {
-			patience *= 2
+			patience = min(2*patience, giveUp)
 		}
 		if !sleep(ctx, 20*time.Millisecond) {
 			return answer, fmt.Errorf("etcd does not answer: %w", err)
 		}
 	}
+}
+
+// passOver prefers the next member, unless this one has been passed over already.
+func (db *DB) passOver(member int64) {
+	db.preferred.CompareAndSwap(member, (member+1)%int64(len(db.members)))
 }
 
 func unanswered(err error) bool {

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -97,11 +95,14 @@ type sighting struct {
 	revision int64
 }
 
-func (db *DB) look(ctx context.Context) (seen sighting, err error) {
-	found, err := ask(ctx, db, briefly, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
-		return client.Txn(ctx).Then(clientv3.OpGet(db.prefix+leaderKey), clientv3.OpGet(db.prefix+metaKey)).Commit()
-	})
+func (db *DB) look(ctx context.Context) (sighting, error) {
+	seen, err := ask(ctx, db, briefly, db.lookAt)
 	db.metrics.reached(err)
+	return seen, err
+}
+
+func (db *DB) lookAt(ctx context.Context, client *clientv3.Client) (seen sighting, err error) {
+	found, err := client.Txn(ctx).Then(clientv3.OpGet(db.prefix+leaderKey), clientv3.OpGet(db.prefix+metaKey)).Commit()
 	if err != nil {
 		return seen, err
 	}
@@ -145,7 +146,7 @@ func (c *Candidate) claim(ctx context.Context) (*Office, error) {
 	o.ctx, o.end = context.WithCancelCause(context.Background())
 	if !db.Embedded() {
 		o.validUntil.Store(new(began.Add(c.ttl)))
-		go o.renew(lease, c.ttl)
+		go o.keep(c.ttl, func(ctx context.Context) renewal { return o.renew(ctx, lease) })
 	}
 	return o, nil
 }
@@ -156,96 +157,6 @@ func (db *DB) vacate(ctx context.Context, revision int64) error {
 		return client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", revision)).Then(clientv3.OpDelete(key)).Commit()
 	})
 	return err
-}
-
-// Office is the right to write, from an election until its holder resigns or its lease runs out.
-type Office struct {
-	db         *DB
-	revision   int64 // at which the leader's key was made
-	ctx        context.Context
-	end        context.CancelCauseFunc
-	validUntil atomic.Pointer[time.Time] // nil for ever
-
-	writing   chan struct{} // held for each transaction
-	uploading chan struct{} // held for the whole of a write that has chunks
-	writes    uint64        // guarded by writing
-}
-
-// Context ends with the office.
-func (o *Office) Context() context.Context { return o.ctx }
-
-// Lost returns why the office ended, or nil if it lasts or its holder resigned.
-func (o *Office) Lost() error {
-	if cause := context.Cause(o.ctx); errors.Is(cause, ErrDeposed) {
-		return cause
-	}
-	return nil
-}
-
-// Held reports whether the lease is certainly still running. Unlike Context, it is right at the very
-// moment when a paused process wakes, so ask it before acting outside etcd.
-func (o *Office) Held() bool {
-	until := o.validUntil.Load()
-	return o.ctx.Err() == nil && (until == nil || !fenced || time.Now().Before(*until))
-}
-
-// Resign ends the office, and lets another take it at once if etcd can be reached.
-func (o *Office) Resign() {
-	o.end(nil)
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	if err := o.db.vacate(ctx, o.revision); err != nil {
-		o.db.log.Warn("could not hand over; the next leader waits for the lease to run out", "error", err)
-	}
-}
-
-// renew counts each renewal from before it was sent, so the office ends here no later than in etcd.
-func (o *Office) renew(lease clientv3.LeaseID, ttl time.Duration) {
-	for sleep(o.ctx, ttl/8) {
-		var sent time.Time
-		ctx, cancel := context.WithDeadline(o.ctx, *o.validUntil.Load())
-		_, err := ask(ctx, o.db, briefly, func(ctx context.Context, client *clientv3.Client) (any, error) {
-			sent = time.Now()
-			return nil, keepAlive(ctx, client, lease)
-		})
-		var seen sighting
-		if err == nil {
-			// An etcd leader that was itself deposed may still renew leases; only a quorum can answer a read.
-			seen, err = o.db.look(ctx)
-		}
-		cancel()
-		switch {
-		case !fenced:
-			o.validUntil.Store(new(time.Now().Add(ttl)))
-		case err != nil:
-			o.end(fmt.Errorf("%w: its lease was not renewed: %w", ErrDeposed, err))
-		case seen.leader.Revision != o.revision:
-			o.end(ErrDeposed)
-		case !o.Held():
-			// Whatever was not sent or taken in meanwhile is lost, so the office must not seem unbroken.
-			o.end(fmt.Errorf("%w: its lease was renewed too late", ErrDeposed))
-		default:
-			o.validUntil.Store(new(sent.Add(ttl)))
-		}
-	}
-}
-
-// keepAlive renews a lease once. The client's own KeepAliveOnce abandons its stream, of which etcd logs a warning each time.
-func keepAlive(ctx context.Context, client *clientv3.Client, lease clientv3.LeaseID) error {
-	stream, err := etcdserverpb.NewLeaseClient(client.ActiveConnection()).LeaseKeepAlive(ctx)
-	if err != nil {
-		return err
-	}
-	_, _ = stream.Send(&etcdserverpb.LeaseKeepAliveRequest{ID: int64(lease)}), stream.CloseSend() // Recv reports their failure
-	renewed, err := stream.Recv()
-	if err != nil {
-		return err
-	}
-	_, _ = stream.Recv() // the end of the stream
-	if renewed.TTL <= 0 {
-		return rpctypes.ErrLeaseNotFound
-	}
-	return nil
 }
 
 // ErrFull is the error of a write to an etcd that has reached its quota.

@@ -42,7 +42,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 }
 
 func (m *metrics) reached(err error) {
-	if err == nil {
+	if err == nil || errors.Is(err, ErrFormat) {
 		m.up.Set(1)
 	} else if !errors.Is(err, context.Canceled) {
 		m.up.Set(0)

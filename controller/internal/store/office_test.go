@@ -1,0 +1,80 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const testLease = 3 * time.Second
+
+// unreal is three members whose answers the test makes up.
+func unreal() *DB {
+	return &DB{members: []*clientv3.Client{{}, {}, {}}}
+}
+
+// officeLasts returns for how much of a minute an office is held, and why it ends.
+func officeLasts(answer func(o *Office) (after time.Duration, err error)) (time.Duration, error) {
+	o, began := &Office{db: unreal()}, time.Now()
+	o.ctx, o.end = context.WithCancelCause(context.Background())
+	o.validUntil.Store(new(began.Add(testLease)))
+	defer time.AfterFunc(time.Minute, func() { o.end(nil) }).Stop()
+	o.keep(testLease, func(ctx context.Context) renewal {
+		sent := time.Now()
+		after, err := answer(o)
+		sleep(ctx, after)
+		return renewal{sent, err}
+	})
+	return time.Since(began), o.Lost()
+}
+
+func TestAnOfficeLastsAsLongAsItsLease(t *testing.T) {
+	const first = testLease / 8
+	for name, c := range map[string]struct {
+		answer func(*Office) (time.Duration, error)
+		lasts  time.Duration
+		why    string
+	}{
+		"renewals take most of the lease": {func(*Office) (time.Duration, error) { return testLease * 5 / 6, nil }, time.Minute, ""},
+		"two members hang": {func(o *Office) (time.Duration, error) {
+			if o.db.preferred.Load() != 2 {
+				return time.Hour, nil
+			}
+			return 0, nil
+		}, time.Minute, ""},
+		"no answer":          {func(*Office) (time.Duration, error) { return time.Hour, nil }, testLease, "etcd does not answer"},
+		"the lease is gone":  {func(*Office) (time.Duration, error) { return 0, rpctypes.ErrLeaseNotFound }, first, "lease not found"},
+		"another holds it":   {func(*Office) (time.Duration, error) { return 0, ErrDeposed }, first, ErrDeposed.Error()},
+		"woken from a pause": {func(o *Office) (time.Duration, error) { o.validUntil.Store(new(time.Now())); return 0, nil }, first, "too late"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				lasted, err := officeLasts(c.answer)
+				if lasted != c.lasts || errors.Is(err, ErrDeposed) != (c.why != "") {
+					t.Fatalf("it ended after %v with %v, want %v", lasted, err, c.lasts)
+				}
+				if c.why != "" {
+					wantError(t, err, c.why)
+				}
+			})
+		})
+	}
+}
+
+func TestARequestOutlastsManyQuickRefusals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		elected := time.Now().Add(giveUp / 2)
+		_, err := ask(t.Context(), unreal(), briefly, func(ctx context.Context, _ *clientv3.Client) (any, error) {
+			if time.Now().Before(elected) {
+				return nil, rpctypes.ErrNoLeader
+			}
+			return nil, ctx.Err()
+		})
+		check(t, err)
+	})
+}
