@@ -236,13 +236,13 @@ func TestRedialsAreSpreadAndBounded(t *testing.T) {
 }
 
 func TestRedialsAreSpreadAsWidelyAsTheControllerAsks(t *testing.T) {
-	for asked, want := range map[time.Duration]time.Duration{time.Second: 5 * time.Second, 38 * time.Second: 38 * time.Second, time.Hour: longestRedial} {
+	for asked, want := range map[uint32]time.Duration{1: 5 * time.Second, 38: 38 * time.Second, 3600: longestRedial} {
 		var longest time.Duration
 		for range 10_000 {
-			longest = max(longest, redialPause(5*time.Second, asked, 0))
+			longest = max(longest, redialPause(5*time.Second, redialSpan(&pb.Welcome{RedialSeconds: asked}), 0))
 		}
 		if longest > want || longest < want*9/10 {
-			t.Errorf("asked for %v, the longest pause is %v, want about %v", asked, longest, want)
+			t.Errorf("asked for %d s, the longest pause is %v, want about %v", asked, longest, want)
 		}
 	}
 }

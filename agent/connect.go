@@ -60,10 +60,14 @@ func (a *agent) stayConnected(ctx context.Context) {
 	}
 }
 
+func redialSpan(welcome *pb.Welcome) time.Duration {
+	return min(time.Duration(welcome.GetRedialSeconds())*time.Second, longestRedial)
+}
+
 // redialPause is random from the first retry on, which gRPC's own is not: a controller that restarts must
 // not meet every node at once. Routers, with their quick pace, are the first to be back.
 func redialPause(pace, asked time.Duration, failures int) time.Duration {
-	return rand.N(max(pace*time.Duration(min(1+failures, 3)), min(asked, longestRedial)))
+	return rand.N(max(pace*time.Duration(min(1+failures, 3)), asked))
 }
 
 func sleep(ctx context.Context, pause time.Duration) bool {
@@ -108,7 +112,7 @@ func (a *agent) converse(ctx context.Context, crowdUntil time.Time) (welcomed bo
 		}
 		if welcome := response.GetWelcome(); welcome != nil {
 			impatience.Stop()
-			welcomed, a.redialOver = true, min(time.Duration(welcome.GetRedialSeconds())*time.Second, longestRedial)
+			welcomed, a.redialOver = true, redialSpan(welcome)
 			a.applier.Resend()
 			a.metrics.setConnected(true)
 			a.config.Log.Info("registered", "site", welcome.GetSite(), "name", a.config.Name, "role", welcome.GetRole(), "coordinates", welcome.GetCoordinates())

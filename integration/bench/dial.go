@@ -5,25 +5,40 @@ import (
 	"context"
 	"errors"
 	"net"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
 
 	"ostler.example/ostler/internal/lustre/lnetsim"
 )
 
-// handshakes bounds those under way in this process. Thousands that shared a core would all time out together,
-// which on nodes of their own they would not.
-var handshakes = make(chan struct{}, 192)
+// simulatedOptions make up for a node's sharing a process and its cores with thousands of others.
+func simulatedOptions(node *lnetsim.Node, number int, favourite string) []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithContextDialer(dialFrom(node, number, favourite)),
+		grpc.WithStreamInterceptor(queueToConnect),
+		// An agent that waits for the processor must not take that for the controller's silence.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 5 * time.Minute}),
+	}
+}
 
-const (
-	handshakeWait = 10 * time.Second
-	// greetingWrites is enough for TLS's handshake and the start of HTTP/2's.
-	greetingWrites = 3
-)
+// connecting bounds the agents of this process that are making a connection. Thousands that shared a core would
+// all time out together, which on nodes of their own they would not.
+var connecting = make(chan struct{}, 192)
+
+// queueToConnect relies on an agent's connection being made for its one stream. The wait counts in every figure.
+func queueToConnect(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	select {
+	case connecting <- struct{}{}:
+		defer func() { <-connecting }()
+		return open(ctx, desc, conn, method, options...)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
 // dialFrom makes a node's connections. They come from a loopback address that has the node's number, since one
 // address has too few ports for a whole machine. A router's fall silent with it: the controller gets no reset.
@@ -40,42 +55,25 @@ func dialFrom(node *lnetsim.Node, number int, favourite string) func(context.Con
 		if node.Silent() {
 			return nil, errors.New("the node has no power")
 		}
-		select {
-		case handshakes <- struct{}{}:
-		case <-time.After(handshakeWait):
-			return nil, errors.New("too many of the process's agents are connecting")
-		}
-		greeted := sync.OnceFunc(func() { <-handshakes })
 		conn, err := dialer.DialContext(ctx, "tcp", cmp.Or(favourite, address))
 		if err != nil && favourite != "" {
 			conn, err = dialer.DialContext(ctx, "tcp", address)
 		}
 		if err != nil {
-			greeted()
 			return nil, err
 		}
-		return &nodeConn{Conn: conn, node: node, greeted: greeted}, nil
+		return nodeConn{conn, node}, nil
 	}
 }
 
 type nodeConn struct {
 	net.Conn
-	node    *lnetsim.Node
-	writes  atomic.Int64
-	greeted func()
+	node *lnetsim.Node
 }
 
-func (c *nodeConn) Write(data []byte) (int, error) {
-	if c.writes.Add(1) == greetingWrites {
-		c.greeted()
-	}
+func (c nodeConn) Write(data []byte) (int, error) {
 	if c.node.Router && c.node.Silent() {
 		return len(data), nil
 	}
 	return c.Conn.Write(data)
-}
-
-func (c *nodeConn) Close() error {
-	c.greeted()
-	return c.Conn.Close()
 }

@@ -170,8 +170,7 @@ func serveShard(ctx context.Context, _ []string) error {
 		if !client.Insecure {
 			client.TLS = agentCertificate(config.Certificates, s, name)
 		}
-		// An agent that waits behind thousands of others must not take that for the controller's silence.
-		client.Dialer, client.Patience = dialFrom(node.LNet, number, config.Favourite), 5*time.Minute
+		client.Options = simulatedOptions(node.LNet, number, config.Favourite)
 		settings := agent.Config{Name: name, Client: client, Root: node, Runner: node, Apply: true}
 		go func() {
 			if err := agent.Run(ctx, settings); err != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"net"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
@@ -21,24 +20,15 @@ const MungeHeader = "ostler-munge"
 // It keeps a credential that was made for another call, or for Slurm, from passing here.
 func MungePayload(method string) string { return "ostler " + method }
 
-// credentials returns the options by which a client checks the controller and proves itself.
-func (c Client) credentials() ([]grpc.DialOption, error) {
-	if c.Insecure {
-		return []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, nil
+// credentials returns those by which a client checks the controller and, if it has a certificate, proves itself.
+func (c Client) credentials() (credentials.TransportCredentials, error) {
+	switch {
+	case c.Insecure:
+		return insecure.NewCredentials(), nil
+	case c.Crowd:
+		return c.TLS.Credentials(tls.CurveP256)
 	}
-	var curves []tls.CurveID
-	if c.Crowd {
-		curves = append(curves, tls.CurveP256)
-	}
-	secured, err := c.TLS.Credentials(curves...)
-	if err != nil {
-		return nil, err
-	}
-	options := []grpc.DialOption{grpc.WithTransportCredentials(secured)}
-	if c.TLS.Cert == "" {
-		options = append(options, grpc.WithPerRPCCredentials(mungeProof{c.MungeSocket}))
-	}
-	return options, nil
+	return c.TLS.Credentials()
 }
 
 // Credentials is ClientConfig for gRPC, where each new connection also takes the newest CA. Without curves it has Go's.

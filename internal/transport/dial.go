@@ -2,8 +2,6 @@
 package transport
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -17,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
@@ -33,15 +32,13 @@ type Client struct {
 	TLS         Files
 	// MungeSocket is where munged listens; empty is its default. MUNGE is used when there is no certificate.
 	MungeSocket string
-	// Crowd says that a whole machine connects at once, as agents do. Their key exchange is then P-256 alone,
-	// without the post-quantum part that is a third of a handshake's time and most of its bytes.
+	// Crowd says that a whole machine connects at once, as agents do, so that handshakes must be cheap. The key
+	// exchange is then P-256 alone, without a post-quantum part, and replicas are greeted one at a time.
 	Crowd bool
-	// Patience is how long a silent controller has to answer a ping. Zero is 15 s.
-	Patience time.Duration
-	// Dialer, if set, makes connections in place of TCP, as tests on a simulated clock need.
-	Dialer func(ctx context.Context, address string) (net.Conn, error)
+	// Options override those that Dial sets, as simulated nodes need.
+	Options []grpc.DialOption
 
-	secured []grpc.DialOption // once prepared
+	secured credentials.TransportCredentials // once prepared
 }
 
 // AddFlags adds --controller and the flags that secure the connection.
@@ -94,19 +91,23 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 			return nil, err
 		}
 	}
+	if c.Crowd && !c.Insecure {
+		c.secured = inTurn{c.secured, make(chan struct{}, 1)}
+	}
 	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(c.secured),
 		grpc.WithResolvers(replicas),
 		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, Jitter: 0.5, MaxDelay: 10 * time.Second},
 			MinConnectTimeout: 20 * time.Second,
 		}),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: cmp.Or(c.Patience, 15*time.Second)}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
 	}
-	if c.Dialer != nil {
-		options = append(options, grpc.WithContextDialer(c.Dialer))
+	if !c.Insecure && c.TLS.Cert == "" {
+		options = append(options, grpc.WithPerRPCCredentials(mungeProof{c.MungeSocket}))
 	}
-	conn, err := grpc.NewClient("ostler:///controller", slices.Concat(options, c.secured, extra)...)
+	conn, err := grpc.NewClient("ostler:///controller", slices.Concat(options, extra, c.Options)...)
 	if err != nil {
 		return nil, fmt.Errorf("controller %s: %w", strings.Join(c.Controllers, ","), err)
 	}

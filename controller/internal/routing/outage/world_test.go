@@ -201,7 +201,7 @@ func (w *world) startAgent(name string) {
 	config := agent.Config{
 		Name: name, Root: node, Apply: true, StateDir: w.stateDir + "/" + name,
 		Client: transport.Client{Controllers: []string{"controller"}, Insecure: true,
-			Dialer: func(ctx context.Context, _ string) (net.Conn, error) { return w.listener.DialContext(ctx) }},
+			Options: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return w.listener.DialContext(ctx) })}},
 		Runner: lustre.RunnerFunc(func(ctx context.Context, tool string, args ...string) (lustre.Output, error) {
 			if killed.Load() {
 				return lustre.Output{}, errors.New("the agent has been killed")
