@@ -50,6 +50,7 @@ type Fleet struct {
 	osts      []ost
 	pools     map[site.Pool][]int
 	surveyors map[string][]*agent // by file system
+	relieved  moment              // when better surveyors were last looked for
 	moved     map[string]uint64   // bytes by job_stats id, since the last Observe
 	revision  uint64              // counts changes of OSTs' states and servers
 	unsaved   unsaved

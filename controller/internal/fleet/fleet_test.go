@@ -250,6 +250,32 @@ func TestTwoClientsSurveyAndALostOneIsReplaced(t *testing.T) {
 	}
 }
 
+func TestSurveysAreSpreadOnceMoreClientsHaveConnected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, &storetest.Memory{}, "nid000", "nid001", "nid002", "nid003", "nid004")
+		both := *b.site
+		both.Filesystems = append(slices.Clone(both.Filesystems), site.Filesystem{Name: "home"})
+		b.site = &both
+		mount := func(clients ...string) {
+			for _, name := range clients {
+				b.report(name, &pb.Report{Inventory: &pb.NodeInventory{Filesystems: []string{"home", "scratch"}}})
+			}
+			b.assignSurveys()
+		}
+		if mount("nid000", "nid001"); len(b.duties["nid000"]) != 2 || len(b.duties["nid001"]) != 2 {
+			t.Fatalf("duties = %v, want both file systems for the only two clients", b.duties)
+		}
+		mount("nid002", "nid003", "nid004")
+		for range 3 {
+			time.Sleep(reliefEvery + time.Second)
+			b.assignSurveys()
+			if got, want := fmt.Sprint(b.duties), "map[nid000:[home] nid001:[scratch] nid002:[scratch] nid003:[home]]"; got != want {
+				t.Fatalf("duties = %s, want %s", got, want)
+			}
+		}
+	})
+}
+
 func TestANewLeaderKnowsRegistrationsFaultsAndLoads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t, &storetest.Memory{}, "nid000", "mds1")

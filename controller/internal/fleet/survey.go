@@ -16,18 +16,28 @@ const (
 	surveyorsWanted = 2
 	// surveyPatience is how long a surveyor may report nothing before another is tried.
 	surveyPatience = 4 * time.Minute
+	// reliefEvery is how often a surveyor may give way to a node that suits better. The search looks at every agent.
+	reliefEvery = time.Minute
 )
 
 // assignSurveys keeps a few clients surveying each file system, and tells those whose duty has changed.
 func (f *Fleet) assignSurveys() {
 	f.mu.Lock()
 	now, told := f.now(), map[*agent]bool{}
+	relieving := !f.relieved.within(reliefEvery, now)
+	if relieving {
+		f.relieved = now
+	}
 	for _, fs := range f.site.Filesystems {
+		var relieved *agent
+		if relieving {
+			relieved = f.outranked(fs.Name, now)
+		}
 		chosen := slices.DeleteFunc(f.surveyors[fs.Name], func(a *agent) bool {
 			if !a.surveyed.within(surveyPatience, now) {
 				a.passedOver = now
 			}
-			if a.fitToSurvey(fs.Name, now) {
+			if a != relieved && a.fitToSurvey(fs.Name, now) {
 				return false
 			}
 			a.surveys, told[a] = slices.DeleteFunc(a.surveys, func(name string) bool { return name == fs.Name }), true
@@ -59,16 +69,43 @@ func (a *agent) fitToSurvey(filesystem string, now moment) bool {
 	return a.connected && slices.Contains(a.filesystems, filesystem) && !a.passedOver.within(surveyPatience, now)
 }
 
-// bestSurveyor prefers nodes that run no jobs, which a wake-up does not disturb.
-func (f *Fleet) bestSurveyor(filesystem string, now moment) (best *agent) {
+// compareSurveyors puts first the nodes that run no jobs, which a wake-up does not disturb, and then those with
+// the fewest other file systems to survey.
+func compareSurveyors(filesystem string) func(a, b *agent) int {
 	rank := func(a *agent) int {
 		return slices.Index([]site.Role{site.RoleService, site.RoleRouter, site.RoleServer, site.RoleCompute}, a.role)
 	}
+	others := func(a *agent) int {
+		if slices.Contains(a.surveys, filesystem) {
+			return len(a.surveys) - 1
+		}
+		return len(a.surveys)
+	}
+	return func(a, b *agent) int { return cmp.Or(rank(a)-rank(b), others(a)-others(b)) }
+}
+
+// outranked returns a surveyor that was chosen before a better node had connected, or nil.
+// It is only ever one, so that the file system is surveyed meanwhile.
+func (f *Fleet) outranked(filesystem string, now moment) *agent {
+	if len(f.surveyors[filesystem]) < surveyorsWanted {
+		return nil
+	}
+	compare := compareSurveyors(filesystem)
+	worst := slices.MaxFunc(f.surveyors[filesystem], compare)
+	if best := f.bestSurveyor(filesystem, now); best == nil || compare(best, worst) >= 0 {
+		return nil
+	}
+	return worst
+}
+
+// bestSurveyor returns the best of the nodes that do not yet survey a file system, or nil.
+func (f *Fleet) bestSurveyor(filesystem string, now moment) (best *agent) {
+	compare := compareSurveyors(filesystem)
 	for name, a := range f.agents {
 		if !a.fitToSurvey(filesystem, now) || slices.Contains(a.surveys, filesystem) {
 			continue
 		}
-		if best == nil || cmp.Or(cmp.Compare(rank(a), rank(best)), cmp.Compare(name, best.registration.GetName())) < 0 {
+		if best == nil || cmp.Or(compare(a, best), cmp.Compare(name, best.registration.GetName())) < 0 {
 			best = a
 		}
 	}
