@@ -64,12 +64,16 @@ func (m *Manager) dispatch() (outbox []directive) {
 		} else if n.applied >= n.sent {
 			n.behind = 0
 		}
+		if p.message != nil && !p.harmless() {
+			m.noteUser(n)
+		}
 		switch n.wanted = nil; {
 		case n.ordinary() && p.harmless() && now.Before(s.urgentUntil):
 			s.withheld = true
 			continue
 		case n.ordinary() && p.gateways > bulkSize && s.window.full():
-			s.waiting, p = true, p.stopgap
+			// Applying the stopgap must not pass for having caught up.
+			s.waiting, p, n.behind = true, p.stopgap, s.sequence+1
 		default:
 			n.wanted = wanted
 		}

@@ -80,7 +80,7 @@ type Manager struct {
 	surveyDue  bool
 	lastSurvey time.Time
 	lastLeft   time.Time // of any agent
-	failovers  []failover
+	failovers  []*failover
 }
 
 // view is what Overlay hands out.

@@ -130,6 +130,35 @@ func TestADeadRoutersUsersHearBeforeThoseWhoHaveItAsABackup(t *testing.T) {
 	})
 }
 
+func TestAFailoverIsTimedByTheRoutersUsersAlone(t *testing.T) {
+	onSmall(t, func(t *testing.T, r *rig) {
+		r.leadAndApply()
+		timed := func() (count uint64, seconds float64) {
+			families, err := r.registry.Gather()
+			r.must(nil, err)
+			for _, family := range families {
+				if family.GetName() == "ostler_router_failover_seconds" {
+					histogram := family.GetMetric()[0].GetHistogram()
+					count, seconds = histogram.GetSampleCount(), histogram.GetSampleSum()
+				}
+			}
+			return count, seconds
+		}
+		user, other := r.agents["nid032"], r.agents["nid000"]
+		user.stuck, other.stuck, r.agents["nid042"].router.Interfaces[1].Up = true, true, false
+		r.pass(4 * time.Second)
+		if count, _ := timed(); count != 0 {
+			t.Fatal("the failover was counted while a client still used the router")
+		}
+		user.stuck = false
+		r.apply("nid032")
+		r.pass(time.Second)
+		if count, seconds := timed(); count != 1 || seconds != 4 {
+			t.Errorf("%d failovers took %v s, want one of 4 s whatever a client does that has the router as a backup", count, seconds)
+		}
+	})
+}
+
 func TestClientsWaitForTheServers(t *testing.T) {
 	onSmall(t, func(t *testing.T, r *rig) {
 		r.leadAndApply()

@@ -1,16 +1,11 @@
 package routing
 
 import (
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
-
-// slowestFailover is when a failover that some node has not finished is counted anyway.
-const slowestFailover = 2 * time.Minute
 
 var (
 	routersDesc = prometheus.NewDesc("ostler_routers", "Routers in each state.", []string{"state"}, nil)
@@ -31,7 +26,7 @@ type metrics struct {
 func (m *Manager) registerMetrics() error {
 	m.metrics = &metrics{m, prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name:    "ostler_router_failover_seconds",
-		Help:    "From a failed router's last report until every affected node has read back its new table.",
+		Help:    "From a failed router's last report until every node that used it has read back its new table.",
 		Buckets: []float64{0.25, 0.5, 1, 2, 2.5, 3, 5, 10, 30, 60},
 	})}
 	if m.config.Metrics == nil {

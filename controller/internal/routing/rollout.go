@@ -15,12 +15,6 @@ import (
 // maxProblems is how many distinct problems a status lists.
 const maxProblems = 20
 
-// failover is a router that nodes are leaving.
-type failover struct {
-	onset    time.Time
-	sequence uint64 // of the shares that leave it
-}
-
 // survey looks over what all nodes have reported, and takes the steps that were waiting for it.
 func (m *Manager) survey() {
 	m.lastSurvey = time.Now()
@@ -190,33 +184,6 @@ func (m *Manager) pinnedNets(p *plan) []site.NetID {
 		}
 	}
 	return p.pinned
-}
-
-func (m *Manager) timeFailovers() {
-	m.failovers = slices.DeleteFunc(m.failovers, func(f failover) bool {
-		if f.sequence > m.shares.sequence {
-			return false
-		}
-		var last time.Time
-		for _, n := range m.followers {
-			if !n.active() || n.sent < f.sequence {
-				continue
-			}
-			if n.applied < f.sequence && time.Since(f.onset) < slowestFailover {
-				return false
-			}
-			if n.applied < f.sequence {
-				last = time.Now()
-			} else if n.appliedAt.After(last) {
-				last = n.appliedAt
-			}
-		}
-		if !last.IsZero() && !m.settings.Frozen {
-			m.metrics.failover.Observe(last.Sub(f.onset).Seconds())
-		}
-		return true
-	})
-	m.surveyDue = m.surveyDue || len(m.failovers) > 0
 }
 
 func (m *Manager) rollout() *pb.Rollout {

@@ -104,7 +104,7 @@ func (m *Manager) takeTransitions() {
 		}
 		m.event(fmt.Sprintf("router %s is %s: %s", m.routerNames(t.Router), t.State, t.Reason))
 		if t.State != site.RouterUp && m.states[t.Router] == site.RouterUp {
-			m.failovers = append(m.failovers, failover{m.started.Add(duration(t.Onset)), m.shares.sequence + 1})
+			m.failovers = append(m.failovers, &failover{onset: m.started.Add(duration(t.Onset)), sequence: m.shares.sequence + 1})
 			if !m.shares.withheld {
 				m.shares.urgentUntil = time.Now().Add(headStart)
 			}

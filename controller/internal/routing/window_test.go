@@ -1,12 +1,14 @@
 package routing
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"ostler.example/ostler/controller/internal/store/storetest"
 	"ostler.example/ostler/internal/site/sitefile"
+	"ostler.example/ostler/internal/site/sitetest"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -75,6 +77,9 @@ func TestLargeSharesWaitForRoomButAFailoverDoesNot(t *testing.T) {
 			t.Errorf("after a router's loss, %d shares have %d gateways; want the router's nets for each of %d clients", shares, gateways, len(clients))
 		}
 
+		last := clients[len(clients)-1]
+		stopgap := &pb.RouteStatus{Accepted: &pb.Version{Sequence: last.sent}, Applied: &pb.Version{Sequence: last.sent}}
+		behindSince := last.behindSince
 		for range 6 {
 			time.Sleep(windowPatience + time.Second)
 			m.step()
@@ -84,5 +89,26 @@ func TestLargeSharesWaitForRoomButAFailoverDoesNot(t *testing.T) {
 				t.Fatalf("%s still waits for its share behind clients that never answer", n.name)
 			}
 		}
+		if m.Report(last.name, &pb.Report{Routes: stopgap}); last.behind == 0 || last.behindSince != behindSince {
+			t.Errorf("having only left the router, a client counts as behind since %v, want %v", last.behindSince, behindSince)
+		}
 	})
+}
+
+func TestADrainWaitsForAShareThatIsHeldBack(t *testing.T) {
+	m, err := Open(t.Context(), Config{Site: sitetest.Small(), Store: &storetest.Memory{}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.started = m.started.Add(-time.Hour) // no absent agent is awaited any more
+	// The client's table has no route at all, but the share that it was told last may yet add one.
+	n := m.byName["nid032"]
+	n.connected, n.enabled, n.MayApply, n.reported, n.real = true, true, true, true, &table{}
+	router, _ := m.site.Router("nid042")
+	for wanted, waits := range map[*bundle]bool{nil: true, {apply: true}: false} {
+		n.wanted = wanted
+		if _, _, note := m.drainProgress(router, drainDemoting); strings.Contains(note, n.name) != waits {
+			t.Errorf("with a share held back: %t, the drain is %q", waits, note)
+		}
+	}
 }
