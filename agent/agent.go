@@ -78,7 +78,6 @@ type agent struct {
 	stream pb.AgentService_ConnectClient
 	// Until crowdUntil, the rest of the machine is still returning to the controller.
 	crowdUntil time.Time
-	surveying  bool
 	// rested says that a tick was passed over, so that the next sample can only give the counters their start.
 	rested  bool
 	pending *pb.Report
@@ -147,7 +146,7 @@ func (a *agent) tick(ctx context.Context, send *time.Timer) {
 	}
 	a.round = round
 	// Nobody would take a compute node's sample while it has no stream, and then its reports would slow others' return.
-	unheard := a.stream == nil || !a.surveying && time.Until(a.crowdUntil) > a.config.Interval
+	unheard := a.stream == nil || !a.sampler.Surveying() && time.Until(a.crowdUntil) > a.config.Interval
 	if unheard && role == "compute" && a.metrics == nil {
 		a.rested = true
 		return
@@ -227,7 +226,6 @@ func (a *agent) obey(ctx context.Context, d directive) {
 		a.known.Store(&knowledge{d.welcome.GetRole(), a.known.Load().inventory})
 		a.sampler.SetRole(d.welcome.GetRole())
 		a.sampler.SetSurvey(nil)
-		a.surveying = false
 		a.send(&pb.Report{Osts: a.served, Collectors: a.statuses, Inventory: a.known.Load().inventory})
 		if d.welcome.GetRole() == "router" {
 			a.sendRouter(ctx)
@@ -236,7 +234,6 @@ func (a *agent) obey(ctx context.Context, d directive) {
 	}
 	if d.duties != nil {
 		a.sampler.SetSurvey(d.duties.GetSurveyFilesystems())
-		a.surveying = len(d.duties.GetSurveyFilesystems()) > 0
 		report := &pb.Report{}
 		a.sampler.SampleSurvey(ctx, report)
 		a.send(a.digest(report))

@@ -130,15 +130,15 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 	controllers, nodes := meters()
 	b.figure("recovery: meanwhile, the controllers' CPU", controllers, "cores", noTarget)
 	b.figure("recovery: meanwhile, the simulated nodes' CPU", nodes, "cores", noTarget)
-	if next := b.cluster.Leader(); next != nil {
-		b.figure("recovery: meanwhile, reports", rig.Scrape(next.HTTP).Sum("ostler_reports_total")/time.Since(began).Seconds(), "a second", noTarget)
+	next, err := b.leader(ctx)
+	if err != nil {
+		return err
 	}
+	b.figure("recovery: meanwhile, reports", rig.Scrape(next.HTTP).Sum("ostler_reports_total")/time.Since(began).Seconds(), "a second", noTarget)
 	// A new leader gives absent routers a grace period, so a wrong verdict could come late.
 	err = until(ctx, func() (bool, error) { watch(); return time.Since(began) > b.window*4/3, nil })
 	b.figure("recovery: routers wrongly declared down", float64(len(wrong)), "", 0)
-	if leader := b.cluster.Leader(); leader != nil {
-		b.figure("recovery: jobs that were given new advice", rig.Scrape(leader.HTTP).Sum("ostler_advice_pushed_total"), "", noTarget)
-	}
+	b.figure("recovery: jobs that were given new advice", rig.Scrape(next.HTTP).Sum("ostler_advice_pushed_total"), "", noTarget)
 	for _, c := range b.controllers {
 		if c.Running() {
 			b.figure("recovery: a controller's peak memory", usageOf(c.PID()).peak/mebibyte, "MiB", 1536)

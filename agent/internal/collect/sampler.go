@@ -88,6 +88,12 @@ func (s *Sampler) SetRole(role string) { s.role = role }
 // but a file system is surveyed at most once a minute however often it is named.
 func (s *Sampler) SetSurvey(filesystems []string) { s.survey.order(filesystems) }
 
+// Surveying reports whether any file system is to be surveyed.
+func (s *Sampler) Surveying() bool {
+	filesystems, _ := s.survey.ordered()
+	return len(filesystems) > 0
+}
+
 // Sample runs every collector that is due, and adds to the report what they find without delay.
 // What they find later comes from Late.
 func (s *Sampler) Sample(ctx context.Context, report *pb.Report) {
@@ -111,7 +117,7 @@ func (s *Sampler) SampleRouter(ctx context.Context, report *pb.Report) {
 
 // SampleSurvey is Sample for the survey alone.
 func (s *Sampler) SampleSurvey(ctx context.Context, report *pb.Report) {
-	if s.wanted(nameSurvey) {
+	if s.Surveying() {
 		s.run(ctx, s.slot(nameSurvey), report)
 	}
 }
@@ -190,8 +196,7 @@ func (s *Sampler) wanted(name string) bool {
 	case nameNetdev:
 		return lacks(nameInfiniBand)
 	case nameSurvey:
-		filesystems, _ := s.survey.ordered()
-		return len(filesystems) > 0
+		return s.Surveying()
 	}
 	return true
 }
