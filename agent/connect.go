@@ -19,6 +19,8 @@ const (
 	longestRedial = 5 * time.Minute
 	// bufferSize suits reports of a few hundred bytes; gRPC's own buffers are sixteen times as large.
 	bufferSize = 2048
+	// A window that is fixed spares both ends the ping by which gRPC would size it after each directive.
+	windowSize = 256 << 10
 )
 
 // directive is the part of the controller's word that the sampling goroutine acts on.
@@ -85,7 +87,7 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 func (a *agent) converse(ctx context.Context, crowdUntil time.Time) (welcomed bool, err error) {
 	// A new connection picks a replica afresh, and leaves gRPC no retries of its own to time.
 	conn, err := a.config.Client.Dial(grpc.WithReadBufferSize(bufferSize), grpc.WithWriteBufferSize(bufferSize),
-		grpc.WithDisableRetry(), grpc.WithIdleTimeout(0))
+		grpc.WithStaticStreamWindowSize(windowSize), grpc.WithStaticConnWindowSize(windowSize), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0))
 	if err != nil {
 		return false, err
 	}

@@ -91,6 +91,13 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 			}
 		}
 	}
+	// The simulated nodes first catch up with what the launches kept them from.
+	if err := pause(ctx, b.window/2); err != nil {
+		return err
+	}
+	// Those that must return run before the other nodes, but well behind the controllers.
+	b.favour(14, func(s *shard) bool { return s.favourite == leader.Address })
+	defer b.schedule()
 	began := time.Now()
 	leader.Kill()
 	target := 5.0
@@ -107,9 +114,6 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 		answered = err == nil
 	}
 	b.figure("recovery: advice flows again after", time.Since(began).Seconds(), "s", target)
-	// They stay well behind the controllers, since a leader that is kept from running loses its lease.
-	b.favour(14, func(s *shard) bool { return s.favourite == leader.Address })
-	defer b.schedule()
 	meters, all := b.meterAll(), len(b.names)-len(b.dead)
 	nearlyAll := sync.OnceFunc(func() { b.figure("recovery: 99% of the agents back after", time.Since(began).Seconds(), "s", noTarget) })
 	err = until(ctx, func() (bool, error) {

@@ -18,45 +18,12 @@ import (
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/remote"
 	"ostler.example/ostler/internal/lustre/lnetsim"
-	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/simnode"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/transport"
 	"ostler.example/ostler/internal/wire"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
-
-// runningJob is a booked job that writes steadily, where its advice says.
-type runningJob struct {
-	Spec   job.Spec
-	Advice *job.Advice
-	Rate   float64
-}
-
-// startTraffic makes a machine's counters show the jobs.
-func startTraffic(machine *simnode.Machine, jobs []runningJob) error {
-	if len(jobs) == 0 {
-		return nil
-	}
-	idle := site.NewState(machine.Site)
-	for _, j := range jobs {
-		var score place.Score
-		var err error
-		if j.Advice.Abstain {
-			score, err = place.EvaluateDefault(idle, j.Spec)
-		} else {
-			score, err = place.Evaluate(idle, j.Spec, j.Advice)
-		}
-		if err != nil {
-			return fmt.Errorf("job %s: %w", j.Advice.JobID, err)
-		}
-		for i := range score.Bytes {
-			score.Bytes[i].Share *= min(j.Rate, score.Rate) / score.Total
-		}
-		machine.SetLoad(j.Advice.JobID, simnode.Load{Job: j.Advice.JobID, Rates: score.Bytes})
-	}
-	return nil
-}
 
 // jobAt is a 128-rank job on 32 compute nodes in a row, or on all if there are fewer.
 func (b *scaleBench) jobAt(first, filesystem, stripes int) job.Spec {
@@ -75,17 +42,19 @@ func (b *scaleBench) bookJobs(ctx context.Context) error {
 		bandwidth += ost.Bandwidth
 	}
 	launcher, began := remote.New(b.conn), time.Now()
-	var jobs []runningJob
+	written := traffic{idle: site.NewState(b.site), elsewhere: map[site.Resource]float64{}}
 	for i := range b.jobs {
 		spec := b.jobAt(32*i, i, b.stripes)
 		advice, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: fmt.Sprint(1000 + i), Spec: wire.SpecToProto(spec)})
+		if err == nil {
+			err = written.add(spec, advice, bandwidth/4/float64(b.jobs))
+		}
 		if err != nil {
 			return err
 		}
-		jobs = append(jobs, runningJob{spec, advice, bandwidth / 4 / float64(b.jobs)})
 	}
 	b.figure("start: jobs booked in", time.Since(began).Seconds(), "s", noTarget)
-	if _, err := b.shards.ask(request{Jobs: jobs}); err != nil {
+	if _, err := b.shards.ask(request{Loads: written.loads()}); err != nil {
 		return err
 	}
 	return b.waitAdviceRests(ctx)

@@ -50,8 +50,8 @@ type shardConfig struct {
 
 // request is what a shard is asked. With nothing set, it only asks how nodes have left the last dead router.
 type request struct {
-	// Jobs is traffic to start.
-	Jobs []runningJob
+	// Loads is traffic to start, each of another job.
+	Loads []simnode.Load
 	// Aim names the router of the next Fault.
 	Aim   string
 	Fault *fault
@@ -191,8 +191,8 @@ func serveShard(ctx context.Context, _ []string) error {
 		if asked.Fault != nil {
 			watcher.strike(*asked.Fault)
 		}
-		if err := startTraffic(watcher.machine, asked.Jobs); err != nil {
-			return err
+		for _, load := range asked.Loads {
+			watcher.machine.SetLoad(load.Job, load)
 		}
 		if err := output.Encode(watcher.departures()); err != nil {
 			return err
