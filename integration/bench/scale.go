@@ -215,12 +215,20 @@ func (b *scaleBench) startControllers(ctx context.Context) (err error) {
 		return err
 	}
 	b.undo, b.controllers = append(b.undo, b.cluster.Close), b.cluster.Replicas
-	if b.conn, err = (transport.Client{Controllers: b.addresses(), TLS: certificate(b.dir, "admin")}).Dial(); err != nil {
+	if b.conn, err = b.dial(b.addresses()...); err != nil {
 		return err
 	}
-	b.undo = append(b.undo, func() { b.conn.Close() })
 	_, err = b.leader(ctx)
 	return err
+}
+
+// dial connects as an administrator, until the benchmark ends.
+func (b *scaleBench) dial(controllers ...string) (*grpc.ClientConn, error) {
+	conn, err := transport.Client{Controllers: controllers, TLS: certificate(b.dir, "admin")}.Dial()
+	if err == nil {
+		b.undo = append(b.undo, func() { conn.Close() })
+	}
+	return conn, err
 }
 
 func (b *scaleBench) leader(ctx context.Context) (leader *rig.Replica, err error) {

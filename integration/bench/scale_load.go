@@ -71,8 +71,8 @@ func (b *scaleBench) waitAdviceRests(ctx context.Context) error {
 }
 
 // launch books and releases one job, and returns how long its advice took.
-func (b *scaleBench) launch(ctx context.Context, id string, stripes int) (time.Duration, error) {
-	launcher, spec := remote.New(b.conn), wire.SpecToProto(b.jobAt(rand.IntN(len(b.compute)), rand.IntN(len(b.site.Filesystems)), stripes))
+func (b *scaleBench) launch(ctx context.Context, launcher *remote.Controller, id string, stripes int) (time.Duration, error) {
+	spec := wire.SpecToProto(b.jobAt(rand.IntN(len(b.compute)), rand.IntN(len(b.site.Filesystems)), stripes))
 	began := time.Now()
 	if _, err := launcher.Advise(ctx, &pb.AdviseRequest{JobId: id, Spec: spec}); err != nil {
 		return 0, err

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ostler.example/ostler/integration/internal/rig"
+	"ostler.example/ostler/internal/launch/remote"
 )
 
 const mebibyte = 1 << 20
@@ -113,11 +114,11 @@ type series struct {
 }
 
 // launchSteadily starts each launch on time, whether or not the earlier ones have their answers.
-func (b *scaleBench) launchSteadily(ctx context.Context, s series) ([]time.Duration, error) {
+func (b *scaleBench) launchSteadily(ctx context.Context, launcher *remote.Controller, s series) ([]time.Duration, error) {
 	times, failures := make([]time.Duration, s.count), make([]error, s.count)
 	var launches sync.WaitGroup
 	for i := 0; i < s.count && pause(ctx, s.every) == nil; i++ {
-		launches.Go(func() { times[i], failures[i] = b.launch(ctx, fmt.Sprint(s.name, "-", i), s.stripes) })
+		launches.Go(func() { times[i], failures[i] = b.launch(ctx, launcher, fmt.Sprint(s.name, "-", i), s.stripes) })
 	}
 	launches.Wait()
 	return times, cmp.Or(append(failures, ctx.Err())...)
@@ -128,16 +129,34 @@ func (b *scaleBench) measureLaunches(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Each replica would have a host of its own.
+	// Followers and routers would have hosts of their own.
+	var yielding []int
 	for _, c := range b.controllers {
 		if c != leader {
-			b.setTurn(c.PID(), unix.SchedAttr{Nice: 6})
-			defer b.setTurn(c.PID(), unix.SchedAttr{})
+			yielding = append(yielding, c.PID())
 		}
+	}
+	for _, s := range b.shards {
+		if s.rank == routerRank {
+			yielding = append(yielding, s.process.Process.Pid)
+		}
+	}
+	for _, pid := range yielding {
+		b.setTurn(pid, unix.SchedAttr{Nice: 6})
+		defer b.setTurn(pid, unix.SchedAttr{})
+	}
+	// Through a follower that yields, a launch would wait for that follower's turn.
+	conn, err := b.dial(leader.Address)
+	if err != nil {
+		return err
+	}
+	launcher := remote.New(conn)
+	if _, err := b.launch(ctx, launcher, "handshake", 1); err != nil {
+		return err
 	}
 	for _, s := range []series{{"one-stripe", b.launches, 1, 100 * time.Millisecond}, {"any-stripes", (b.launches + 1) / 2, 0, 330 * time.Millisecond}} {
 		cores := meter(leader.PID())
-		times, err := b.launchSteadily(ctx, s)
+		times, err := b.launchSteadily(ctx, launcher, s)
 		if err != nil {
 			return err
 		}
@@ -153,7 +172,7 @@ func (b *scaleBench) measureLaunches(ctx context.Context) error {
 func (b *scaleBench) measureSoak(ctx context.Context) error {
 	const step = 30 * time.Second
 	for elapsed := step; elapsed <= b.soak; elapsed += step {
-		if _, err := b.launchSteadily(ctx, series{fmt.Sprint("soak", elapsed.Seconds()), int(10 * step.Seconds()), 1, 100 * time.Millisecond}); err != nil {
+		if _, err := b.launchSteadily(ctx, remote.New(b.conn), series{fmt.Sprint("soak", elapsed.Seconds()), int(10 * step.Seconds()), 1, 100 * time.Millisecond}); err != nil {
 			return err
 		}
 		b.figure(fmt.Sprint("soak: etcd's file after ", elapsed), rig.Scrape(b.controllers[0].HTTP)["ostler_etcd_size_bytes"]/mebibyte, "MiB", noTarget)
