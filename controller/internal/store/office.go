@@ -63,7 +63,7 @@ type renewal struct {
 // here no later than in etcd. Renewals overlap, and none is dropped for being slow: a leader that is short of CPU
 // would otherwise lose its office, and its successor would have to take in every agent as well.
 func (o *Office) keep(ttl time.Duration, renew func(context.Context) renewal) {
-	renewals, heard := make(chan renewal), true
+	renewals, heard, trouble := make(chan renewal), true, errSilent
 	tick, expiry := time.NewTicker(ttl/8), time.NewTimer(time.Until(*o.validUntil.Load()))
 	defer tick.Stop()
 	defer expiry.Stop()
@@ -86,14 +86,21 @@ func (o *Office) keep(ttl time.Duration, renew func(context.Context) renewal) {
 				}
 			}()
 		case r := <-renewals:
-			heard = true
+			// A member that was away may fail an old renewal, which says nothing against the later ones.
+			if r.err != nil && !errors.Is(r.err, ErrDeposed) && !errors.Is(r.err, rpctypes.ErrLeaseNotFound) && !errors.Is(r.err, ErrFormat) {
+				trouble = r.err
+				continue
+			}
+			heard, trouble = true, errSilent
 			o.extend(r, ttl)
 			expiry.Reset(time.Until(*o.validUntil.Load()))
 		case <-expiry.C:
-			o.extend(renewal{err: errors.New("etcd does not answer")}, ttl)
+			o.extend(renewal{err: trouble}, ttl)
 		}
 	}
 }
+
+var errSilent = errors.New("etcd does not answer")
 
 func (o *Office) extend(r renewal, ttl time.Duration) {
 	switch until := r.sent.Add(ttl); {
@@ -120,7 +127,10 @@ func (o *Office) renew(ctx context.Context, lease clientv3.LeaseID) (r renewal) 
 		// An etcd leader that was itself deposed may still renew leases; only a quorum can answer a read.
 		return o.db.lookAt(ctx, client)
 	})
-	if r.err = err; err == nil && seen.leader.Revision != o.revision {
+	if err != nil {
+		return renewal{err: err}
+	}
+	if o.db.metrics.reached(nil); seen.leader.Revision != o.revision {
 		r.err = ErrDeposed
 	}
 	return r

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,17 @@ func officeLasts(answer func(o *Office) (after time.Duration, err error)) (time.
 	return time.Since(began), o.Lost()
 }
 
+// once answers the first renewal as given, and grants the others after a time of their own.
+func once(after time.Duration, err error, others time.Duration) func(*Office) (time.Duration, error) {
+	var asked atomic.Bool
+	return func(*Office) (time.Duration, error) {
+		if asked.Swap(true) {
+			return others, nil
+		}
+		return after, err
+	}
+}
+
 func TestAnOfficeLastsAsLongAsItsLease(t *testing.T) {
 	const first = testLease / 8
 	for name, c := range map[string]struct {
@@ -47,6 +59,9 @@ func TestAnOfficeLastsAsLongAsItsLease(t *testing.T) {
 			}
 			return 0, nil
 		}, time.Minute, ""},
+		"one slow answer":    {once(testLease/2, nil, time.Hour), first + testLease, "etcd does not answer"},
+		"one late failure":   {once(testLease/2, errors.New("not a primary lessor"), 0), time.Minute, ""},
+		"only failures":      {func(*Office) (time.Duration, error) { return 0, errors.New("not a primary lessor") }, testLease, "not a primary"},
 		"no answer":          {func(*Office) (time.Duration, error) { return time.Hour, nil }, testLease, "etcd does not answer"},
 		"the lease is gone":  {func(*Office) (time.Duration, error) { return 0, rpctypes.ErrLeaseNotFound }, first, "lease not found"},
 		"another holds it":   {func(*Office) (time.Duration, error) { return 0, ErrDeposed }, first, ErrDeposed.Error()},
