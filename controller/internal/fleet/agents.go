@@ -37,7 +37,8 @@ type agent struct {
 	collectors  []*pb.CollectorStatus
 	filesystems []string // that it has mounted
 	surveys     []string
-	surveyed    moment // when it last reported as a client, or was given the duty
+	appointed   moment // when it was last given one of them
+	surveyed    moment // when it last reported as a client
 	passedOver  moment // when it lost the duty for reporting nothing
 }
 

@@ -250,6 +250,35 @@ func TestTwoClientsSurveyAndALostOneIsReplaced(t *testing.T) {
 	}
 }
 
+// surveyForAMinute has those of these clients report that have the duty.
+func (b *bench) surveyForAMinute(working ...string) {
+	time.Sleep(reliefEvery + time.Second)
+	for _, name := range working {
+		if len(b.duties[name]) > 0 {
+			b.agents[name].surveyed = b.now()
+		}
+	}
+	b.assignSurveys()
+}
+
+func TestBetterNodesThatReportNothingLeaveNoGapInTheSurvey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, &storetest.Memory{}, "nid000", "nid001", "nid002", "nid003")
+		b.surveying("nid000", "nid001")
+		b.agents["nid002"].role, b.agents["nid003"].role = site.RoleService, site.RoleService
+		b.surveying("nid002", "nid003")
+		for minute := range 30 {
+			b.surveyForAMinute("nid000", "nid001")
+			if working := len(b.duties["nid000"]) + len(b.duties["nid001"]); working == 0 || minute > 15 && working != 2 {
+				t.Fatalf("in minute %d, duties = %v", minute, b.duties)
+			}
+		}
+		if _, tried := b.duties["nid002"]; !tried {
+			t.Error("the service node was never tried")
+		}
+	})
+}
+
 func TestSurveysAreSpreadOnceMoreClientsHaveConnected(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t, &storetest.Memory{}, "nid000", "nid001", "nid002", "nid003", "nid004")
@@ -267,8 +296,7 @@ func TestSurveysAreSpreadOnceMoreClientsHaveConnected(t *testing.T) {
 		}
 		mount("nid002", "nid003", "nid004")
 		for range 3 {
-			time.Sleep(reliefEvery + time.Second)
-			b.assignSurveys()
+			b.surveyForAMinute("nid000", "nid001", "nid002", "nid003")
 			if got, want := fmt.Sprint(b.duties), "map[nid000:[home] nid001:[scratch] nid002:[scratch] nid003:[home]]"; got != want {
 				t.Fatalf("duties = %s, want %s", got, want)
 			}

@@ -34,7 +34,7 @@ func (f *Fleet) assignSurveys() {
 			relieved = f.outranked(fs.Name, now)
 		}
 		chosen := slices.DeleteFunc(f.surveyors[fs.Name], func(a *agent) bool {
-			if !a.surveyed.within(surveyPatience, now) {
+			if !max(a.appointed, a.surveyed).within(surveyPatience, now) {
 				a.passedOver = now
 			}
 			if a != relieved && a.fitToSurvey(fs.Name, now) {
@@ -48,7 +48,7 @@ func (f *Fleet) assignSurveys() {
 			if a == nil {
 				break
 			}
-			a.surveys, a.surveyed, told[a] = append(a.surveys, fs.Name), now, true
+			a.surveys, a.appointed, told[a] = append(a.surveys, fs.Name), now, true
 			chosen = append(chosen, a)
 		}
 		f.surveyors[fs.Name] = chosen
@@ -70,10 +70,14 @@ func (a *agent) fitToSurvey(filesystem string, now moment) bool {
 }
 
 // compareSurveyors puts first the nodes that run no jobs, which a wake-up does not disturb, and then those with
-// the fewest other file systems to survey.
+// the fewest other file systems to survey. Those that have failed at the duty before come last.
 func compareSurveyors(filesystem string) func(a, b *agent) int {
+	roles := []site.Role{site.RoleService, site.RoleRouter, site.RoleServer, site.RoleCompute}
 	rank := func(a *agent) int {
-		return slices.Index([]site.Role{site.RoleService, site.RoleRouter, site.RoleServer, site.RoleCompute}, a.role)
+		if a.passedOver != 0 {
+			return len(roles)
+		}
+		return slices.Index(roles, a.role)
 	}
 	others := func(a *agent) int {
 		if slices.Contains(a.surveys, filesystem) {
@@ -84,14 +88,17 @@ func compareSurveyors(filesystem string) func(a, b *agent) int {
 	return func(a, b *agent) int { return cmp.Or(rank(a)-rank(b), others(a)-others(b)) }
 }
 
-// outranked returns a surveyor that was chosen before a better node had connected, or nil.
-// It is only ever one, so that the file system is surveyed meanwhile.
+// outranked returns a surveyor that was chosen before a better node had connected, or nil. It gives way only
+// while another is known to work.
 func (f *Fleet) outranked(filesystem string, now moment) *agent {
 	if len(f.surveyors[filesystem]) < surveyorsWanted {
 		return nil
 	}
 	compare := compareSurveyors(filesystem)
 	worst := slices.MaxFunc(f.surveyors[filesystem], compare)
+	if !slices.ContainsFunc(f.surveyors[filesystem], func(a *agent) bool { return a != worst && a.connected && a.surveyed.within(surveyFresh, now) }) {
+		return nil
+	}
 	if best := f.bestSurveyor(filesystem, now); best == nil || compare(best, worst) >= 0 {
 		return nil
 	}
