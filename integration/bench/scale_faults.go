@@ -91,13 +91,22 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 			}
 		}
 	}
-	// The simulated nodes first catch up with what the launches kept them from.
+	// Those that must return run before the other nodes, but behind the controllers.
+	returning := func(s *shard) bool { return s.favourite == leader.Address }
+	b.favour(14, returning)
+	defer b.schedule()
+	if _, err := slices.DeleteFunc(slices.Clone(b.shards), func(s *shard) bool { return !returning(s) }).ask(request{Collect: true}); err != nil {
+		return err
+	}
+	// The simulated nodes first catch up with what they have been kept from.
 	if err := pause(ctx, b.window/2); err != nil {
 		return err
 	}
-	// Those that must return run before the other nodes, but well behind the controllers.
-	b.favour(14, func(s *shard) bool { return s.favourite == leader.Address })
-	defer b.schedule()
+	// A dead router's stream to a follower would otherwise be counted for an agent that is missing.
+	all := len(b.names) - len(b.dead)
+	if err := until(ctx, func() (bool, error) { return b.replicas == 1 || b.connected(ctx) <= all, b.rest(ctx) }); err != nil {
+		return err
+	}
 	began := time.Now()
 	leader.Kill()
 	target := 5.0
@@ -114,7 +123,8 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 		answered = err == nil
 	}
 	b.figure("recovery: advice flows again after", time.Since(began).Seconds(), "s", target)
-	meters, all := b.meterAll(), len(b.names)-len(b.dead)
+	b.favour(9, returning)
+	meters := b.meterAll()
 	nearlyAll := sync.OnceFunc(func() { b.figure("recovery: 99% of the agents back after", time.Since(began).Seconds(), "s", noTarget) })
 	err = until(ctx, func() (bool, error) {
 		if err := b.rest(ctx); err != nil {

@@ -55,6 +55,8 @@ type request struct {
 	// Aim names the router of the next Fault.
 	Aim   string
 	Fault *fault
+	// Collect has garbage collected now, so that no collection stops thousands of agents while they are timed.
+	Collect bool
 }
 
 // fault is a router's death.
@@ -127,7 +129,7 @@ func (all shards) ask(asked request) (departures []departure, err error) {
 // kill has a router die at a random moment of a span, since agents act on the wall clock's ticks.
 // It returns at once, with the nodes that use the router.
 func (all shards) kill(router string, silent bool, span time.Duration) ([]departure, error) {
-	if _, err := all.ask(request{Aim: router}); err != nil {
+	if _, err := all.ask(request{Aim: router, Collect: true}); err != nil {
 		return nil, err
 	}
 	return all.ask(request{Fault: &fault{Silent: silent, At: time.Now().Add(time.Second + rand.N(span))}})
@@ -186,6 +188,8 @@ func serveShard(ctx context.Context, _ []string) error {
 		}
 		if asked.Aim != "" {
 			watcher.aim(asked.Aim)
+		}
+		if asked.Collect {
 			runtime.GC()
 		}
 		if asked.Fault != nil {

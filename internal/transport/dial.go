@@ -134,7 +134,8 @@ func SplitAddress(address string) (host, port string, err error) {
 func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		// No failover hangs on this. An agent that is merely short of CPU is cheaper to wait for than to take in again.
+		// An agent that is merely short of CPU is cheaper to wait for than to take in again. A dead one holds up
+		// drains and roll-outs for as long, but no failover. The timeout also bounds unacknowledged writes.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: time.Minute}),
 	}
 }
