@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -31,7 +33,8 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 	}
 	alone, began := b.compute[0], time.Now()
 	groups := b.byRank(slices.DeleteFunc(slices.Clone(b.names), func(name string) bool { return name == alone }))
-	// Each process connects before it yields: among thousands that are reporting, a handshake would wait for seconds.
+	// A process of clients runs a little before the others until it has connected. Were it far before them,
+	// the controllers would drop their silent agents, and the return of those would keep the cores full for good.
 	running := 0
 	for r := range idleRank + 1 {
 		processes := 1 + len(groups[r])/agentsPerProcess
@@ -47,6 +50,9 @@ func (b *scaleBench) startAgents(ctx context.Context) error {
 			}
 			started, err := startShards(config, 1)
 			b.shards, b.undo, running = append(b.shards, started...), append(b.undo, started.stop), running+len(names)
+			if err == nil && r >= timedRank {
+				b.setTurn(started[0].process.Process.Pid, unix.SchedAttr{Nice: 17})
+			}
 			if err == nil {
 				err = b.waitConnected(ctx, running)
 			}
