@@ -77,9 +77,10 @@ func NewState(s *Site) *State {
 
 // Clone returns a copy whose slices and maps can be changed. Their values and the route table are shared.
 func (s *State) Clone() *State {
-	c := &State{}
-	c.CopyFrom(s)
-	return c
+	c := *s
+	c.Load, c.Routers, c.OSTs = slices.Clone(s.Load), slices.Clone(s.Routers), slices.Clone(s.OSTs)
+	c.Pools, c.ServerRouters = maps.Clone(s.Pools), maps.Clone(s.ServerRouters)
+	return &c
 }
 
 // CopyFrom is Clone, into the memory of a state that has been used before.
