@@ -37,9 +37,7 @@ type agent struct {
 	collectors  []*pb.CollectorStatus
 	filesystems []string // that it has mounted
 	surveys     []string
-	appointed   moment // when it was last given one of them
-	surveyed    moment // when it last reported as a client
-	passedOver  moment // when it lost the duty for reporting nothing
+	records     map[string]*surveyRecord // for each file system that it surveys, or once did
 }
 
 // identify checks a registration against the site. The site holds wherever they disagree.

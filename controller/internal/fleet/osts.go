@@ -99,7 +99,7 @@ func (f *Fleet) takeOSTs(a *agent, reports []*pb.OstReport, now moment) (err err
 			err = firstOf(err, f.takeFromMetadata(a, id, said))
 		case pb.OstWitness_OST_WITNESS_CLIENT:
 			if slices.Contains(a.surveys, fs.Name) { // else it has lost the duty since it looked
-				a.surveyed = now
+				a.records[fs.Name].reported = now
 				f.takeFromClient(id, said, report)
 			}
 		default:

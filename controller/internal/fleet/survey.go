@@ -20,6 +20,12 @@ const (
 	reliefEvery = time.Minute
 )
 
+// surveyRecord is how a node has fared as a surveyor of one file system. A mount that hangs says nothing of its others.
+type surveyRecord struct {
+	appointed, reported moment
+	passedOver          moment // when it lost the duty for reporting nothing
+}
+
 // assignSurveys keeps a few clients surveying each file system, and tells those whose duty has changed.
 func (f *Fleet) assignSurveys() {
 	f.mu.Lock()
@@ -34,8 +40,8 @@ func (f *Fleet) assignSurveys() {
 			relieved = f.outranked(fs.Name, now)
 		}
 		chosen := slices.DeleteFunc(f.surveyors[fs.Name], func(a *agent) bool {
-			if !max(a.appointed, a.surveyed).within(surveyPatience, now) {
-				a.passedOver = now
+			if record := a.records[fs.Name]; !max(record.appointed, record.reported).within(surveyPatience, now) {
+				record.passedOver = now
 			}
 			if a != relieved && a.fitToSurvey(fs.Name, now) {
 				return false
@@ -48,8 +54,8 @@ func (f *Fleet) assignSurveys() {
 			if a == nil {
 				break
 			}
-			a.surveys, a.appointed, told[a] = append(a.surveys, fs.Name), now, true
-			chosen = append(chosen, a)
+			a.appoint(fs.Name, now)
+			chosen, told[a] = append(chosen, a), true
 		}
 		f.surveyors[fs.Name] = chosen
 	}
@@ -65,8 +71,23 @@ func (f *Fleet) assignSurveys() {
 	}
 }
 
+func (a *agent) appoint(filesystem string, now moment) {
+	if a.records == nil {
+		a.records = map[string]*surveyRecord{}
+	}
+	a.records[filesystem] = &surveyRecord{appointed: now, passedOver: a.passedOver(filesystem)}
+	a.surveys = append(a.surveys, filesystem)
+}
+
+func (a *agent) passedOver(filesystem string) moment {
+	if record := a.records[filesystem]; record != nil {
+		return record.passedOver
+	}
+	return 0
+}
+
 func (a *agent) fitToSurvey(filesystem string, now moment) bool {
-	return a.connected && slices.Contains(a.filesystems, filesystem) && !a.passedOver.within(surveyPatience, now)
+	return a.connected && slices.Contains(a.filesystems, filesystem) && !a.passedOver(filesystem).within(surveyPatience, now)
 }
 
 // compareSurveyors puts first the nodes that run no jobs, which a wake-up does not disturb, and then those with
@@ -74,7 +95,7 @@ func (a *agent) fitToSurvey(filesystem string, now moment) bool {
 func compareSurveyors(filesystem string) func(a, b *agent) int {
 	roles := []site.Role{site.RoleService, site.RoleRouter, site.RoleServer, site.RoleCompute}
 	rank := func(a *agent) int {
-		if a.passedOver != 0 {
+		if a.passedOver(filesystem) != 0 {
 			return len(roles)
 		}
 		return slices.Index(roles, a.role)
@@ -96,7 +117,10 @@ func (f *Fleet) outranked(filesystem string, now moment) *agent {
 	}
 	compare := compareSurveyors(filesystem)
 	worst := slices.MaxFunc(f.surveyors[filesystem], compare)
-	if !slices.ContainsFunc(f.surveyors[filesystem], func(a *agent) bool { return a != worst && a.connected && a.surveyed.within(surveyFresh, now) }) {
+	coversForWorst := func(a *agent) bool {
+		return a != worst && a.connected && a.records[filesystem].reported.within(surveyFresh, now)
+	}
+	if !slices.ContainsFunc(f.surveyors[filesystem], coversForWorst) {
 		return nil
 	}
 	if best := f.bestSurveyor(filesystem, now); best == nil || compare(best, worst) >= 0 {
