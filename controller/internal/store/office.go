@@ -86,34 +86,40 @@ func (o *Office) keep(ttl time.Duration, renew func(context.Context) renewal) {
 				}
 			}()
 		case r := <-renewals:
-			// A member that was away may fail an old renewal, which says nothing against the later ones.
-			if r.err != nil && !errors.Is(r.err, ErrDeposed) && !errors.Is(r.err, rpctypes.ErrLeaseNotFound) && !errors.Is(r.err, ErrFormat) {
+			switch {
+			case r.err == nil:
+				heard, trouble = true, errSilent
+				o.extend(r.sent.Add(ttl))
+				expiry.Reset(time.Until(*o.validUntil.Load()))
+			case errors.Is(r.err, ErrDeposed), errors.Is(r.err, rpctypes.ErrLeaseNotFound), errors.Is(r.err, ErrFormat):
+				o.depose(r.err)
+			default:
+				// A member that was away may fail an old renewal, which says nothing against the later ones.
 				trouble = r.err
-				continue
 			}
-			heard, trouble = true, errSilent
-			o.extend(r, ttl)
-			expiry.Reset(time.Until(*o.validUntil.Load()))
 		case <-expiry.C:
-			o.extend(renewal{err: trouble}, ttl)
+			o.depose(trouble)
 		}
 	}
 }
 
-var errSilent = errors.New("etcd does not answer")
+var errSilent, errLate = errors.New("etcd does not answer"), errors.New("the answer came too late")
 
-func (o *Office) extend(r renewal, ttl time.Duration) {
-	switch until := r.sent.Add(ttl); {
-	case !fenced:
-	case errors.Is(r.err, ErrDeposed):
-		o.end(r.err)
-	case r.err != nil:
-		o.end(fmt.Errorf("%w: its lease was not renewed: %w", ErrDeposed, r.err))
-	case !o.Held():
+func (o *Office) extend(until time.Time) {
+	if !o.Held() {
 		// Whatever was not sent or taken in meanwhile is lost, so the office must not seem unbroken.
-		o.end(fmt.Errorf("%w: its lease was renewed too late", ErrDeposed))
-	case until.After(*o.validUntil.Load()):
+		o.depose(errLate)
+	} else if until.After(*o.validUntil.Load()) {
 		o.validUntil.Store(&until)
+	}
+}
+
+func (o *Office) depose(why error) {
+	if !errors.Is(why, ErrDeposed) {
+		why = fmt.Errorf("%w: its lease was not renewed: %w", ErrDeposed, why)
+	}
+	if fenced {
+		o.end(why)
 	}
 }
 
