@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"ostler.example/ostler/internal/lustre/lnetsim"
+	"ostler.example/ostler/internal/transport"
 )
 
 // simulatedOptions make up for a node's sharing a process and its cores with thousands of others.
@@ -21,7 +22,7 @@ func simulatedOptions(node *lnetsim.Node, number int, favourite string) []grpc.D
 		grpc.WithContextDialer(dialFrom(node, number, favourite)),
 		grpc.WithStreamInterceptor(queueToConnect),
 		// An agent that waits for the processor must not take that for the controller's silence.
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 5 * time.Minute}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: transport.PingAfter, Timeout: 5 * time.Minute}),
 	}
 }
 

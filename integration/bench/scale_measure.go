@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"ostler.example/ostler/integration/internal/rig"
 	"ostler.example/ostler/internal/launch/remote"
@@ -129,22 +128,7 @@ func (b *scaleBench) measureLaunches(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Followers and routers would have hosts of their own.
-	var yielding []int
-	for _, c := range b.controllers {
-		if c != leader {
-			yielding = append(yielding, c.PID())
-		}
-	}
-	for _, s := range b.shards {
-		if s.rank == routerRank {
-			yielding = append(yielding, s.process.Process.Pid)
-		}
-	}
-	for _, pid := range yielding {
-		b.setTurn(pid, unix.SchedAttr{Nice: 6})
-		defer b.setTurn(pid, unix.SchedAttr{})
-	}
+	defer b.giveWayTo(leader)()
 	// Through a follower that yields, a launch would wait for that follower's turn.
 	conn, err := b.dial(leader.Address)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"ostler.example/ostler/integration/internal/rig"
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
 )
@@ -70,6 +71,24 @@ func (b *scaleBench) favour(nice int32, timed func(*shard) bool) {
 			b.setTurn(s.process.Process.Pid, turn)
 		}
 	}
+}
+
+// giveWayTo has the other replicas and the routers, which would have hosts of their own, yield to the leader.
+func (b *scaleBench) giveWayTo(leader *rig.Replica) (undo func()) {
+	setAll := func(turn unix.SchedAttr) {
+		for _, c := range b.controllers {
+			if c != leader {
+				b.setTurn(c.PID(), turn)
+			}
+		}
+		for _, s := range b.shards {
+			if s.rank == routerRank {
+				b.setTurn(s.process.Process.Pid, turn)
+			}
+		}
+	}
+	setAll(unix.SchedAttr{Nice: 6})
+	return func() { setAll(unix.SchedAttr{}) }
 }
 
 // setTurn covers the threads that the process starts later, since they inherit it.

@@ -24,6 +24,9 @@ import (
 // DefaultPort is the controller's gRPC port.
 const DefaultPort = "7467"
 
+// PingAfter is how long a client lets a connection be silent before it asks whether the controller lives.
+const PingAfter = 30 * time.Second
+
 // Client says how to reach the controllers.
 type Client struct {
 	// Controllers holds host:port addresses of replicas, any of which will do.
@@ -102,7 +105,7 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, Jitter: 0.5, MaxDelay: 10 * time.Second},
 			MinConnectTimeout: 20 * time.Second,
 		}),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 15 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingAfter, Timeout: 15 * time.Second}),
 	}
 	if !c.Insecure && c.TLS.Cert == "" {
 		options = append(options, grpc.WithPerRPCCredentials(mungeProof{c.MungeSocket}))
