@@ -91,8 +91,10 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 			}
 		}
 	}
-	// Those that must return run before the other nodes, but behind the controllers.
-	returning := func(s *shard) bool { return s.favourite == leader.Address || b.replicas == 1 && s.rank >= timedRank }
+	// Those that must return run before the other nodes, but behind the controllers. Some servers are always among them.
+	returning := func(s *shard) bool {
+		return s.rank == serverRank || s.favourite == leader.Address || b.replicas == 1 && s.rank >= timedRank
+	}
 	b.favour(14, returning)
 	defer b.schedule()
 	if _, err := slices.DeleteFunc(slices.Clone(b.shards), func(s *shard) bool { return !returning(s) }).ask(request{Collect: true}); err != nil {
