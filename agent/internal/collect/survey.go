@@ -1,10 +1,12 @@
 package collect
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -150,12 +152,13 @@ func (v ostViews) readDF(ctx context.Context, runner lustre.Runner, mount lustre
 
 func (v ostViews) readImports(root fs.FS, filesystem string) error {
 	names, failure := listIn(root, "osc")
+	var buffer bytes.Buffer
 	for _, name := range names {
 		target, ok := lustre.ParseTarget(name)
 		if !ok || target.Filesystem != filesystem || strings.Contains(name, "-osc-MDT") {
 			continue
 		}
-		imports, err := readParsed(root, lustreFolders, "osc/"+name+"/import", lustre.ParseImports)
+		imports, err := readImport(root, "osc/"+name+"/import", &buffer)
 		if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
 			// Anyone may read which server is in use, if not how the connection fares.
 			var text []byte
@@ -174,6 +177,25 @@ func (v ostViews) readImports(root fs.FS, filesystem string) error {
 		}
 	}
 	return failure
+}
+
+// readImport makes little garbage, since a survey reads a file for every OST and an agent has little memory to spend.
+func readImport(root fs.FS, name string, buffer *bytes.Buffer) ([]lustre.Import, error) {
+	file, err := openIn(root, lustreFolders, name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	buffer.Reset()
+	if _, err := buffer.ReadFrom(io.LimitReader(file, maxFile)); err != nil {
+		return nil, err
+	}
+	beforeStatistics, _, _ := bytes.Cut(buffer.Bytes(), []byte(" rpcs:\n"))
+	imports, err := lustre.ParseImports(beforeStatistics)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return imports, nil
 }
 
 // readPools returns all of a file system's pools, or nil: a list with some missing would pass for the whole.
