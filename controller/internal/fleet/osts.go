@@ -99,7 +99,10 @@ func (f *Fleet) takeOSTs(a *agent, reports []*pb.OstReport, now moment) (err err
 			err = firstOf(err, f.takeFromMetadata(a, id, said))
 		case pb.OstWitness_OST_WITNESS_CLIENT:
 			if slices.Contains(a.surveys, fs.Name) { // else it has lost the duty since it looked
-				a.records[fs.Name].reported = now
+				// A client whose lfs df fails still tells of its connections, which is no survey.
+				if said.status != "" && said.status != site.OSTInactive {
+					a.records[fs.Name].reported = now
+				}
 				f.takeFromClient(id, said, report)
 			}
 		default:

@@ -94,3 +94,20 @@ func TestAHungMountCostsASurveyorOnlyThatFileSystem(t *testing.T) {
 		}
 	})
 }
+
+func TestASurveyorThatSeesOnlyItsConnectionsIsReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, &storetest.Memory{}, "nid000", "nid001", "nid002")
+		b.surveying("nid000", "nid001", "nid002")
+		for range 5 {
+			time.Sleep(time.Minute)
+			b.report("nid000", ostReport(byClient, 0, active))
+			b.report("nid001", ostReport(byClient, 0, pb.OstState_OST_STATE_UNSPECIFIED))
+			b.report("nid001", ostReport(byClient, 1, pb.OstState_OST_STATE_INACTIVE))
+			b.assignSurveys()
+		}
+		if got, want := fmt.Sprint(b.duties), "map[nid000:[scratch] nid001:[] nid002:[scratch]]"; got != want {
+			t.Errorf("duties = %s, want %s", got, want)
+		}
+	})
+}
