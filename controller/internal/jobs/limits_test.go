@@ -1,7 +1,9 @@
 package jobs
 
 import (
+	"context"
 	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/internal/job"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -73,6 +76,43 @@ func TestOneUsersBurstTakesOnePlaceInTheQueue(t *testing.T) {
 		}
 		if got := []uint32{<-turns, <-turns, <-turns, <-turns, <-turns}; !slices.Equal(got, []uint32{1, 2, 1, 1, 1}) {
 			t.Errorf("the users planned in the order %v", got)
+		}
+	})
+}
+
+func TestTheLimitsOnAllJobsBindAdministratorsToo(t *testing.T) {
+	for _, tt := range []struct {
+		jobs, filesEach int
+		want            codes.Code
+	}{
+		{maxJobs - 1, 1, codes.OK},
+		{maxJobs, 1, codes.ResourceExhausted},
+		{1, maxAllFiles - 1, codes.OK},
+		{1, maxAllFiles, codes.ResourceExhausted},
+	} {
+		m := &Manager{running: map[string]*booking{}}
+		for i := range tt.jobs {
+			m.running[strconv.Itoa(i)] = &booking{request: &request{id: strconv.Itoa(i), weight: tt.filesEach}}
+		}
+		if err := m.checkQuota(&request{id: "next", weight: 1}, auth.Identity{Admin: true}); status.Code(err) != tt.want {
+			t.Errorf("one more file beside %d jobs of %d: %v, want %s", tt.jobs, tt.filesEach, err, tt.want)
+		}
+	}
+}
+
+func TestAJobHasALimitOfWatchers(t *testing.T) {
+	scenario(t, func(b *bench) {
+		b.ask("1", smallJob("nid000"))
+		ctx, leave := context.WithCancel(b.t.Context())
+		defer leave()
+		ended := make(chan error, maxWatchers+1)
+		for range maxWatchers + 1 {
+			go func() {
+				ended <- b.Watch(&pb.WatchRequest{JobId: "1"}, sink[pb.WatchResponse]{ctx: ctx, take: func(*pb.WatchResponse) {}})
+			}()
+		}
+		if synctest.Wait(); len(ended) != 1 || status.Code(<-ended) != codes.ResourceExhausted {
+			b.t.Error("want just one of the watchers refused")
 		}
 	})
 }
