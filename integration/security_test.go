@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -26,19 +27,24 @@ import (
 
 // securedSite is a controller with TLS and MUNGE, and the certificates that `ostler certs` made for it.
 type securedSite struct {
-	*controllerProcess
+	Address    string
 	pki, munge string
 	publicCA   string // a copy that every user can read
 }
 
-func startSecuredSite(t *testing.T, args ...string) *securedSite {
-	s := &securedSite{pki: t.TempDir(), munge: mungetest.Start(t)}
+// secureSite makes what controllers need, and returns their flags for it.
+func secureSite(t *testing.T) (s *securedSite, flags []string) {
+	s = &securedSite{pki: t.TempDir(), munge: mungetest.Start(t)}
 	ostler(t, "certs", "--dir", s.pki, "--site", example(t, "small/site.yaml"), "--controllers", "127.0.0.1", "--admin", "storage", "--etcd-members", "127.0.0.1")
 	s.publicCA = filepath.Join(filepath.Dir(s.munge), "ca.crt")
 	s.publishCA(t)
 	own := s.files("controller")
-	s.controllerProcess = startController(t, append(args, "--site", example(t, "small/site.yaml"), "--munge-socket", s.munge,
-		"--tls-ca", own.CA, "--tls-cert", own.Cert, "--tls-key", own.Key)...)
+	return s, []string{"--munge-socket", s.munge, "--tls-ca", own.CA, "--tls-cert", own.Cert, "--tls-key", own.Key}
+}
+
+func startSecuredSite(t *testing.T, args ...string) *securedSite {
+	s, flags := secureSite(t)
+	s.Address = startController(t, slices.Concat(args, flags, []string{"--site", example(t, "small/site.yaml")})...).Address
 	return s
 }
 
@@ -101,7 +107,17 @@ func bookJob(id string) []string {
 }
 
 func TestUsersAreKnownByMUNGE(t *testing.T) {
-	s := startSecuredSite(t, "--user-jobs", "2")
+	t.Run("at the leader", func(t *testing.T) { wantUsersRights(t, startSecuredSite(t, "--user-jobs", "2")) })
+	t.Run("at a follower", func(t *testing.T) {
+		s, flags := secureSite(t)
+		// The long lease keeps the follower one on a loaded machine.
+		c := startCluster(t, rig.ClusterConfig{ControllerArgs: append(flags, "--user-jobs", "2", "--lease", "30s")})
+		s.Address = c.others(c.leader(t))[0].Address
+		wantUsersRights(t, s)
+	})
+}
+
+func wantUsersRights(t *testing.T, s *securedSite) {
 	for _, step := range []struct {
 		uid  uint32
 		args []string
@@ -119,6 +135,9 @@ func TestUsersAreKnownByMUNGE(t *testing.T) {
 		{1000, []string{"steering", "grant", "1000"}, 1, "for administrators"},
 		{1000, []string{"routers", "drain", "nid042"}, 1, "for administrators"},
 		{1000, []string{"routes", "freeze"}, 1, "for administrators"},
+		{1000, []string{"routes", "history"}, 1, "for administrators"},
+		{1000, []string{"site", "apply", "preset:blue-waters"}, 1, "for administrators"},
+		{1000, []string{"backup", "-"}, 1, "for administrators"},
 		{0, []string{"routes", "freeze"}, 1, "for administrators"},
 		{0, []string{"release", "2"}, 0, "released 2"},
 	} {
@@ -129,6 +148,9 @@ func TestUsersAreKnownByMUNGE(t *testing.T) {
 	ostler(t, s.holding("admins/storage", "steering", "grant", "1000")...)
 	if got := ostler(t, s.holding("admins/storage", "status")...); !strings.Contains(got, "admin storage: granted steering to uid 1000") {
 		t.Errorf("the grant is not on record:\n%s", got)
+	}
+	if got := s.asUser(t, 1001, "status"); got.Exit != 0 || strings.Contains(got.Stdout, "granted steering") {
+		t.Errorf("a user's status should leave out the record: %+v", got)
 	}
 }
 
@@ -231,7 +253,7 @@ func TestEachCertificateDoesOnlyItsOwnWork(t *testing.T) {
 			t.Errorf("case %d, with %s: %v, want %s", i, tt.stem, err, tt.want)
 		}
 	}
-	if got := tryOstler(t, s.with("status")...); got.Exit != 1 {
+	if got := tryOstler(t, "status", "--controller", s.Address, "--insecure"); got.Exit != 1 {
 		t.Errorf("a call without TLS: %+v", got)
 	}
 }
