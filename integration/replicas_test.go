@@ -277,3 +277,31 @@ func TestAgentsFollowARestoredController(t *testing.T) {
 		waitApplied(t, 1, c.Address)
 	}
 }
+
+func TestABackupIsRestoredUnderReplicas(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, rig.ClusterConfig{})
+	simulateAgents(t, simnode.New(sitetest.Small(), lnetsim.Options{}), c.Addresses(), "nid024")
+	turnApplyingOn(t, c.Addresses()...)
+	bookSmallJob(t, "saved", c.Addresses()...)
+	backup := filepath.Join(t.TempDir(), "backup")
+	testenv.Eventually(t, "a follower gives a backup", func() bool {
+		return tryOstler(t, "backup", "--controller", c.others(c.leader(t))[0].Address, "--insecure", backup).Exit == 0
+	})
+	bookSmallJob(t, "unsaved", c.Addresses()...)
+
+	restore := append([]string{"restore", "--replace", backup}, c.EtcdFlags()...)
+	if got := tryOstler(t, restore...); got.Exit != 1 {
+		t.Fatalf("a restore under running replicas: %+v", got)
+	}
+	for _, r := range c.Replicas {
+		r.Stop()
+	}
+	ostler(t, restore...)
+	for _, r := range c.Replicas {
+		mustStart(t, &r.Process)
+	}
+	wantRunning(t, "saved", true, c.Addresses()...)
+	wantRunning(t, "unsaved", false, c.Addresses()...)
+	waitApplied(t, 1, c.Addresses()...)
+}
