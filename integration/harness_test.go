@@ -75,7 +75,8 @@ func freeAddress(t testing.TB) string {
 // start runs a program until the test ends, and shows the end of its log if the test fails.
 func start(t testing.TB, path string, args ...string) *rig.Process {
 	t.Helper()
-	p := &rig.Process{Path: path, Args: args, LogFile: filepath.Join(t.TempDir(), "log")}
+	// A program that is killed cannot remove its temporary files, so they go where TestMain will.
+	p := &rig.Process{Path: path, Args: args, Env: []string{"TMPDIR=" + binaries}, LogFile: filepath.Join(t.TempDir(), "log")}
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
 	}
