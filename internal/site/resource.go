@@ -58,7 +58,7 @@ func (s *Site) Bandwidth(r Resource) float64 {
 	case KindLink:
 		return s.Fabric.Bandwidth(fabric.Link(id))
 	case KindInject, KindEject:
-		return s.Injection
+		return s.Port(NodeID(id))
 	case KindRouter:
 		return s.Routers[id].Bandwidth
 	case KindUplink, KindDownlink:

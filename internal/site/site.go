@@ -5,6 +5,7 @@
 package site
 
 import (
+	"cmp"
 	"slices"
 
 	"ostler.example/ostler/internal/fabric"
@@ -57,7 +58,9 @@ const (
 type Site struct {
 	Name      string
 	Fabric    fabric.Fabric
-	Injection float64 // of a node's port, each way
+	Injection float64 // of a node's ports together, each way, unless the node gives its own; see Port
+	// ClientBandwidth is the most that one node's Lustre client can drive, each way. It is 0 if only the ports limit it.
+	ClientBandwidth float64
 
 	Nodes       []Node
 	Routers     []Router
@@ -67,6 +70,8 @@ type Site struct {
 	Controllers []Controller
 	OSTs        []OST
 	Filesystems []Filesystem
+	// Failover holds sets of servers that can take over each other's OSTs.
+	Failover [][]ServerID
 
 	Routes     *Table // the site's own table; never nil
 	ReturnPath ReturnPath
@@ -78,14 +83,19 @@ type Site struct {
 	servers map[string]ServerID
 	nets    map[string]NetID
 	first   [kinds + 1]Resource
+	// forwards marks, by NodeID, the routers and servers, whose ports carry the data of other nodes' clients.
+	forwards []bool
+	// streamRate is the bandwidth of the median OST.
+	streamRate float64
 }
 
 // Node is a host on the fabric.
 type Node struct {
-	Name  string
-	Role  Role
-	Place fabric.Place
-	NIDs  []string // primary first; a client's net is that of its NID; empty if the site gives none
+	Name      string
+	Role      Role
+	Place     fabric.Place
+	Injection float64  // 0 for the site's
+	NIDs      []string // primary first; a client's net is that of its NID; empty if the site gives none
 }
 
 // Router is a node that forwards between the fabric and storage nets.
@@ -133,11 +143,12 @@ type Controller struct {
 
 // OST is an object storage target.
 type OST struct {
-	Filesystem int // indexes Site.Filesystems
-	Index      int // Lustre's own number
-	Server     ServerID
-	Bandwidth  float64
-	Capacity   int64 // 0 if unknown
+	Filesystem    int // indexes Site.Filesystems
+	Index         int // Lustre's own number
+	Server        ServerID
+	Bandwidth     float64
+	ReadBandwidth float64 // 0 if it reads as fast as it writes
+	Capacity      int64   // 0 if unknown
 }
 
 // Filesystem is one Lustre file system.
@@ -148,8 +159,11 @@ type Filesystem struct {
 	Pools        map[string][]int // OST indices by pool name
 	MaxStripes   int              // of one file; 2000 unless the site says less
 	Overstriping bool
-	Reserve      float64     // the share of each OST that advice leaves free
-	Layout       []Component // the site's progressive default layout; empty for a plain one
+	Reserve      float64 // the share of each OST that advice leaves free
+	// Layout is the default layout. One component makes it plain, and it is empty where the site does not say.
+	Layout []Component
+	// PlainPool is the pool that every layout but the default must use. It is empty if any OST will do.
+	PlainPool string
 }
 
 // Component is one extent of a progressive layout.
@@ -189,6 +203,31 @@ func (s *Site) Index() {
 		s.Routes = NewTable(len(s.Nets))
 	}
 	s.numberResources()
+	s.forwards = make([]bool, len(s.Nodes))
+	for _, router := range s.Routers {
+		s.forwards[router.Node] = true
+	}
+	for _, server := range s.Servers {
+		if server.Net == None && server.Node != None {
+			s.forwards[server.Node] = true
+		}
+	}
+	if len(s.OSTs) > 0 {
+		rates := make([]float64, len(s.OSTs))
+		for id, ost := range s.OSTs {
+			rates[id] = ost.Bandwidth
+		}
+		slices.Sort(rates)
+		s.streamRate = rates[len(rates)/2]
+	}
+}
+
+// Port is the bandwidth of a node's ports together, each way.
+func (s *Site) Port(node NodeID) float64 { return cmp.Or(s.Nodes[node].Injection, s.Injection) }
+
+// ClientRate is the most file data that a job can move on an idle node: its Port, or ClientBandwidth if that is less.
+func (s *Site) ClientRate(node NodeID) float64 {
+	return min(s.Port(node), s.clientLimit(s.Resource(KindInject, int(node))))
 }
 
 func byName[ID ~int32, T any](items []T, name func(*T) string) map[string]ID {

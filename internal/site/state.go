@@ -37,6 +37,16 @@ type OSTState struct {
 	Capacity int64    // 0 if unknown
 	Free     int64    // -1 if unknown
 	Promised int64    // to other jobs, and not yet written
+	// Bandwidth is what the OST was measured to manage, and replaces the site's. It is 0 if unknown.
+	// It stands for reads too, unless ReadBandwidth is above 0.
+	Bandwidth, ReadBandwidth float64
+}
+
+// Streams counts the streams in a load, one for each node and OST that talk. The zero value is unknown.
+type Streams struct {
+	Count float64
+	// AtLeast says that there may be more, as when only a part of the load is accounted for.
+	AtLeast bool
 }
 
 // Pool names a pool of a file system.
@@ -46,7 +56,9 @@ type Pool struct{ Filesystem, Name string }
 type State struct {
 	Site *Site
 	// Load is other people's traffic, by Resource. Use AddOSTLoad for an OST.
-	Load    []float64
+	Load []float64
+	// Streams says how many streams make each Load. A server or a storage controller that gives none has its OSTs'.
+	Streams []Streams
 	Routers []RouterState // by RouterID
 	OSTs    []OSTState    // by OSTID
 	// Pools holds OST indices as Lustre reports them; a pool that is absent here is the site file's.
@@ -63,6 +75,7 @@ func NewState(s *Site) *State {
 	state := &State{
 		Site:          s,
 		Load:          make([]float64, s.Resources()),
+		Streams:       make([]Streams, s.Resources()),
 		Routers:       slices.Repeat([]RouterState{RouterUp}, len(s.Routers)),
 		OSTs:          make([]OSTState, len(s.OSTs)),
 		Pools:         map[Pool][]int{},
@@ -79,6 +92,7 @@ func NewState(s *Site) *State {
 func (s *State) Clone() *State {
 	c := *s
 	c.Load, c.Routers, c.OSTs = slices.Clone(s.Load), slices.Clone(s.Routers), slices.Clone(s.OSTs)
+	c.Streams = slices.Clone(s.Streams)
 	c.Pools, c.ServerRouters = maps.Clone(s.Pools), maps.Clone(s.ServerRouters)
 	return &c
 }
@@ -86,16 +100,10 @@ func (s *State) Clone() *State {
 // CopyFrom is Clone, into the memory of a state that has been used before.
 func (s *State) CopyFrom(other *State) {
 	load, routers, osts := append(s.Load[:0], other.Load...), append(s.Routers[:0], other.Routers...), append(s.OSTs[:0], other.OSTs...)
+	streams := append(s.Streams[:0], other.Streams...)
 	*s = *other
-	s.Load, s.Routers, s.OSTs = load, routers, osts
+	s.Load, s.Streams, s.Routers, s.OSTs = load, streams, routers, osts
 	s.Pools, s.ServerRouters = maps.Clone(other.Pools), maps.Clone(other.ServerRouters)
-}
-
-// Available is the bandwidth that a newcomer gets from a resource: what is left,
-// but at least a twentieth, which it wins even from a full one.
-func (s *State) Available(r Resource) float64 {
-	full := s.Site.Bandwidth(r)
-	return max(full-s.Load[r], full/20)
 }
 
 // AddOSTLoad loads an OST, and with it the server and the storage controller that it is on now.

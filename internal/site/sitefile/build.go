@@ -44,8 +44,8 @@ func build(open opener) (*site.Site, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	steps := []func() error{b.addSettings, b.addNodes, b.addNIDs, b.addLeaves, b.addControllers, b.addRouters,
-		b.addServers, b.addFilesystems, b.checkNIDs, b.addRoutes}
+	steps := []func() error{b.addSettings, b.addNodes, b.addPorts, b.addNIDs, b.addLeaves, b.addControllers, b.addRouters,
+		b.addServers, b.addFilesystems, b.addFailover, b.checkNIDs, b.addRoutes}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, err
@@ -56,7 +56,7 @@ func build(open opener) (*site.Site, error) {
 
 func (b *builder) addSettings() (err error) {
 	doc := &b.doc
-	b.Name, b.Injection = doc.Name, float64(doc.Fabric.Injection)
+	b.Name, b.Injection, b.ClientBandwidth = doc.Name, float64(doc.Fabric.Injection), float64(doc.ClientBandwidth)
 	b.ReturnPath = cmp.Or(site.ReturnPath(strings.ToLower(doc.ReturnPath)), site.ReturnPinned)
 	switch {
 	case b.Name == "" || len(b.Name) > 255 || strings.ContainsFunc(b.Name, unicode.IsControl):

@@ -39,9 +39,10 @@ func inventory(s *site.Site) map[string][]thing {
 	add := func(kind, name string, properties ...string) {
 		things[kind] = append(things[kind], thing{name, properties})
 	}
-	add("site", "settings", "name", s.Name, "return_path", string(s.ReturnPath), "clients' Lustre", s.ClientVersion, "servers' Lustre", s.ServerVersion)
+	add("site", "settings", "name", s.Name, "return_path", string(s.ReturnPath), "clients' Lustre", s.ClientVersion, "servers' Lustre", s.ServerVersion,
+		"client_bandwidth", optionalRate(s.ClientBandwidth))
 	for _, n := range s.Nodes {
-		add("node", n.Name, "role", string(n.Role), "place", s.Fabric.PlaceName(n.Place), "NIDs", strings.Join(n.NIDs, " "))
+		add("node", n.Name, "role", string(n.Role), "place", s.Fabric.PlaceName(n.Place), "NIDs", strings.Join(n.NIDs, " "), "ports", optionalRate(n.Injection))
 	}
 	for _, r := range s.Routers {
 		add("router", r.Name, "nets", strings.Join(slices.Sorted(slices.Values(netNames(s, r.Nets))), " "),
@@ -55,12 +56,15 @@ func inventory(s *site.Site) map[string][]thing {
 	}
 	for id := range s.Servers {
 		v := serverOf(s, site.ServerID(id))
-		add("server", v.Name, "net", v.Net, "leaf", v.Leaf, "controller", v.Controller, "bandwidth", v.Bandwidth.String(), "NIDs", strings.Join(v.NIDs, " "))
+		partners := serverNames(s, s.Partners(site.ServerID(id)))
+		slices.Sort(partners)
+		add("server", v.Name, "net", v.Net, "leaf", v.Leaf, "controller", v.Controller, "bandwidth", v.Bandwidth.String(), "NIDs", strings.Join(v.NIDs, " "),
+			"failover", hostlist.Compress(partners))
 	}
 	for _, fs := range s.Filesystems {
-		metadata := namesOf(fs.Metadata, func(id site.ServerID) string { return s.Servers[id].Name })
+		metadata := serverNames(s, fs.Metadata)
 		slices.Sort(metadata)
-		add("file system", fs.Name, "max_stripes", strconv.Itoa(fs.MaxStripes), "overstriping", strconv.FormatBool(fs.Overstriping),
+		add("file system", fs.Name, "max_stripes", strconv.Itoa(fs.MaxStripes), "overstriping", strconv.FormatBool(fs.Overstriping), "plain_pool", fs.PlainPool,
 			"reserve", share(fs.Reserve).String(), "metadata", hostlist.Compress(metadata), "layout", strings.Join(namesOf(fs.Layout, describeComponent), "; "))
 		for _, name := range slices.Sorted(maps.Keys(fs.Pools)) {
 			add(fs.Name+" pool", name, "OSTs", fmt.Sprint(spansOf(fs.Pools[name])))
@@ -68,10 +72,17 @@ func inventory(s *site.Site) map[string][]thing {
 		for _, id := range fs.OSTs {
 			ost := s.OSTs[id]
 			add(fs.Name+" OST", strconv.Itoa(ost.Index), "server", s.Servers[ost.Server].Name,
-				"bandwidth", units.ExactRate(ost.Bandwidth), "capacity", units.ExactSize(ost.Capacity))
+				"bandwidth", units.ExactRate(ost.Bandwidth), "read_bandwidth", optionalRate(ost.ReadBandwidth), "capacity", units.ExactSize(ost.Capacity))
 		}
 	}
 	return things
+}
+
+func optionalRate(rate float64) string {
+	if rate == 0 {
+		return ""
+	}
+	return units.ExactRate(rate)
 }
 
 func describeComponent(c site.Component) string {

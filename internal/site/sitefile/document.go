@@ -12,19 +12,34 @@ import (
 // The types in this file mirror site.yaml. Their doc tags become the descriptions in its JSON Schema.
 
 type siteDocument struct {
-	Pos         textfile.Pos
-	Version     int               `yaml:"version,required" doc:"The version of this format: 1."`
-	Name        string            `yaml:"name,required" doc:"The machine's name."`
-	Lustre      *versions         `yaml:"lustre" doc:"The Lustre releases in use."`
-	ReturnPath  string            `yaml:"return_path" doc:"How servers pick the router for a client's data; pinned if left out." enum:"pinned,any"`
-	Fabric      fabric.Config     `yaml:"fabric,required" doc:"The network between the nodes."`
-	Nodes       string            `yaml:"nodes,required" doc:"A CSV file of name, role and a column for each axis, relative to this file."`
-	NIDs        []nidRule         `yaml:"nids" doc:"Rules that give nodes their NIDs, primary first."`
-	Leaves      []leafGroup       `yaml:"leaves" doc:"Switches of the storage network."`
-	Controllers []controllerGroup `yaml:"controllers" doc:"Storage controllers that servers share."`
-	Routers     []routerGroup     `yaml:"routers" doc:"LNet routers."`
-	Routes      string            `yaml:"routes" doc:"A CSV file of net, priority, routers and clients, relative to this file."`
-	Filesystems []filesystem      `yaml:"filesystems,required" doc:"The Lustre file systems."`
+	Pos             textfile.Pos
+	Version         int               `yaml:"version,required" doc:"The version of this format: 1."`
+	Name            string            `yaml:"name,required" doc:"The machine's name."`
+	Lustre          *versions         `yaml:"lustre" doc:"The Lustre releases in use."`
+	ReturnPath      string            `yaml:"return_path" doc:"How servers pick the router for a client's data; pinned if left out." enum:"pinned,any"`
+	Fabric          fabric.Config     `yaml:"fabric,required" doc:"The network between the nodes."`
+	Nodes           string            `yaml:"nodes,required" doc:"A CSV file of name, role and a column for each axis, relative to this file."`
+	Ports           []portGroup       `yaml:"ports" doc:"Nodes whose ports differ from the fabric's injection."`
+	ClientBandwidth textfile.Rate     `yaml:"client_bandwidth" doc:"The most that one node's Lustre client can drive, each way; its ports' bandwidth if left out."`
+	NIDs            []nidRule         `yaml:"nids" doc:"Rules that give nodes their NIDs, primary first."`
+	Leaves          []leafGroup       `yaml:"leaves" doc:"Switches of the storage network."`
+	Controllers     []controllerGroup `yaml:"controllers" doc:"Storage controllers that servers share."`
+	Routers         []routerGroup     `yaml:"routers" doc:"LNet routers."`
+	Routes          string            `yaml:"routes" doc:"A CSV file of net, priority, routers and clients, relative to this file."`
+	Filesystems     []filesystem      `yaml:"filesystems,required" doc:"The Lustre file systems."`
+	Failover        []failoverGroup   `yaml:"failover" doc:"Object servers that take over each other's OSTs."`
+}
+
+type portGroup struct {
+	Pos       textfile.Pos
+	Nodes     string        `yaml:"nodes,required" doc:"A host list."`
+	Bandwidth textfile.Rate `yaml:"bandwidth,required" doc:"Of all of one node's ports together, each way."`
+}
+
+type failoverGroup struct {
+	Pos     textfile.Pos
+	Servers string `yaml:"servers,required" doc:"A host list of object servers."`
+	SetSize int    `yaml:"set_size" doc:"Cuts the list, in order, into sets of so many; it is one set if left out."`
 }
 
 type versions struct {
@@ -60,19 +75,21 @@ type routerGroup struct {
 }
 
 type filesystem struct {
-	Pos             textfile.Pos
-	Name            string            `yaml:"name,required" doc:"Lustre's name for it."`
-	OSTBandwidth    textfile.Rate     `yaml:"ost_bandwidth,required" doc:"Of each OST."`
-	OSTCapacity     textfile.Size     `yaml:"ost_capacity" doc:"Of each OST."`
-	ServerBandwidth textfile.Rate     `yaml:"server_bandwidth" doc:"Of each server that gives none."`
-	MaxStripes      int               `yaml:"max_stripes" doc:"The most stripes of one file; 2000 if left out."`
-	Overstriping    bool              `yaml:"overstriping" doc:"Whether a file may have several stripes on one OST."`
-	Reserve         *share            `yaml:"reserve" doc:"The share of each OST that advice leaves free; 5% if left out."`
-	Layout          []component       `yaml:"layout" doc:"The default progressive layout."`
-	Pools           map[string][]span `yaml:"pools" doc:"OST indices by pool."`
-	Metadata        []metadataServer  `yaml:"metadata" doc:"Its MDSs and its MGS."`
-	Servers         []objectServer    `yaml:"servers,required" doc:"Its object servers."`
-	OSTs            []ostGroup        `yaml:"osts" doc:"OSTs that differ from the rest."`
+	Pos              textfile.Pos
+	Name             string            `yaml:"name,required" doc:"Lustre's name for it."`
+	OSTBandwidth     textfile.Rate     `yaml:"ost_bandwidth,required" doc:"Of each OST."`
+	OSTReadBandwidth textfile.Rate     `yaml:"ost_read_bandwidth" doc:"Of each OST, if its reads differ from its writes."`
+	OSTCapacity      textfile.Size     `yaml:"ost_capacity" doc:"Of each OST."`
+	ServerBandwidth  textfile.Rate     `yaml:"server_bandwidth" doc:"Of each server that gives none."`
+	MaxStripes       int               `yaml:"max_stripes" doc:"The most stripes of one file; 2000 if left out."`
+	Overstriping     bool              `yaml:"overstriping" doc:"Whether a file may have several stripes on one OST."`
+	Reserve          *share            `yaml:"reserve" doc:"The share of each OST that advice leaves free; 5% if left out."`
+	Layout           []component       `yaml:"layout" doc:"The default layout; one component makes it plain."`
+	Pools            map[string][]span `yaml:"pools" doc:"OST indices by pool."`
+	PlainPool        string            `yaml:"plain_pool" doc:"The pool that every layout but the default must use."`
+	Metadata         []metadataServer  `yaml:"metadata" doc:"Its MDSs and its MGS."`
+	Servers          []objectServer    `yaml:"servers,required" doc:"Its object servers."`
+	OSTs             []ostGroup        `yaml:"osts" doc:"OSTs that differ from the rest."`
 }
 
 type component struct {
@@ -104,10 +121,11 @@ type objectServer struct {
 }
 
 type ostGroup struct {
-	Pos       textfile.Pos
-	Indices   []span        `yaml:"indices,required" doc:"The OSTs."`
-	Bandwidth textfile.Rate `yaml:"bandwidth" doc:"Of each one."`
-	Capacity  textfile.Size `yaml:"capacity" doc:"Of each one."`
+	Pos           textfile.Pos
+	Indices       []span        `yaml:"indices,required" doc:"The OSTs."`
+	Bandwidth     textfile.Rate `yaml:"bandwidth" doc:"Of each one."`
+	ReadBandwidth textfile.Rate `yaml:"read_bandwidth" doc:"Of each one, if its reads differ from its writes."`
+	Capacity      textfile.Size `yaml:"capacity" doc:"Of each one."`
 }
 
 // span is an OST index, "4", or a range of them, "0-6" or "0-1007/144".

@@ -2,6 +2,7 @@ package sitefile
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,7 +16,8 @@ import (
 // For a site that came from files, Parse returns an equal one, with the same IDs.
 func Marshal(s *site.Site) (Bundle, error) {
 	doc := siteDocument{Version: formatVersion, Name: s.Name, ReturnPath: string(s.ReturnPath), Fabric: s.Fabric.Config(), Nodes: "nodes.csv"}
-	doc.Fabric.Injection = textfile.Rate(s.Injection)
+	doc.Fabric.Injection, doc.ClientBandwidth = textfile.Rate(s.Injection), textfile.Rate(s.ClientBandwidth)
+	doc.Ports, doc.Failover = portsOf(s), failoverOf(s)
 	if s.ClientVersion+s.ServerVersion != "" {
 		doc.Lustre = &versions{Clients: s.ClientVersion, Servers: s.ServerVersion}
 	}
@@ -47,6 +49,19 @@ func Marshal(s *site.Site) (Bundle, error) {
 	return bundle, nil
 }
 
+func portsOf(s *site.Site) (groups []portGroup) {
+	names := map[float64][]string{}
+	for _, node := range s.Nodes {
+		if node.Injection > 0 {
+			names[node.Injection] = append(names[node.Injection], node.Name)
+		}
+	}
+	for _, rate := range slices.Sorted(maps.Keys(names)) {
+		groups = append(groups, portGroup{Nodes: hostlist.Compress(names[rate]), Bandwidth: textfile.Rate(rate)})
+	}
+	return groups
+}
+
 func marshalNodes(s *site.Site) []byte {
 	hasNIDs := slices.ContainsFunc(s.Nodes, func(n site.Node) bool { return len(n.NIDs) > 0 })
 	records := [][]string{nodeColumns(s.Fabric)}
@@ -65,7 +80,7 @@ func marshalNodes(s *site.Site) []byte {
 
 func filesystemOf(s *site.Site, number int) filesystem {
 	fs := &s.Filesystems[number]
-	doc := filesystem{Name: fs.Name, MaxStripes: fs.MaxStripes, Overstriping: fs.Overstriping, Reserve: new(share(fs.Reserve))}
+	doc := filesystem{Name: fs.Name, MaxStripes: fs.MaxStripes, Overstriping: fs.Overstriping, Reserve: new(share(fs.Reserve)), PlainPool: fs.PlainPool}
 	for _, c := range fs.Layout {
 		doc.Layout = append(doc.Layout, component{End: textfile.Size(max(0, c.End)), StripeCount: c.StripeCount,
 			StripeSize: textfile.Size(c.StripeSize), Pool: c.Pool, OnMDT: c.OnMDT})
@@ -92,14 +107,18 @@ func filesystemOf(s *site.Site, number int) filesystem {
 		}
 	}
 	doc.OSTBandwidth, doc.OSTCapacity = textfile.Rate(usual.Bandwidth), textfile.Size(usual.Capacity)
-	alike := func(a, b site.OST) bool { return a.Bandwidth == b.Bandwidth && a.Capacity == b.Capacity }
+	doc.OSTReadBandwidth = textfile.Rate(usual.ReadBandwidth)
+	alike := func(a, b site.OST) bool {
+		return a.Bandwidth == b.Bandwidth && a.ReadBandwidth == b.ReadBandwidth && a.Capacity == b.Capacity
+	}
 	for run := range runs(osts, alike) {
 		if !alike(run[0], usual) {
 			var group []int
 			for _, ost := range run {
 				group = append(group, ost.Index)
 			}
-			doc.OSTs = append(doc.OSTs, ostGroup{Indices: spansOf(group), Bandwidth: textfile.Rate(run[0].Bandwidth), Capacity: textfile.Size(run[0].Capacity)})
+			doc.OSTs = append(doc.OSTs, ostGroup{Indices: spansOf(group), Bandwidth: textfile.Rate(run[0].Bandwidth),
+				ReadBandwidth: textfile.Rate(run[0].ReadBandwidth), Capacity: textfile.Size(run[0].Capacity)})
 		}
 	}
 

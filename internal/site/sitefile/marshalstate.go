@@ -13,35 +13,48 @@ import (
 )
 
 // MarshalState writes what sets a state apart from an idle, healthy one, so that ParseState returns
-// the same state bit for bit. Loads below zero, which only rounding leaves, are written as none.
+// the same state bit for bit. Loads below zero, which only rounding leaves, are written as none,
+// and so are the streams of an idle resource.
 func MarshalState(state *site.State) ([]byte, error) {
 	s := state.Site
 	for r, load := range state.Load {
-		if math.IsNaN(load) || math.IsInf(load, 0) {
-			return nil, fmt.Errorf("the load of %s is %v", s.Describe(site.Resource(r)), load)
+		if sum := load + state.Streams[r].Count; math.IsNaN(sum) || math.IsInf(sum, 0) {
+			return nil, fmt.Errorf("the load of %s is %v in %v streams", s.Describe(site.Resource(r)), load, state.Streams[r].Count)
 		}
 	}
 	load := func(kind site.Kind, id int) textfile.Rate {
 		return textfile.Rate(max(0, state.Load[s.Resource(kind, id)]))
 	}
+	count := func(kind site.Kind, id int) streams {
+		known := state.Streams[s.Resource(kind, id)]
+		if load(kind, id) == 0 || known.Count <= 0 {
+			return streams{}
+		}
+		return streams(known)
+	}
+	portOf := func(name string, out, in site.Kind, id int) portState {
+		return portState{Name: name, Out: load(out, id), In: load(in, id), OutStreams: count(out, id), InStreams: count(in, id)}
+	}
 	doc := stateDocument{Version: formatVersion}
 	for link := range fabric.Link(s.Fabric.Links()) {
 		if from, to := s.Fabric.Ends(link); load(site.KindLink, int(link)) > 0 && from != to {
-			doc.Links = append(doc.Links, linkState{At: fabric.Address(s.Fabric, from), Direction: s.Fabric.Direction(link), Load: load(site.KindLink, int(link))})
+			doc.Links = append(doc.Links, linkState{At: fabric.Address(s.Fabric, from), Direction: s.Fabric.Direction(link),
+				Load: load(site.KindLink, int(link)), Streams: count(site.KindLink, int(link))})
 		}
 	}
 	for id, node := range s.Nodes {
-		if port := (portState{Name: node.Name, Out: load(site.KindInject, id), In: load(site.KindEject, id)}); port.Out+port.In > 0 {
+		if port := portOf(node.Name, site.KindInject, site.KindEject, id); port.Out+port.In > 0 {
 			doc.Nodes = append(doc.Nodes, port)
 		}
 	}
 	for id, leaf := range s.Leaves {
-		if port := (portState{Name: leaf.Name, Out: load(site.KindUplink, id), In: load(site.KindDownlink, id)}); port.Out+port.In > 0 {
+		if port := portOf(leaf.Name, site.KindUplink, site.KindDownlink, id); port.Out+port.In > 0 {
 			doc.Leaves = append(doc.Leaves, port)
 		}
 	}
 	for id, router := range s.Routers {
-		if entry := (routerState{Name: router.Name, State: unlessDefault(state.Routers[id], routerStates), Load: load(site.KindRouter, id)}); entry.State != "" || entry.Load > 0 {
+		entry := routerState{Name: router.Name, State: unlessDefault(state.Routers[id], routerStates), Load: load(site.KindRouter, id), Streams: count(site.KindRouter, id)}
+		if entry.State != "" || entry.Load > 0 {
 			doc.Routers = append(doc.Routers, entry)
 		}
 	}
@@ -50,7 +63,7 @@ func MarshalState(state *site.State) ([]byte, error) {
 	implied.OSTs = state.OSTs
 	for id := range s.OSTs {
 		entry := ostEntry(state, id)
-		entry.Load = load(site.KindOST, id)
+		entry.Load, entry.Streams = load(site.KindOST, id), count(site.KindOST, id)
 		implied.AddOSTLoad(site.OSTID(id), float64(entry.Load))
 		if entry != (ostState{Filesystem: entry.Filesystem, Index: entry.Index}) {
 			doc.OSTs = append(doc.OSTs, entry)
@@ -61,17 +74,17 @@ func MarshalState(state *site.State) ([]byte, error) {
 	}
 	for id, server := range s.Servers {
 		routers, known := state.ServerRouters[site.ServerID(id)]
-		entry := serverState{Name: server.Name, Routers: routerNames(s, routers), Pinned: known && len(routers) == 0}
+		entry := serverState{Name: server.Name, Routers: routerNames(s, routers), Pinned: known && len(routers) == 0, Streams: count(site.KindServer, id)}
 		if differs(site.KindServer, id) {
 			entry.Load = new(load(site.KindServer, id))
 		}
-		if known || entry.Load != nil {
+		if known || entry.Load != nil || entry.Streams.Count > 0 {
 			doc.Servers = append(doc.Servers, entry)
 		}
 	}
 	for id, controller := range s.Controllers {
-		if differs(site.KindController, id) {
-			doc.Controllers = append(doc.Controllers, controllerState{Name: controller.Name, Load: load(site.KindController, id)})
+		if differs(site.KindController, id) || count(site.KindController, id).Count > 0 {
+			doc.Controllers = append(doc.Controllers, controllerState{Name: controller.Name, Load: load(site.KindController, id), Streams: count(site.KindController, id)})
 		}
 	}
 	byName := func(a, b site.Pool) int {
@@ -98,6 +111,12 @@ func ostEntry(state *site.State, id int) ostState {
 	}
 	if now.Capacity != ost.Capacity {
 		entry.Capacity = new(textfile.Size(max(0, now.Capacity)))
+	}
+	if now.Bandwidth > 0 {
+		entry.Bandwidth = new(textfile.Rate(now.Bandwidth))
+	}
+	if now.ReadBandwidth > 0 {
+		entry.ReadBandwidth = new(textfile.Rate(now.ReadBandwidth))
 	}
 	if now.Free >= 0 {
 		entry.Free = new(textfile.Size(now.Free))

@@ -120,6 +120,26 @@ func nodeList(s *site.Site, list string) (nodes []site.NodeID, err error) {
 	return nodes, errors.Join(errList, err)
 }
 
+func (b *builder) addPorts() error {
+	lines := map[site.NodeID]int{}
+	for _, group := range b.doc.Ports {
+		nodes, err := nodeList(b.Site, group.Nodes)
+		if err != nil {
+			return group.Pos.Errorf("nodes", "%w", err)
+		}
+		if group.Bandwidth <= 0 {
+			return group.Pos.Errorf("bandwidth", "bandwidth must be above zero")
+		}
+		for _, id := range nodes {
+			if line, repeated := lines[id]; repeated {
+				return group.Pos.Errorf("nodes", "the ports of %s are already given on line %d; list it once, with the total of its ports", b.Nodes[id].Name, line)
+			}
+			lines[id], b.Nodes[id].Injection = group.Pos.Line("nodes"), float64(group.Bandwidth)
+		}
+	}
+	return nil
+}
+
 func (b *builder) addNIDs() error {
 	total := 0
 	for _, rule := range b.doc.NIDs {

@@ -20,6 +20,8 @@ func schemaOf(t reflect.Type) object {
 		return object{"type": "string", "pattern": `^\s*[0-9.]+\s*[A-Za-z]*[Bb]\s*$`}
 	case reflect.TypeFor[span]():
 		return object{"type": []string{"integer", "string"}, "minimum": 0, "maximum": MaxOSTIndex, "pattern": `^[0-9]+(-[0-9]+(/[0-9]+)?)?$`}
+	case reflect.TypeFor[streams]():
+		return object{"type": []string{"number", "string"}, "minimum": 0, "pattern": `^[0-9.]+\+?$`}
 	case reflect.TypeFor[share]():
 		return object{"type": []string{"number", "string"}, "minimum": 0, "exclusiveMaximum": 1, "pattern": `^[0-9.]+ ?%?$`}
 	}

@@ -55,6 +55,13 @@ filesystems:
       - {name: standby, net: o2ib1, bandwidth: 1GB/s}
       - {name: local, bandwidth: 1GB/s, nids: [77@gni], osts: [1]}
       - {name: oss1, bandwidth: 1GB/s, osts: [0]}
+    ost_read_bandwidth: 120MB/s
+    osts: [{indices: [1], bandwidth: 50MB/s}]
+    pools: {disk: [0]}
+    plain_pool: disk
+ports: [{nodes: "c[09-10]", bandwidth: 50GB/s}]
+client_bandwidth: 20GB/s
+failover: [{servers: "oss1,standby,local,standby", set_size: 2}]
 `,
 	"nodes.csv":  "name,role,x,nids\nc[08-10],compute,0\nr1,router,1,1@gni\nr2,router,2,2@gni\nlocal,server,3\n",
 	"routes.csv": "net,priority,routers,clients\no2ib1,0,r1,\"c[08-10],r2\"\no2ib1,1,r2,\"c[08-10],r2\"\ntcp,0,r1,c08\n",
@@ -100,6 +107,10 @@ func TestEveryKeyIsRead(t *testing.T) {
 		"defaults":                     s.Filesystems[1].Reserve == 0.05 && s.Filesystems[1].MaxStripes == 2000,
 		"layout": slices.Equal(one.Layout, []site.Component{{End: 64 << 10, OnMDT: true},
 			{End: 1 << 30, StripeCount: 1, StripeSize: 1 << 20, Pool: "fast"}, {End: -1, StripeCount: -1, StripeSize: 4 << 20}}),
+		"ports and clients":     s.Port(0) == 12.5e9 && s.Port(1) == 50e9 && s.ClientRate(0) == 12.5e9 && s.ClientRate(1) == 20e9,
+		"reads that differ":     s.OSTs[4].ReadBandwidth == 120e6 && s.OSTs[5].ReadBandwidth == 0,
+		"a plain pool":          s.Filesystems[1].PlainPool == "disk",
+		"failover":              slices.Equal(s.Partners(0), []site.ServerID{2}) && slices.Equal(s.Partners(2), []site.ServerID{0, 1}),
 		"a router is no client": rows[0].Clients.Len() == 3,
 		"like lists share":      &rows[0].Clients[0] == &rows[1].Clients[0],
 	} {
@@ -140,6 +151,11 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{"name: two", "name: one", "site.yaml:31: file system one is listed twice"},
 		{"reserve: 10%", "reserve: 10", "site.yaml:24: reserve: \"10\" is no share"},
 		{"4MiB", "4MB", "site.yaml:25: stripe_size must be a multiple of 64KiB"},
+		{"plain_pool: disk", "plain_pool: tape", `site.yaml:42: file system two has no pool "tape"`},
+		{`"c[09-10]", band`, `"c[09-10],c09", band`, "site.yaml:43: the ports of c09 are already given"},
+		{"set_size: 2", "set_size: 3", "site.yaml:45: 4 servers do not make whole sets of 3"},
+		{"oss1,standby", "oss1,mds", "site.yaml:45: mds is no object server"},
+		{"oss1,standby", "oss1,oss2", `site.yaml:45: the site has no server "oss2"`},
 		{"tcp,0,r1,c08", "tcp1,0,r1,c08", `routes.csv:4: no router of the site serves net "tcp1"`},
 		{"tcp,0,r1,c08", "tcp,0,c09,c08", `routes.csv:4: "c09" is not among the site's routers`},
 		{"tcp,0,r1,c08", "tcp,0,r1,c8", `routes.csv:4: "c8" is not in the nodes file`},
@@ -158,6 +174,8 @@ func TestFaultyStates(t *testing.T) {
 		"links: [{at: [1], direction: y+, load: 1MB/s}]":               `(1) has no link "y+"`,
 		"routers:\n- {name: r1}\n- {name: r1, state: down}":            "state.yaml:3: this is already listed on line 2",
 		"routers: [{name: r1, state: donw}]":                           `did you mean "down"?`,
+		"osts: [{filesystem: one, index: 0, bandwidth: 0MB/s}]":        "must be above zero",
+		"routers: [{name: r1, load: 1GB/s, streams: -1}]":              "no number of streams",
 		"osts: [{filesystem: one, index: 1}]":                          "one has no OST 1",
 		"osts: [{filesystem: one, index: 0, server: mds}]":             "is no object server",
 		"servers: [{name: oss1, pinned: true, routers: r1}]":           "either pinned or",
@@ -176,8 +194,12 @@ func TestAnyStateRoundTrips(t *testing.T) {
 			state := site.NewState(s)
 			for r := range state.Load {
 				state.Load[r] = float64(random.IntN(2)) * random.Float64() * 1e10
+				if state.Load[r] > 0 {
+					state.Streams[r] = []site.Streams{{}, {Count: 3}, {Count: 1.25, AtLeast: true}}[random.IntN(3)]
+				}
 			}
-			state.OSTs[0] = site.OSTState{Status: site.OSTReadOnly, Server: 1, Capacity: random.Int64N(2), Free: random.Int64N(2), Promised: random.Int64N(1 << 40)}
+			state.OSTs[0] = site.OSTState{Status: site.OSTReadOnly, Server: 1, Capacity: random.Int64N(2), Free: random.Int64N(2), Promised: random.Int64N(1 << 40),
+				Bandwidth: float64(random.IntN(2)) * 1e8, ReadBandwidth: float64(random.IntN(2)) * 2e8}
 			state.Pools[site.Pool{Filesystem: s.Filesystems[0].Name, Name: "new"}] = []int{4, 0, 1, 2}
 			state.ServerRouters[0] = nil
 			if len(s.Routers) > 0 {
@@ -200,6 +222,7 @@ func TestDiff(t *testing.T) {
 		{"0-4/2", "0", "- one OST [2,4]"},
 		{"tcp,0,r1,c08", "tcp,0,r1,c09", "~ routes to tcp0 change for c[08-09]"},
 		{"100Gb/s", "200Gb/s", "- fabric injection: 12500MB/s\n+ fabric injection: 25000MB/s"},
+		{"oss1,standby,local,standby", "oss1,standby", "~ server local: failover standby -> none\n~ server standby: failover local,oss1 -> oss1"},
 		{"return_path: any", "", "~ site settings: return_path any -> pinned"},
 	} {
 		changed, err := edited(t, tt[0], tt[1])

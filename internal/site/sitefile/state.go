@@ -73,12 +73,29 @@ func (b *stateBuilder) once(pos textfile.Pos, thing any) error {
 	return nil
 }
 
-func (b *stateBuilder) load(pos textfile.Pos, kind site.Kind, id int, load *textfile.Rate) error {
+func (b *stateBuilder) load(pos textfile.Pos, kind site.Kind, id int, load *textfile.Rate, count streams) error {
 	resource := b.Site.Resource(kind, id)
+	b.Streams[resource] = site.Streams(count)
 	if load != nil {
 		b.Load[resource] = float64(*load)
 	}
 	return b.once(pos, resource)
+}
+
+func (b *stateBuilder) loadPort(doc portState, out, in site.Kind, id int) error {
+	return cmp.Or(b.load(doc.Pos, out, id, &doc.Out, cmp.Or(doc.OutStreams, doc.Streams)),
+		b.load(doc.Pos, in, id, &doc.In, cmp.Or(doc.InStreams, doc.Streams)))
+}
+
+// measured reads an OST's measured bandwidth, which is 0 in a state where it is unknown.
+func measured(pos textfile.Pos, key string, rate *textfile.Rate) (float64, error) {
+	if rate == nil {
+		return 0, nil
+	}
+	if *rate <= 0 {
+		return 0, pos.Errorf(key, "%s must be above zero; leave it out if it was not measured, and give an OST that is down the state inactive", key)
+	}
+	return float64(*rate), nil
 }
 
 func (b *stateBuilder) addLinks() error {
@@ -87,7 +104,7 @@ func (b *stateBuilder) addLinks() error {
 		if err != nil {
 			return doc.Pos.Errorf("at", "%w", err)
 		}
-		if err := b.load(doc.Pos, site.KindLink, int(link), &doc.Load); err != nil {
+		if err := b.load(doc.Pos, site.KindLink, int(link), &doc.Load, doc.Streams); err != nil {
 			return err
 		}
 	}
@@ -100,7 +117,7 @@ func (b *stateBuilder) addNodes() error {
 		if !ok {
 			return doc.Pos.Errorf("name", "%w", unknownNode(doc.Name))
 		}
-		if err := cmp.Or(b.load(doc.Pos, site.KindInject, int(id), &doc.Out), b.load(doc.Pos, site.KindEject, int(id), &doc.In)); err != nil {
+		if err := b.loadPort(doc, site.KindInject, site.KindEject, int(id)); err != nil {
 			return err
 		}
 	}
@@ -113,7 +130,7 @@ func (b *stateBuilder) addLeaves() error {
 		if err != nil {
 			return doc.Pos.Errorf("name", "%w", err)
 		}
-		if err := cmp.Or(b.load(doc.Pos, site.KindUplink, id, &doc.Out), b.load(doc.Pos, site.KindDownlink, id, &doc.In)); err != nil {
+		if err := b.loadPort(doc, site.KindUplink, site.KindDownlink, id); err != nil {
 			return err
 		}
 	}
@@ -129,7 +146,7 @@ func (b *stateBuilder) addRouters() (err error) {
 		if b.Routers[id], err = parseChoice(doc.State, routerStates); err != nil {
 			return doc.Pos.Errorf("state", "%w", err)
 		}
-		if err := b.load(doc.Pos, site.KindRouter, int(id), &doc.Load); err != nil {
+		if err := b.load(doc.Pos, site.KindRouter, int(id), &doc.Load, doc.Streams); err != nil {
 			return err
 		}
 	}
@@ -162,7 +179,14 @@ func (b *stateBuilder) addOSTs() error {
 		if doc.Free != nil {
 			ost.Free = int64(*doc.Free)
 		}
+		if ost.Bandwidth, err = measured(doc.Pos, "bandwidth", doc.Bandwidth); err != nil {
+			return err
+		}
+		if ost.ReadBandwidth, err = measured(doc.Pos, "read_bandwidth", doc.ReadBandwidth); err != nil {
+			return err
+		}
 		ost.Promised = int64(doc.Promised)
+		b.Streams[s.Resource(site.KindOST, int(id))] = site.Streams(doc.Streams)
 		b.AddOSTLoad(id, float64(doc.Load))
 		if err := b.once(doc.Pos, id); err != nil {
 			return err
@@ -185,7 +209,7 @@ func (b *stateBuilder) addServers() (err error) {
 				return doc.Pos.Errorf("routers", "%w", err)
 			}
 		}
-		if err := b.load(doc.Pos, site.KindServer, int(id), doc.Load); err != nil {
+		if err := b.load(doc.Pos, site.KindServer, int(id), doc.Load, doc.Streams); err != nil {
 			return err
 		}
 	}
@@ -198,7 +222,7 @@ func (b *stateBuilder) addControllers() error {
 		if err != nil {
 			return doc.Pos.Errorf("name", "%w", err)
 		}
-		if err := b.load(doc.Pos, site.KindController, id, &doc.Load); err != nil {
+		if err := b.load(doc.Pos, site.KindController, id, &doc.Load, doc.Streams); err != nil {
 			return err
 		}
 	}

@@ -120,7 +120,7 @@ func (b *builder) addFilesystems() error {
 		return b.doc.Pos.Errorf("filesystems", "a site has 1 to 256 file systems")
 	}
 	for _, doc := range b.doc.Filesystems {
-		fs := site.Filesystem{Name: doc.Name, MaxStripes: cmp.Or(doc.MaxStripes, maxStripes), Overstriping: doc.Overstriping, Reserve: defaultReserve}
+		fs := site.Filesystem{Name: doc.Name, MaxStripes: cmp.Or(doc.MaxStripes, maxStripes), Overstriping: doc.Overstriping, Reserve: defaultReserve, PlainPool: doc.PlainPool}
 		switch err := textfile.CheckName(doc.Name); {
 		case err != nil:
 			return doc.Pos.Errorf("name", "%w", err)
@@ -145,6 +145,9 @@ func (b *builder) addFilesystems() error {
 		if fs.Pools, err = parsePools(doc, osts); err != nil {
 			return err
 		}
+		if fs.PlainPool != "" && len(fs.Pools[fs.PlainPool]) == 0 {
+			return doc.Pos.Errorf("plain_pool", "file system %s has no pool %.40q with OSTs in it; list its OSTs under pools", doc.Name, fs.PlainPool)
+		}
 		if fs.Layout, err = parseLayout(doc.Layout, fs.MaxStripes); err != nil {
 			return err
 		}
@@ -162,7 +165,7 @@ func (b *builder) addOSTs(doc filesystem) (map[int]*site.OST, error) {
 				return nil, server.Pos.Errorf("osts", "OST %d is already on %s; list it once, under its usual server", index, b.Servers[other.Server].Name)
 			}
 			osts[index] = &site.OST{Filesystem: len(b.Filesystems), Index: index, Server: b.servers[server.Name],
-				Bandwidth: float64(doc.OSTBandwidth), Capacity: int64(doc.OSTCapacity)}
+				Bandwidth: float64(doc.OSTBandwidth), ReadBandwidth: float64(doc.OSTReadBandwidth), Capacity: int64(doc.OSTCapacity)}
 		}
 	}
 	if len(osts) == 0 {
@@ -178,6 +181,9 @@ func (b *builder) addOSTs(doc filesystem) (map[int]*site.OST, error) {
 				return nil, group.Pos.Errorf("indices", "OST %d is on no server of %s, or is listed twice here; remove it", index, doc.Name)
 			}
 			seen[index] = true
+			if group.Bandwidth > 0 || group.ReadBandwidth > 0 { // The file system's figure for reads is that of other OSTs.
+				ost.ReadBandwidth = float64(group.ReadBandwidth)
+			}
 			ost.Bandwidth, ost.Capacity = cmp.Or(float64(group.Bandwidth), ost.Bandwidth), cmp.Or(int64(group.Capacity), ost.Capacity)
 		}
 	}
