@@ -21,7 +21,7 @@ func newAgentsCommand() *cobra.Command {
 	request := &pb.ListAgentsRequest{}
 	command := &cobra.Command{Use: "agents", Short: "List the agents that have registered, and what is wrong with them", Args: cobra.NoArgs}
 	output := outputFlag(command, "table", "json")
-	command.Flags().BoolVar(&request.Troubled, "troubled", false, "only agents that are away, disagree with the site or have a failing collector")
+	command.Flags().BoolVar(&request.Troubled, "troubled", false, "only agents that are away, disagree with the site, have a failing collector or had a report rejected")
 	client.AddFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		return call(command.Context(), client, pb.NewStatusServiceClient, func(ctx context.Context, service pb.StatusServiceClient) error {
@@ -52,6 +52,9 @@ func printAgents(w io.Writer, agents []*pb.AgentStatus) error {
 		}
 		if a.GetLastReport() != nil {
 			last = time.Since(a.GetLastReport().AsTime()).Round(time.Second).String() + " ago"
+		}
+		if a.GetRejected() != "" {
+			problems = append(problems, "a report was rejected: "+a.GetRejected())
 		}
 		for _, c := range a.GetCollectors() {
 			if c.GetState() != pb.CollectorState_COLLECTOR_STATE_OK && c.GetState() != pb.CollectorState_COLLECTOR_STATE_ABSENT {

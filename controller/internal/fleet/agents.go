@@ -33,6 +33,8 @@ type agent struct {
 	connected   bool
 	since       moment // of the connection
 	heard       moment
+	rejected    string // why a part of a report was last dropped
+	rejectedAt  moment
 	inlets      []inlet // in the order of its last report
 	collectors  []*pb.CollectorStatus
 	filesystems []string // that it has mounted
@@ -137,13 +139,13 @@ func failing(c *pb.CollectorStatus) bool {
 }
 
 // Agents lists up to limit agents whose names come after the given one, by name.
-// With troubled, it lists only those that are away, disagree with the site or have a failing collector.
+// With troubled, it lists only those that are away, disagree with the site, have a failing collector or were lately rejected.
 func (f *Fleet) Agents(after string, limit int, troubled bool) []*pb.AgentStatus {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var names []string
 	for name, a := range f.agents {
-		if name > after && (!troubled || !a.connected || len(a.warnings) > 0 || slices.ContainsFunc(a.collectors, failing)) {
+		if name > after && (!troubled || !a.connected || len(a.warnings) > 0 || a.rejectedAt.within(remembered, f.now()) || slices.ContainsFunc(a.collectors, failing)) {
 			names = append(names, name)
 		}
 	}
@@ -152,6 +154,9 @@ func (f *Fleet) Agents(after string, limit int, troubled bool) []*pb.AgentStatus
 	for _, name := range names[:min(limit, len(names))] {
 		a := f.agents[name]
 		status := &pb.AgentStatus{Registration: a.registration, Connected: a.connected, Warnings: a.warnings, Collectors: a.collectors}
+		if a.rejectedAt.within(remembered, f.now()) {
+			status.Rejected = a.rejected
+		}
 		if a.heard != 0 {
 			status.LastReport = timestamppb.New(f.born.Add(time.Duration(a.heard)))
 		}

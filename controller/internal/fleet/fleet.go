@@ -51,7 +51,7 @@ type Fleet struct {
 	pools     map[site.Pool][]int
 	surveyors map[string][]*agent // by file system
 	relieved  moment              // when better surveyors were last looked for
-	moved     map[string]uint64   // bytes by job_stats id, since the last Observe
+	moved     map[string][]Moved  // by job_stats id, since the last Observe
 	revision  uint64              // counts changes of OSTs' states and servers
 	unsaved   unsaved
 }
@@ -83,7 +83,7 @@ func New(config Config) *Fleet {
 		osts:      make([]ost, len(s.OSTs)),
 		pools:     map[site.Pool][]int{},
 		surveyors: map[string][]*agent{},
-		moved:     map[string]uint64{},
+		moved:     map[string][]Moved{},
 	}
 	for id, o := range s.OSTs {
 		f.osts[id] = ost{server: o.Server, status: site.OSTActive, capacity: o.Capacity, free: -1}

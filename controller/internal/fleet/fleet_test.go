@@ -115,9 +115,9 @@ func TestObservationsFollowJobsRatesAndCountBytesOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t, &storetest.Memory{}, "oss1")
 		var seen *Observation
-		want := func(when string, traffic Traffic) {
+		want := func(when string, traffic Traffic, moved ...Moved) {
 			t.Helper()
-			if seen = b.Observe(seen); *cmp.Or(seen.Jobs["7"], &Traffic{}) != traffic {
+			if seen = b.Observe(seen); *cmp.Or(seen.Jobs["7"], &Traffic{}) != traffic || !slices.Equal(seen.Moved["7"], moved) {
 				t.Errorf("%s the job has %v, want %v", when, seen.Jobs["7"], traffic)
 			}
 		}
@@ -125,7 +125,7 @@ func TestObservationsFollowJobsRatesAndCountBytesOnce(t *testing.T) {
 			report := ostReport(byServer, 0, active)
 			report.Osts[0].WrittenBytesPerSecond, report.Osts[0].Jobs = &rate, []*pb.JobRate{{JobId: "7", WrittenBytesPerSecond: rate, Bytes: 50}}
 			b.report("oss1", report)
-			want("after a report", Traffic{Rate: rate, Moved: 50})
+			want("after a report", Traffic{Rate: rate}, Moved{Written: 50})
 			want("between reports", Traffic{Rate: rate})
 		}
 		time.Sleep(remembered + time.Second)
@@ -169,6 +169,9 @@ func TestBadReportsChangeNothing(t *testing.T) {
 		b.report("oss1", ostReport(byServer, 0, active))
 		if err := b.Report(tt.node, tt.report); err == nil {
 			t.Errorf("%s: no error", name)
+		}
+		if troubled := b.Agents("", 10, true); tt.node != "nid002" && (len(troubled) != 1 || troubled[0].GetRejected() == "") {
+			t.Errorf("%s: the troubled agents are %v, want %s with the reason", name, troubled, tt.node)
 		}
 		if len(b.loads()) != 0 || b.ost(0).Status != site.OSTActive {
 			t.Errorf("%s: loads = %v and OST 0 is %s, want an idle, healthy machine", name, b.loads(), b.ost(0).Status)

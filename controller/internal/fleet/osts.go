@@ -162,7 +162,10 @@ func (f *Fleet) takeJobs(o *ost, r site.Resource, rates []*pb.JobRate) (err erro
 			o.jobs = make(map[string]float64, len(rates))
 		}
 		o.jobs[rate.GetJobId()] += read + written
-		f.moved[rate.GetJobId()] += min(rate.GetBytes(), 1<<50)
+		if bytes := float64(min(rate.GetBytes(), 1<<50)); bytes > 0 && read+written > 0 {
+			_, ost := f.site.Identify(r)
+			f.moved[rate.GetJobId()] = append(f.moved[rate.GetJobId()], Moved{site.OSTID(ost), bytes * (read / (read + written)), bytes * (written / (read + written))})
+		}
 	}
 	return err
 }

@@ -46,6 +46,9 @@ func (f *Fleet) Report(node string, report *pb.Report) error {
 		f.takeOSTs(a, report.GetOsts(), now),
 		f.takePools(a, report.GetPools()),
 	)
+	if err != nil {
+		a.rejected, a.rejectedAt = clip(err.Error(), maxText), now
+	}
 	f.metrics.report(err)
 	return err
 }

@@ -51,6 +51,8 @@ type Observation struct {
 	Fresh []bool
 	// Jobs holds what job_stats shows, by its ids.
 	Jobs map[string]*Traffic
+	// Moved holds the bytes since the previous Observe, by the same ids.
+	Moved map[string][]Moved
 	// Revision changes whenever an OST's state or server does.
 	Revision uint64
 
@@ -67,8 +69,12 @@ type ostJobs struct {
 type Traffic struct {
 	// Rate is the sum of the servers' last reports.
 	Rate float64
-	// Moved counts the bytes since the previous Observe.
-	Moved uint64
+}
+
+// Moved is the bytes of one job on one OST in one report.
+type Moved struct {
+	OST           site.OSTID
+	Read, Written float64
 }
 
 // Observe takes an observation, reusing the memory of an earlier one that may be nil.
@@ -105,19 +111,12 @@ func (f *Fleet) Observe(reuse *Observation) *Observation {
 		reported = reported || jobs.reports != seen.osts[id].reports
 		seen.osts[id] = jobs
 	}
-	moved := f.moved
-	f.moved, seen.Revision = map[string]uint64{}, f.revision
+	seen.Moved, f.moved, seen.Revision = f.moved, map[string][]Moved{}, f.revision
 	f.mu.Unlock()
 
 	// Servers report together, so most observations find the rates as they were.
 	if reported {
 		seen.sumRates()
-	}
-	for _, traffic := range seen.Jobs {
-		traffic.Moved = 0
-	}
-	for id, bytes := range moved {
-		seen.traffic(id).Moved = bytes
 	}
 	return seen
 }

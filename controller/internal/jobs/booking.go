@@ -31,9 +31,11 @@ type booking struct {
 	watchers int
 	touched  time.Time
 	steered  time.Time // when its rules were last renewed
-	layouts  layouts
-	review   review
-	saveBy   time.Time // zero while the store has its progress
+	// unsteered is when its rules were found not to be in force, or zero while they are.
+	unsteered time.Time
+	layouts   layouts
+	review    review
+	saveBy    time.Time // zero while the store has its progress
 }
 
 // progress is what a job has done so far, in its stored form.
@@ -49,6 +51,8 @@ type progress struct {
 	// Moved is its bytes in job_stats, and BusySeconds the time in which it moved them.
 	Moved       uint64  `json:"moved,omitempty"`
 	BusySeconds float64 `json:"busy_seconds,omitempty"`
+	// Written is what it has written since its present advice was given.
+	Written uint64 `json:"written,omitempty"`
 	// Accepted and AcceptedBooked are those of its review, if the advice has been weighed under load and kept.
 	Accepted       float64 `json:"accepted,omitempty"`
 	AcceptedBooked float64 `json:"accepted_booked,omitempty"`
@@ -74,7 +78,7 @@ func (b *booking) status() *pb.JobStatus {
 		FilesDeviating: b.Deviating,
 		MeasuredBytes:  b.Moved,
 		Promise:        b.Promise,
-		Steered:        steers(b.plan.advice),
+		Steered:        steers(b.plan.advice) && b.unsteered.IsZero(),
 	}
 	status.Advice.Writers = ""
 	if b.BusySeconds > 0 && b.Moved > 0 {

@@ -105,7 +105,7 @@ func (m *Manager) end(ctx context.Context, b *booking, state pb.JobState) error 
 		return s.GetJobId() == b.id || slices.Contains(forgotten, s)
 	}), record)
 	m.mu.Unlock()
-	if record.GetSteered() {
+	if steers(b.plan.advice) {
 		m.config.Routing.Unsteer(b.id)
 	}
 	m.metrics.ended(record)

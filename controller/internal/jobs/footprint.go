@@ -73,11 +73,16 @@ func (f *footprint) rateIn(state *site.State) float64 {
 }
 
 // hold is what the ledger keeps for a job that already moves data at ownRate.
-func (f *footprint) hold(spec job.Spec, promise, ownRate, moved float64) *hold {
+// Nothing is kept if the advice abstains, since nobody knows which OSTs Lustre will choose.
+func (p *plan) hold(spec job.Spec, promise, ownRate, written float64) *hold {
+	if p.advice.Abstain {
+		return &hold{}
+	}
+	f := p.booked
 	h := &hold{uses: f.uses, rate: max(0, promise*f.rate-ownRate)}
 	if site.Direction(spec.Direction) != site.Read {
 		// Space is kept while the job lives: it will write its files, however long it computes first.
-		h.bytes = max(0, f.bytes-moved)
+		h.bytes = max(0, f.bytes-written)
 	}
 	return h
 }
@@ -89,7 +94,6 @@ type plan struct {
 	// Lustre's default if the advice abstains, or the layouts that launchers read back.
 	listed, booked *footprint
 	held           *footprint // that the job's hold was made from
-	movedBefore    uint64     // the job's bytes before this advice
 }
 
 // trace finds an advice's footprints. It fails if the advice is not valid in this state.

@@ -95,18 +95,3 @@ func TestANewLeaderBooksManyJobsAgainButNoneThatHasEnded(t *testing.T) {
 		}
 	})
 }
-
-func TestANewLeaderPromisesAJobThatAbstainedNoMoreThanBefore(t *testing.T) {
-	scenario(t, func(b *bench) {
-		b.ask("1", smallJob("nid[000-003]"))
-		spec := smallJob("nid[000-003]")
-		spec.MinGain = 9
-		if advice := b.ask("2", spec); !advice.Abstain {
-			b.t.Fatalf("the advice does not abstain: %s", advice.Reason)
-		}
-		before := b.promised()
-		if b.lead(Options{}); math.Abs(b.promised()/before-1) > 0.001 {
-			b.t.Errorf("%g is promised, and was %g", b.promised(), before)
-		}
-	})
-}

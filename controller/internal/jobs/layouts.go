@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/wire"
@@ -66,7 +67,11 @@ func (m *Manager) ReportLayouts(ctx context.Context, report *pb.ReportLayoutsReq
 	if report.GetVersion() == b.plan.advice.Version {
 		b.noteDeviations(report.GetDeviations())
 	}
-	m.doubt(b, refused)
+	user := userOf(b.owner)
+	if auth.Caller(ctx).Scheduler {
+		user = everyone
+	}
+	m.doubt(b, user, refused)
 	m.rebook(b)
 	m.metrics.files(now.asPlanned-min(now.asPlanned, before.asPlanned), now.deviating-min(now.deviating, before.deviating))
 	return &pb.ReportLayoutsResponse{}, nil
@@ -109,9 +114,24 @@ func (b *booking) asMade() *job.Advice {
 	return &made
 }
 
+// doubt is an OST that refused a file. An ordinary user's word for that counts for their own jobs alone.
+type doubt struct {
+	user int64
+	ost  site.OSTID
+}
+
+const everyone = -1
+
+func userOf(owner *uint32) int64 {
+	if owner == nil {
+		return everyone
+	}
+	return int64(*owner)
+}
+
 // doubt keeps new files off OSTs that refused one. Any user can say so, so it takes only OSTs that the job
 // was sent to, and never more than a tenth of the file system. It needs Manager.mu, and refused in order.
-func (m *Manager) doubt(b *booking, refused []uint32) {
+func (m *Manager) doubt(b *booking, user int64, refused []uint32) {
 	fs := m.site.Filesystem(b.spec.Filesystem)
 	if len(refused) == 0 || fs == nil {
 		return
@@ -123,19 +143,19 @@ func (m *Manager) doubt(b *booking, refused []uint32) {
 	}
 	room := max(1, len(fs.OSTs)/10)
 	for _, id := range fs.OSTs {
-		if time.Now().Before(m.doubted[id]) {
+		if time.Now().Before(m.doubted[doubt{user, id}]) {
 			room--
 		}
 	}
 	for _, use := range b.plan.listed.heavy {
 		kind, id := m.site.Identify(use.Resource)
-		if kind != site.KindOST || room <= 0 || time.Now().Before(m.doubted[site.OSTID(id)]) {
+		if kind != site.KindOST || room <= 0 || time.Now().Before(m.doubted[doubt{user, site.OSTID(id)}]) {
 			continue
 		}
 		if _, found := slices.BinarySearch(refused, uint32(m.site.OSTs[id].Index)); !found {
 			continue
 		}
-		m.doubted[site.OSTID(id)], room = time.Now().Add(doubtFor), room-1
+		m.doubted[doubt{user, site.OSTID(id)}], room = time.Now().Add(doubtFor), room-1
 		b.review.broken = m.site.Describe(use.Resource) + " refused a file"
 		m.config.Log.Warn("an OST refused a file, and is left out of new advice", "ost", m.site.Describe(use.Resource), "for", doubtFor)
 	}

@@ -1,6 +1,8 @@
 package jobs
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"ostler.example/ostler/internal/site"
@@ -53,7 +55,7 @@ func (m *Manager) View() *site.State {
 	state := m.measured()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.addPromises(state, nil)
+	m.addPromises(state, nil, nil)
 	return state
 }
 
@@ -68,21 +70,31 @@ func (m *Manager) measure(state *site.State) {
 	m.config.Routing.Overlay(state)
 }
 
-// addPromises enters the ledger, less one hold that may be nil, and the doubted OSTs. It needs Manager.mu.
-func (m *Manager) addPromises(state *site.State, except *hold) {
+// addPromises enters the ledger, less one hold that may be nil, and the OSTs that are doubted for an owner.
+// A promise rests on a job's word alone, so all of them together never take more than half of the
+// bandwidth or the space that measurement leaves. It needs Manager.mu.
+func (m *Manager) addPromises(state *site.State, except *hold, owner *uint32) {
+	m.ledger.swap(except, nil)
+	defer m.ledger.swap(nil, except)
 	for r, load := range m.ledger.load {
-		state.Load[r] += float64(load)
+		if left := m.bandwidth[r] - state.Load[r]; load > 0 && left > 0 {
+			state.Load[r] += float64(load) * left / (left + 2*float64(load))
+		}
 	}
-	for ost, bytes := range m.ledger.space {
-		state.OSTs[ost].Promised = bytes
+	for id, bytes := range m.ledger.space {
+		ost := &state.OSTs[id]
+		free := ost.Free
+		if free < 0 {
+			free = cmp.Or(ost.Capacity, math.MaxInt64)
+		}
+		reserve := int64(m.site.Filesystems[m.site.OSTs[id].Filesystem].Reserve * float64(ost.Capacity))
+		ost.Promised = max(0, min(bytes, (free-reserve)/2))
 	}
-	except.each(m.site, func(r site.Resource, load int64) { state.Load[r] -= float64(load) },
-		func(ost site.OSTID, bytes int64) { state.OSTs[ost].Promised -= bytes })
-	for ost, until := range m.doubted {
+	for d, until := range m.doubted {
 		if time.Now().After(until) {
-			delete(m.doubted, ost)
-		} else if state.OSTs[ost].Status == site.OSTActive {
-			state.OSTs[ost].Status = site.OSTClosed
+			delete(m.doubted, d)
+		} else if state.OSTs[d.ost].Status == site.OSTActive && (d.user == everyone || d.user == userOf(owner)) {
+			state.OSTs[d.ost].Status = site.OSTClosed
 		}
 	}
 }
@@ -91,7 +103,7 @@ func (m *Manager) addPromises(state *site.State, except *hold) {
 // Small drifts are let be, since a change touches every resource of the job. It needs Manager.mu.
 func (m *Manager) rebook(b *booking) {
 	booked := b.plan.booked
-	want := booked.hold(b.spec, b.Promise, b.review.ownRate, float64(b.Moved-b.plan.movedBefore))
+	want := b.plan.hold(b.spec, b.Promise, b.review.ownRate, float64(b.Written))
 	near := func(a, b, scale float64) bool { return (a == 0) == (b == 0) && max(a-b, b-a) <= 0.02*scale }
 	if b.hold != nil && b.plan.held == booked && near(b.hold.rate, want.rate, booked.rate) && near(b.hold.bytes, want.bytes, booked.bytes) {
 		return

@@ -28,6 +28,7 @@ type Routing interface {
 	CanSteer() error
 	Steer(ctx context.Context, jobID string, rules []job.Steering, lifetime time.Duration) error
 	Unsteer(jobID string)
+	Steered(jobID string) bool
 	Record(ctx context.Context, who, what string) error
 }
 
@@ -84,7 +85,7 @@ type Manager struct {
 	running  map[string]*booking
 	finished []*pb.JobStatus // oldest first
 	ledger   ledger
-	doubted  map[site.OSTID]time.Time // until when
+	doubted  map[doubt]time.Time // until when
 	grants   []uint32
 	// strays holds ids whose last write failed, so that the store may differ from memory.
 	strays map[string]bool
@@ -109,7 +110,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		reviewDesks: newDesks(true, [...]int{6, 2, 1}),
 		running:     map[string]*booking{},
 		ledger:      newLedger(s),
-		doubted:     map[site.OSTID]time.Time{},
+		doubted:     map[doubt]time.Time{},
 		strays:      map[string]bool{},
 	}
 	m.metrics = newMetrics(m)
@@ -123,9 +124,16 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 func (m *Manager) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() { m.resumeRest(ctx); m.reviewJobs(ctx, &workers) })
-	workers.Go(func() { every(ctx, time.Second, func() { m.expire(ctx); m.saveProgress(ctx); m.mendStrays(ctx) }) })
+	workers.Go(func() {
+		every(ctx, time.Second, func() { m.expire(ctx); m.saveProgress(ctx, time.Now()); m.mendStrays(ctx) })
+	})
 	workers.Go(func() { every(ctx, time.Second, func() { m.renewSteering(ctx, &workers) }) })
 	workers.Wait()
+	// What jobs have moved since it was last stored would be lost to the next leader.
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	for m.saveProgress(last, time.Now().Add(time.Hour)) {
+	}
 }
 
 func every(ctx context.Context, period time.Duration, work func()) {

@@ -106,10 +106,18 @@ func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
 		state.CopyFrom(measured)
 		m.mu.Lock()
 		entered := m.ledger.entered
-		m.addPromises(state, p.self.holdOrNil())
+		m.addPromises(state, p.self.holdOrNil(), p.owner)
 		m.mu.Unlock()
 
-		advice, err := place.Plan(ctx, state, p.spec, place.Options{MinGain: m.config.Options.MinGain, NoSteering: p.noSteering, UsualStripes: p.stripes})
+		options := place.Options{MinGain: m.config.Options.MinGain, NoSteering: p.noSteering, UsualStripes: p.stripes}
+		advice, err := place.Plan(ctx, state, p.spec, options)
+		if err != nil && slices.ContainsFunc(state.OSTs, func(o site.OSTState) bool { return o.Promised > 0 }) {
+			// Space that is promised is still free, and no reason to refuse a job.
+			for id := range state.OSTs {
+				state.OSTs[id].Promised = 0
+			}
+			advice, err = place.Plan(ctx, state, p.spec, options)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -127,12 +135,12 @@ func (m *Manager) propose(ctx context.Context, p planning) (*proposal, error) {
 		// A job in another lane may have taken the same resources meanwhile. One more try is enough to
 		// part two such jobs, and a large job would never finish if every small one could send it back.
 		if m.ledger.entered != entered && attempt == 1 {
-			if m.addPromises(measured, p.self.holdOrNil()); planned.listed.rateIn(measured) < crowded*planned.listed.rate {
+			if m.addPromises(measured, p.self.holdOrNil(), p.owner); planned.listed.rateIn(measured) < crowded*planned.listed.rate {
 				m.mu.Unlock()
 				continue
 			}
 		}
-		held := planned.booked.hold(p.spec, 1, 0, 0)
+		held := planned.hold(p.spec, 1, 0, 0)
 		m.ledger.swap(nil, held)
 		m.ledger.entered++
 		m.mu.Unlock()
@@ -156,7 +164,7 @@ func (m *Manager) withdraw(p *proposal) {
 // adopt makes a stored proposal the job's advice, and wakes its watchers. It needs Manager.mu.
 func (m *Manager) adopt(b *booking, p *proposal, earlier []*job.Advice) {
 	m.ledger.swap(b.hold, nil)
-	p.held, p.movedBefore = p.booked, b.Moved
+	p.held, b.Written = p.booked, 0
 	b.plan, b.hold, b.earlier = p.plan, p.hold, earlier
 	b.layouts = layouts{reported: b.layouts.reported}
 	b.review.restart(p.plan)

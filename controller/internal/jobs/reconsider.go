@@ -262,7 +262,7 @@ func (q *inquiry) publish(ctx context.Context, p *proposal, cause cause) error {
 	p.advice.JobID, p.advice.Version = b.id, q.nextVersion(b.id)
 	sofar, earlier := b.progress, b.stillWritten()
 	q.mu.Unlock()
-	sofar.Accepted, sofar.AcceptedBooked = 0, 0
+	sofar.Accepted, sofar.AcceptedBooked, sofar.Written = 0, 0, 0
 	if err := q.writeJob(ctx, b.request, sofar, append(earlier[:len(earlier):len(earlier)], p.advice)...); err != nil {
 		q.withdraw(p)
 		q.restoreSteering(b.id, p.advice)

@@ -39,7 +39,7 @@ type request struct {
 	nodes, files int
 	// size is roughly how much work it is to plan.
 	size int
-	// weight is its files as quotas count them: nodes, and wide stripes, take memory too.
+	// weight is its files as quotas count them: ranks, nodes and wide stripes take time and memory too.
 	weight int
 }
 
@@ -69,7 +69,7 @@ func readRequest(m *pb.AdviseRequest) (*request, error) {
 	}
 	stripes = max(stripes, files*r.spec.StripeCount)
 	r.nodes, r.files, r.size = nodes, files, max(nodes, ranks, stripes)*max(1, r.spec.Effort)
-	r.weight = max(files, nodes, stripes/8)
+	r.weight = max(ranks, nodes, stripes/8)
 	return r, nil
 }
 
@@ -101,12 +101,12 @@ func (m *Manager) checkQuota(r *request, caller auth.Identity) error {
 	limits := m.config.Options
 	switch {
 	case allJobs > maxJobs || allFiles > maxAllFiles:
-		return status.Errorf(codes.ResourceExhausted, "the controller holds its limit of %d jobs or %d files; release some", maxJobs, maxAllFiles)
+		return status.Errorf(codes.ResourceExhausted, "the controller holds its limit of %d jobs, or of %d files or ranks; release some", maxJobs, maxAllFiles)
 	case caller.Admin || r.owner == nil:
 	case ownJobs > limits.UserJobs:
 		return status.Errorf(codes.ResourceExhausted, "uid %d has its quota of %d jobs booked; release some", *r.owner, limits.UserJobs)
 	case ownFiles > limits.UserFiles:
-		return status.Errorf(codes.ResourceExhausted, "uid %d would have %d files booked, over its quota of %d; release jobs, or use fewer files",
+		return status.Errorf(codes.ResourceExhausted, "uid %d would have %d files or ranks booked, over its quota of %d; release jobs, or count only the ranks that do I/O",
 			*r.owner, ownFiles, limits.UserFiles)
 	}
 	return nil

@@ -15,9 +15,15 @@ const resumedFirst = 32
 func (m *Manager) resumeFirst() {
 	promised := func(b *booking) float64 { return b.Promise * b.plan.advice.Predicted }
 	stored := slices.SortedFunc(maps.Values(m.running), func(a, b *booking) int { return cmp.Compare(promised(b), promised(a)) })
-	first := min(len(stored), resumedFirst)
-	m.resumeAll(context.Background(), stored[:first])
-	m.unresumed = stored[first:]
+	var first []*booking
+	for _, b := range stored {
+		if len(first) < resumedFirst && sizeClass(b.size) < sizeClasses-1 { // the largest can take seconds each
+			first = append(first, b)
+		} else {
+			m.unresumed = append(m.unresumed, b)
+		}
+	}
+	m.resumeAll(context.Background(), first)
 }
 
 // resumeRest must end before any job is reviewed.
@@ -62,6 +68,6 @@ func (m *Manager) resumeOne(b *booking, traced *plan) {
 	}
 	refused := b.layouts.refused
 	b.layouts.refused = nil
-	m.doubt(b, refused)
+	m.doubt(b, userOf(b.owner), refused)
 	m.rebook(b)
 }

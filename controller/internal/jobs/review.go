@@ -108,8 +108,10 @@ func (r *reviewer) round(ctx context.Context) {
 	var due []*booking
 	var idle *booking
 	busy := 0
+	r.credit()
 	for _, b := range r.running {
 		r.account(b, elapsed)
+		r.checkSteering(b)
 		if shifted || stoodDown(b.plan.advice) && r.at.Sub(b.review.restUntil) > retryEvery {
 			r.markStale(b)
 		}
@@ -195,13 +197,45 @@ func (f *footprint) loss(lost map[site.Resource]string) string {
 	return ""
 }
 
-// account adds up what a job has moved, fades its promise and books it accordingly.
+// credit shares the bytes that job_stats shows on each OST among the bookings of that job which were sent there,
+// or among all of them if none was.
+func (r *reviewer) credit() {
+	type key struct {
+		user    int64
+		statsID string
+	}
+	groups := map[key][]*booking{}
+	for _, b := range r.running {
+		if r.seen.Moved[b.statsID] != nil {
+			k := key{userOf(b.owner), b.statsID}
+			groups[k] = append(groups[k], b)
+		}
+	}
+	for k, all := range groups {
+		for _, moved := range r.seen.Moved[k.statsID] {
+			ost := r.site.Resource(site.KindOST, int(moved.OST))
+			there := slices.DeleteFunc(slices.Clone(all), func(b *booking) bool {
+				return !slices.ContainsFunc(b.plan.booked.osts, func(use heavyUse) bool { return use.Resource == ost })
+			})
+			if len(there) == 0 {
+				there = all
+			}
+			for _, b := range there {
+				n := float64(len(there))
+				b.Moved, b.Written = b.Moved+uint64((moved.Read+moved.Written)/n), b.Written+uint64(moved.Written/n)
+				b.saveWithin(time.Minute)
+			}
+		}
+	}
+}
+
+// account fades a job's promise and books it accordingly.
 func (r *reviewer) account(b *booking, elapsed time.Duration) {
 	if traffic := r.seen.Jobs[b.statsID]; traffic != nil {
-		if b.Moved == 0 && traffic.Moved > 0 {
+		if !b.review.seen {
 			b.saveWithin(5 * time.Second) // a new leader must know that job_stats shows the job
 		}
-		b.review.seen, b.Moved = true, b.Moved+traffic.Moved
+		b.review.seen = true
 		if traffic.Rate > 0 {
 			b.BusySeconds, b.touched = b.BusySeconds+elapsed.Seconds(), r.at
 			b.saveWithin(5 * time.Minute)

@@ -51,6 +51,11 @@ func (r *routes) Steer(ctx context.Context, id string, rules []job.Steering, _ t
 	return nil
 }
 
+func (r *routes) Steered(id string) (steered bool) {
+	r.with(func() { steered = r.rules[id] != nil })
+	return steered
+}
+
 func (r *routes) Unsteer(id string) { r.with(func() { delete(r.rules, id) }) }
 
 func (r *routes) Record(_ context.Context, who, what string) error {
@@ -165,9 +170,10 @@ func (b *bench) current(id string) *job.Advice {
 }
 
 func (b *bench) promised() (sum float64) {
-	view, measured := b.View(), b.measured()
-	for r := range view.Load {
-		sum += view.Load[r] - measured.Load[r]
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, load := range b.ledger.load {
+		sum += float64(load)
 	}
 	return sum
 }

@@ -99,6 +99,18 @@ func (m *Manager) renewSteering(ctx context.Context, workers *sync.WaitGroup) {
 	}
 }
 
+// checkSteering notes whether a job's rules are in force, and has its advice replaced if they stay away. It needs Manager.mu.
+func (r *reviewer) checkSteering(b *booking) {
+	switch {
+	case !steers(b.plan.advice) || r.config.Routing.Steered(b.id):
+		b.unsteered = time.Time{}
+	case b.unsteered.IsZero():
+		b.unsteered = r.at
+	case r.at.Sub(b.unsteered) > time.Minute && !b.review.busy:
+		b.unsteered, b.review.broken = r.at, "its steering rules are no longer in force"
+	}
+}
+
 // SetSteeringGrant implements the JobService.
 func (m *Manager) SetSteeringGrant(ctx context.Context, asked *pb.SetSteeringGrantRequest) (*pb.SetSteeringGrantResponse, error) {
 	m.granting.Lock()

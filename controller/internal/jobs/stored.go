@@ -117,19 +117,19 @@ func (m *Manager) mend(ctx context.Context, id string) error {
 	return m.writeJob(ctx, b.request, sofar, history...)
 }
 
-// saveProgress stores, in one write, the progress of the jobs that are due.
-func (m *Manager) saveProgress(ctx context.Context) {
+// saveProgress stores, in one write, the progress of the jobs that are due by a time. It reports whether it stored any.
+func (m *Manager) saveProgress(ctx context.Context, by time.Time) bool {
 	var due []*booking
 	var changes []store.Change
 	m.mu.Lock()
 	for _, b := range m.running {
-		if len(due) < store.MaxChanges && !b.saveBy.IsZero() && !time.Now().Before(b.saveBy) && m.ids.tryLock(b.id) {
+		if len(due) < store.MaxChanges && !b.saveBy.IsZero() && !by.Before(b.saveBy) && m.ids.tryLock(b.id) {
 			due, changes, b.saveBy = append(due, b), append(changes, b.progress.change(b.id)), time.Time{}
 		}
 	}
 	m.mu.Unlock()
 	if due == nil {
-		return
+		return false
 	}
 	err := m.config.Store.Apply(ctx, changes...)
 	m.mu.Lock()
@@ -139,6 +139,7 @@ func (m *Manager) saveProgress(ctx context.Context) {
 			b.saveWithin(10 * time.Second)
 		}
 	}
+	return err == nil
 }
 
 func (m *Manager) load(ctx context.Context) error {

@@ -231,6 +231,22 @@ func (m *Manager) checkLoan(n *node, own *steering, net site.NetID, routers []si
 	return lacksRoute, nil
 }
 
+// Steered reports whether a job has rules, and its servers are still in a position to hold them.
+func (m *Manager) Steered(jobID string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.jobs[jobID]
+	if s == nil {
+		return false
+	}
+	for net := range s.pins {
+		if m.canSteer(net) != nil {
+			return false
+		}
+	}
+	return true
+}
+
 // Unsteer takes back whatever a job was lent. It does not wait.
 func (m *Manager) Unsteer(jobID string) {
 	m.mu.Lock()

@@ -1,11 +1,13 @@
 package web
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 
 	"ostler.example/ostler/controller/internal/jobs"
 	"ostler.example/ostler/internal/fabric"
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/site"
 )
@@ -27,6 +29,16 @@ type footprint struct {
 	OSTs       levels  `json:"osts"`
 }
 
+// maxTraced bounds the jobs whose paths are remembered.
+const maxTraced = 100
+
+// traced remembers jobs' paths for as long as the routes, routers and OSTs stay as they are,
+// since tracing a job of millions of ranks takes seconds.
+type traced struct {
+	state *site.State
+	paths map[*job.Advice][]byte // gzipped
+}
+
 // servePaths traces one job at a time, so that readers cannot take more than a core from the leader.
 func (p *page) servePaths(w http.ResponseWriter, r *http.Request) {
 	select {
@@ -34,32 +46,49 @@ func (p *page) servePaths(w http.ResponseWriter, r *http.Request) {
 	case <-r.Context().Done():
 		return
 	}
-	found := trace(p.replica().Machine, r.URL.Query().Get("job"))
+	packed, running := p.traced.of(p.replica().Machine, r.URL.Query().Get("job"))
 	<-p.tracing
-	if found == nil {
+	if !running {
 		http.Error(w, "no such job is running", http.StatusNotFound)
 		return
 	}
-	serveJSON(w, r, pack(found))
+	serveJSON(w, r, packed)
 }
 
-// trace scores both plans on today's routes without the measured load, which holds the job's own.
-func trace(m *Machine, id string) *paths {
+// of returns the paths of a job, if it is running.
+func (t *traced) of(m *Machine, id string) (packed []byte, running bool) {
 	if m == nil {
-		return nil
+		return nil, false
 	}
-	running := m.Running()
-	at := slices.IndexFunc(running, func(b jobs.Booked) bool { return b.ID == id })
+	all := m.Running()
+	at := slices.IndexFunc(all, func(b jobs.Booked) bool { return b.ID == id })
 	if at < 0 {
-		return nil
+		return nil, false
 	}
 	state, _ := m.Measured()
 	clear(state.Load)
 	m.Overlay(state)
-	advised, errAdvised := place.Evaluate(state, running[at].Spec, running[at].Advice)
-	usual, errUsual := place.EvaluateDefault(state, running[at].Spec)
+	if t.state == nil || !samePaths(t.state, state) || len(t.paths) >= maxTraced {
+		t.state, t.paths = state, map[*job.Advice][]byte{}
+	}
+	advice := all[at].Advice
+	if t.paths[advice] == nil {
+		t.paths[advice] = pack(trace(state, all[at].Spec, advice))
+	}
+	return t.paths[advice], true
+}
+
+func samePaths(a, b *site.State) bool {
+	return a.Routes == b.Routes && slices.Equal(a.Routers, b.Routers) && maps.EqualFunc(a.ServerRouters, b.ServerRouters, slices.Equal) &&
+		slices.EqualFunc(a.OSTs, b.OSTs, func(a, b site.OSTState) bool { return a.Status == b.Status && a.Server == b.Server })
+}
+
+// trace scores both plans on today's routes without the measured load, which holds the job's own.
+func trace(state *site.State, spec job.Spec, advice *job.Advice) *paths {
+	advised, errAdvised := place.Evaluate(state, spec, advice)
+	usual, errUsual := place.EvaluateDefault(state, spec)
 	longest := max(duration(advised), duration(usual))
-	return &paths{newFootprint(m.Site, advised, errAdvised, longest), newFootprint(m.Site, usual, errUsual, longest)}
+	return &paths{newFootprint(state.Site, advised, errAdvised, longest), newFootprint(state.Site, usual, errUsual, longest)}
 }
 
 func duration(score place.Score) float64 {

@@ -60,7 +60,9 @@ type page struct {
 	// generation tells a reader that its layout is of another site.
 	generation int64
 
+	// tracing is held by the one reader who may use traced.
 	tracing chan struct{}
+	traced  traced
 }
 
 // Handler serves the page at /, and its data under /page/. The data's form is not a stable interface.

@@ -182,3 +182,16 @@ func BenchmarkSnapshot(b *testing.B) {
 		b.ReportMetric(float64(len(pack(newMachineState(machine)))), "bytes")
 	}
 }
+
+func TestAJobsPathsAreTracedOnceUntilTheMachineChanges(t *testing.T) {
+	var cache traced
+	m := fixture(t, sitetest.Small(), &atomic.Bool{})
+	first, _ := cache.of(m, "plain")
+	if again, _ := cache.of(m, "plain"); &again[0] != &first[0] {
+		t.Error("the paths were traced again on an unchanged machine")
+	}
+	m.Overlay = func(state *site.State) { state.Routers[0] = site.RouterDown }
+	if after, _ := cache.of(m, "plain"); &after[0] == &first[0] {
+		t.Error("the paths were not traced again after a router went down")
+	}
+}

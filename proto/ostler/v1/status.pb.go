@@ -381,7 +381,7 @@ func (x *Finding) GetDetail() string {
 
 type ListAgentsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Only those that are away, disagree with the site, or have a collector that fails.
+	// Only those that are away, disagree with the site, have a collector that fails, or had a report rejected.
 	Troubled      bool   `protobuf:"varint,1,opt,name=troubled,proto3" json:"troubled,omitempty"`
 	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -485,12 +485,14 @@ func (x *ListAgentsResponse) GetNextPageToken() string {
 }
 
 type AgentStatus struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Registration  *Registration          `protobuf:"bytes,1,opt,name=registration,proto3" json:"registration,omitempty"`
-	Connected     bool                   `protobuf:"varint,2,opt,name=connected,proto3" json:"connected,omitempty"`
-	LastReport    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last_report,json=lastReport,proto3" json:"last_report,omitempty"`
-	Warnings      []string               `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	Collectors    []*CollectorStatus     `protobuf:"bytes,5,rep,name=collectors,proto3" json:"collectors,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Registration *Registration          `protobuf:"bytes,1,opt,name=registration,proto3" json:"registration,omitempty"`
+	Connected    bool                   `protobuf:"varint,2,opt,name=connected,proto3" json:"connected,omitempty"`
+	LastReport   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last_report,json=lastReport,proto3" json:"last_report,omitempty"`
+	Warnings     []string               `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Collectors   []*CollectorStatus     `protobuf:"bytes,5,rep,name=collectors,proto3" json:"collectors,omitempty"`
+	// Why the controller last dropped a part of a report, if it did in the last five minutes.
+	Rejected      string `protobuf:"bytes,6,opt,name=rejected,proto3" json:"rejected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,6 +562,13 @@ func (x *AgentStatus) GetCollectors() []*CollectorStatus {
 	return nil
 }
 
+func (x *AgentStatus) GetRejected() string {
+	if x != nil {
+		return x.Rejected
+	}
+	return ""
+}
+
 var File_ostler_v1_status_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_status_proto_rawDesc = "" +
@@ -607,7 +616,7 @@ const file_ostler_v1_status_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"l\n" +
 	"\x12ListAgentsResponse\x12.\n" +
 	"\x06agents\x18\x01 \x03(\v2\x16.ostler.v1.AgentStatusR\x06agents\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xfd\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x99\x02\n" +
 	"\vAgentStatus\x12;\n" +
 	"\fregistration\x18\x01 \x01(\v2\x17.ostler.v1.RegistrationR\fregistration\x12\x1c\n" +
 	"\tconnected\x18\x02 \x01(\bR\tconnected\x12;\n" +
@@ -616,7 +625,8 @@ const file_ostler_v1_status_proto_rawDesc = "" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12:\n" +
 	"\n" +
 	"collectors\x18\x05 \x03(\v2\x1a.ostler.v1.CollectorStatusR\n" +
-	"collectors2\xa2\x01\n" +
+	"collectors\x12\x1a\n" +
+	"\brejected\x18\x06 \x01(\tR\brejected2\xa2\x01\n" +
 	"\rStatusService\x12F\n" +
 	"\tGetStatus\x12\x1b.ostler.v1.GetStatusRequest\x1a\x1c.ostler.v1.GetStatusResponse\x12I\n" +
 	"\n" +
