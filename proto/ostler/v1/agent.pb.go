@@ -287,7 +287,15 @@ type ConnectResponse struct {
 	Routes  *RouteShare            `protobuf:"bytes,3,opt,name=routes,proto3" json:"routes,omitempty"`
 	Pings   *PingOrders            `protobuf:"bytes,4,opt,name=pings,proto3" json:"pings,omitempty"`
 	// Asks for the RouteStatus again, with its routes instead of their digest.
-	SendTable     bool `protobuf:"varint,5,opt,name=send_table,json=sendTable,proto3" json:"send_table,omitempty"`
+	SendTable bool `protobuf:"varint,5,opt,name=send_table,json=sendTable,proto3" json:"send_table,omitempty"`
+	// The site's routers and their NIDs. It is the same for every agent.
+	Routers *Resource `protobuf:"bytes,6,opt,name=routers,proto3" json:"routers,omitempty"`
+	// The routers that are out of service, and whether changes are frozen. It is the same for every agent.
+	Health *Resource `protobuf:"bytes,7,opt,name=health,proto3" json:"health,omitempty"`
+	// The part of the route plan that concerns this node. Nodes with equal routes get the same.
+	Plan *Resource `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
+	// What this node alone is to do: apply or observe, steer jobs, or test a router.
+	Orders        *Resource `protobuf:"bytes,9,opt,name=orders,proto3" json:"orders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +365,34 @@ func (x *ConnectResponse) GetSendTable() bool {
 	return false
 }
 
+func (x *ConnectResponse) GetRouters() *Resource {
+	if x != nil {
+		return x.Routers
+	}
+	return nil
+}
+
+func (x *ConnectResponse) GetHealth() *Resource {
+	if x != nil {
+		return x.Health
+	}
+	return nil
+}
+
+func (x *ConnectResponse) GetPlan() *Resource {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+func (x *ConnectResponse) GetOrders() *Resource {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
 // Registration says who an agent is.
 type Registration struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -370,7 +406,10 @@ type Registration struct {
 	AgentVersion  string   `protobuf:"bytes,5,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
 	LustreVersion string   `protobuf:"bytes,6,opt,name=lustre_version,json=lustreVersion,proto3" json:"lustre_version,omitempty"`
 	// Whether the agent's own configuration lets it change the node's routes.
-	MayApply      bool `protobuf:"varint,7,opt,name=may_apply,json=mayApply,proto3" json:"may_apply,omitempty"`
+	MayApply bool `protobuf:"varint,7,opt,name=may_apply,json=mayApply,proto3" json:"may_apply,omitempty"`
+	// 1 for an agent that takes resources. An agent that gives 0 may report and ping, but changes
+	// no routes until it is upgraded.
+	Protocol      uint32 `protobuf:"varint,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -452,6 +491,13 @@ func (x *Registration) GetMayApply() bool {
 		return x.MayApply
 	}
 	return false
+}
+
+func (x *Registration) GetProtocol() uint32 {
+	if x != nil {
+		return x.Protocol
+	}
+	return 0
 }
 
 // Welcome answers a registration with what the site says of the node.
@@ -595,8 +641,11 @@ type Report struct {
 	Routes *RouteStatus  `protobuf:"bytes,7,opt,name=routes,proto3" json:"routes,omitempty"`
 	Pings  []*PingResult `protobuf:"bytes,8,rep,name=pings,proto3" json:"pings,omitempty"`
 	// What the node has mounted and which addresses it has, when either has changed.
-	Inventory     *NodeInventory `protobuf:"bytes,9,opt,name=inventory,proto3" json:"inventory,omitempty"`
-	Lacking       *LackingNets   `protobuf:"bytes,10,opt,name=lacking,proto3" json:"lacking,omitempty"`
+	Inventory *NodeInventory `protobuf:"bytes,9,opt,name=inventory,proto3" json:"inventory,omitempty"`
+	Lacking   *LackingNets   `protobuf:"bytes,10,opt,name=lacking,proto3" json:"lacking,omitempty"`
+	// One for each kind of resource whose Ack has changed.
+	Acks          []*Ack      `protobuf:"bytes,11,rep,name=acks,proto3" json:"acks,omitempty"`
+	Table         *RouteTable `protobuf:"bytes,12,opt,name=table,proto3" json:"table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -697,6 +746,20 @@ func (x *Report) GetInventory() *NodeInventory {
 func (x *Report) GetLacking() *LackingNets {
 	if x != nil {
 		return x.Lacking
+	}
+	return nil
+}
+
+func (x *Report) GetAcks() []*Ack {
+	if x != nil {
+		return x.Acks
+	}
+	return nil
+}
+
+func (x *Report) GetTable() *RouteTable {
+	if x != nil {
+		return x.Table
 	}
 	return nil
 }
@@ -879,8 +942,10 @@ type RouterReport struct {
 	DroppedMessagesPerSecond   *float64           `protobuf:"fixed64,5,opt,name=dropped_messages_per_second,json=droppedMessagesPerSecond,proto3,oneof" json:"dropped_messages_per_second,omitempty"`
 	// The fewest credits that a pool of router buffers has now; below zero, messages are queueing.
 	BufferCredits *int64 `protobuf:"varint,6,opt,name=buffer_credits,json=bufferCredits,proto3,oneof" json:"buffer_credits,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The time between this router's reports, from which the controller knows when one is overdue.
+	IntervalSeconds float64 `protobuf:"fixed64,7,opt,name=interval_seconds,json=intervalSeconds,proto3" json:"interval_seconds,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RouterReport) Reset() {
@@ -951,6 +1016,13 @@ func (x *RouterReport) GetDroppedMessagesPerSecond() float64 {
 func (x *RouterReport) GetBufferCredits() int64 {
 	if x != nil && x.BufferCredits != nil {
 		return *x.BufferCredits
+	}
+	return 0
+}
+
+func (x *RouterReport) GetIntervalSeconds() float64 {
+	if x != nil {
+		return x.IntervalSeconds
 	}
 	return 0
 }
@@ -1390,18 +1462,22 @@ var File_ostler_v1_agent_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15ostler/v1/agent.proto\x12\tostler.v1\x1a\x14ostler/v1/lnet.proto\"\x87\x01\n" +
+	"\x15ostler/v1/agent.proto\x12\tostler.v1\x1a\x14ostler/v1/lnet.proto\x1a\x18ostler/v1/resource.proto\"\x87\x01\n" +
 	"\x0eConnectRequest\x12=\n" +
 	"\fregistration\x18\x01 \x01(\v2\x17.ostler.v1.RegistrationH\x00R\fregistration\x12+\n" +
 	"\x06report\x18\x02 \x01(\v2\x11.ostler.v1.ReportH\x00R\x06reportB\t\n" +
-	"\amessage\"\xe5\x01\n" +
+	"\amessage\"\x97\x03\n" +
 	"\x0fConnectResponse\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.ostler.v1.WelcomeR\awelcome\x12)\n" +
 	"\x06duties\x18\x02 \x01(\v2\x11.ostler.v1.DutiesR\x06duties\x12-\n" +
 	"\x06routes\x18\x03 \x01(\v2\x15.ostler.v1.RouteShareR\x06routes\x12+\n" +
 	"\x05pings\x18\x04 \x01(\v2\x15.ostler.v1.PingOrdersR\x05pings\x12\x1d\n" +
 	"\n" +
-	"send_table\x18\x05 \x01(\bR\tsendTable\"\xd5\x01\n" +
+	"send_table\x18\x05 \x01(\bR\tsendTable\x12-\n" +
+	"\arouters\x18\x06 \x01(\v2\x13.ostler.v1.ResourceR\arouters\x12+\n" +
+	"\x06health\x18\a \x01(\v2\x13.ostler.v1.ResourceR\x06health\x12'\n" +
+	"\x04plan\x18\b \x01(\v2\x13.ostler.v1.ResourceR\x04plan\x12+\n" +
+	"\x06orders\x18\t \x01(\v2\x13.ostler.v1.ResourceR\x06orders\"\xf1\x01\n" +
 	"\fRegistration\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12 \n" +
@@ -1409,7 +1485,8 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x04nids\x18\x04 \x03(\tR\x04nids\x12#\n" +
 	"\ragent_version\x18\x05 \x01(\tR\fagentVersion\x12%\n" +
 	"\x0elustre_version\x18\x06 \x01(\tR\rlustreVersion\x12\x1b\n" +
-	"\tmay_apply\x18\a \x01(\bR\bmayApply\"\x96\x01\n" +
+	"\tmay_apply\x18\a \x01(\bR\bmayApply\x12\x1a\n" +
+	"\bprotocol\x18\b \x01(\rR\bprotocol\"\x96\x01\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12 \n" +
@@ -1417,7 +1494,7 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12%\n" +
 	"\x0eredial_seconds\x18\x05 \x01(\rR\rredialSeconds\"7\n" +
 	"\x06Duties\x12-\n" +
-	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\"\xec\x03\n" +
+	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\"\xbd\x04\n" +
 	"\x06Report\x12)\n" +
 	"\x05links\x18\x01 \x03(\v2\x13.ostler.v1.LinkRateR\x05links\x12'\n" +
 	"\x04port\x18\x02 \x01(\v2\x13.ostler.v1.PortRateR\x04port\x12/\n" +
@@ -1431,7 +1508,9 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x05pings\x18\b \x03(\v2\x15.ostler.v1.PingResultR\x05pings\x126\n" +
 	"\tinventory\x18\t \x01(\v2\x18.ostler.v1.NodeInventoryR\tinventory\x120\n" +
 	"\alacking\x18\n" +
-	" \x01(\v2\x16.ostler.v1.LackingNetsR\alacking\"l\n" +
+	" \x01(\v2\x16.ostler.v1.LackingNetsR\alacking\x12\"\n" +
+	"\x04acks\x18\v \x03(\v2\x0e.ostler.v1.AckR\x04acks\x12+\n" +
+	"\x05table\x18\f \x01(\v2\x15.ostler.v1.RouteTableR\x05table\"l\n" +
 	"\rNodeInventory\x12 \n" +
 	"\vfilesystems\x18\x01 \x03(\tR\vfilesystems\x12\x12\n" +
 	"\x04nids\x18\x02 \x03(\tR\x04nids\x12%\n" +
@@ -1441,7 +1520,7 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x19arriving_bytes_per_second\x18\x02 \x01(\x01R\x16arrivingBytesPerSecond\"x\n" +
 	"\bPortRate\x121\n" +
 	"\x15sent_bytes_per_second\x18\x01 \x01(\x01R\x12sentBytesPerSecond\x129\n" +
-	"\x19received_bytes_per_second\x18\x02 \x01(\x01R\x16receivedBytesPerSecond\"\xec\x03\n" +
+	"\x19received_bytes_per_second\x18\x02 \x01(\x01R\x16receivedBytesPerSecond\"\x97\x04\n" +
 	"\fRouterReport\x12:\n" +
 	"\n" +
 	"interfaces\x18\x01 \x03(\v2\x1a.ostler.v1.RouterInterfaceR\n" +
@@ -1452,7 +1531,8 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x1aforwarded_bytes_per_second\x18\x03 \x01(\x01H\x01R\x17forwardedBytesPerSecond\x88\x01\x01\x12F\n" +
 	"\x1dforwarded_messages_per_second\x18\x04 \x01(\x01H\x02R\x1aforwardedMessagesPerSecond\x88\x01\x01\x12B\n" +
 	"\x1bdropped_messages_per_second\x18\x05 \x01(\x01H\x03R\x18droppedMessagesPerSecond\x88\x01\x01\x12*\n" +
-	"\x0ebuffer_credits\x18\x06 \x01(\x03H\x04R\rbufferCredits\x88\x01\x01B\r\n" +
+	"\x0ebuffer_credits\x18\x06 \x01(\x03H\x04R\rbufferCredits\x88\x01\x01\x12)\n" +
+	"\x10interval_seconds\x18\a \x01(\x01R\x0fintervalSecondsB\r\n" +
 	"\v_forwardingB\x1d\n" +
 	"\x1b_forwarded_bytes_per_secondB \n" +
 	"\x1e_forwarded_messages_per_secondB\x1e\n" +
@@ -1564,9 +1644,12 @@ var file_ostler_v1_agent_proto_goTypes = []any{
 	(*CollectorStatus)(nil), // 18: ostler.v1.CollectorStatus
 	(*RouteShare)(nil),      // 19: ostler.v1.RouteShare
 	(*PingOrders)(nil),      // 20: ostler.v1.PingOrders
-	(*RouteStatus)(nil),     // 21: ostler.v1.RouteStatus
-	(*PingResult)(nil),      // 22: ostler.v1.PingResult
-	(*LackingNets)(nil),     // 23: ostler.v1.LackingNets
+	(*Resource)(nil),        // 21: ostler.v1.Resource
+	(*RouteStatus)(nil),     // 22: ostler.v1.RouteStatus
+	(*PingResult)(nil),      // 23: ostler.v1.PingResult
+	(*LackingNets)(nil),     // 24: ostler.v1.LackingNets
+	(*Ack)(nil),             // 25: ostler.v1.Ack
+	(*RouteTable)(nil),      // 26: ostler.v1.RouteTable
 }
 var file_ostler_v1_agent_proto_depIdxs = []int32{
 	5,  // 0: ostler.v1.ConnectRequest.registration:type_name -> ostler.v1.Registration
@@ -1575,29 +1658,35 @@ var file_ostler_v1_agent_proto_depIdxs = []int32{
 	7,  // 3: ostler.v1.ConnectResponse.duties:type_name -> ostler.v1.Duties
 	19, // 4: ostler.v1.ConnectResponse.routes:type_name -> ostler.v1.RouteShare
 	20, // 5: ostler.v1.ConnectResponse.pings:type_name -> ostler.v1.PingOrders
-	10, // 6: ostler.v1.Report.links:type_name -> ostler.v1.LinkRate
-	11, // 7: ostler.v1.Report.port:type_name -> ostler.v1.PortRate
-	12, // 8: ostler.v1.Report.router:type_name -> ostler.v1.RouterReport
-	14, // 9: ostler.v1.Report.osts:type_name -> ostler.v1.OstReport
-	16, // 10: ostler.v1.Report.pools:type_name -> ostler.v1.FilesystemPools
-	18, // 11: ostler.v1.Report.collectors:type_name -> ostler.v1.CollectorStatus
-	21, // 12: ostler.v1.Report.routes:type_name -> ostler.v1.RouteStatus
-	22, // 13: ostler.v1.Report.pings:type_name -> ostler.v1.PingResult
-	9,  // 14: ostler.v1.Report.inventory:type_name -> ostler.v1.NodeInventory
-	23, // 15: ostler.v1.Report.lacking:type_name -> ostler.v1.LackingNets
-	13, // 16: ostler.v1.RouterReport.interfaces:type_name -> ostler.v1.RouterInterface
-	0,  // 17: ostler.v1.OstReport.witness:type_name -> ostler.v1.OstWitness
-	1,  // 18: ostler.v1.OstReport.state:type_name -> ostler.v1.OstState
-	15, // 19: ostler.v1.OstReport.jobs:type_name -> ostler.v1.JobRate
-	17, // 20: ostler.v1.FilesystemPools.pools:type_name -> ostler.v1.Pool
-	2,  // 21: ostler.v1.CollectorStatus.state:type_name -> ostler.v1.CollectorState
-	3,  // 22: ostler.v1.AgentService.Connect:input_type -> ostler.v1.ConnectRequest
-	4,  // 23: ostler.v1.AgentService.Connect:output_type -> ostler.v1.ConnectResponse
-	23, // [23:24] is the sub-list for method output_type
-	22, // [22:23] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	21, // 6: ostler.v1.ConnectResponse.routers:type_name -> ostler.v1.Resource
+	21, // 7: ostler.v1.ConnectResponse.health:type_name -> ostler.v1.Resource
+	21, // 8: ostler.v1.ConnectResponse.plan:type_name -> ostler.v1.Resource
+	21, // 9: ostler.v1.ConnectResponse.orders:type_name -> ostler.v1.Resource
+	10, // 10: ostler.v1.Report.links:type_name -> ostler.v1.LinkRate
+	11, // 11: ostler.v1.Report.port:type_name -> ostler.v1.PortRate
+	12, // 12: ostler.v1.Report.router:type_name -> ostler.v1.RouterReport
+	14, // 13: ostler.v1.Report.osts:type_name -> ostler.v1.OstReport
+	16, // 14: ostler.v1.Report.pools:type_name -> ostler.v1.FilesystemPools
+	18, // 15: ostler.v1.Report.collectors:type_name -> ostler.v1.CollectorStatus
+	22, // 16: ostler.v1.Report.routes:type_name -> ostler.v1.RouteStatus
+	23, // 17: ostler.v1.Report.pings:type_name -> ostler.v1.PingResult
+	9,  // 18: ostler.v1.Report.inventory:type_name -> ostler.v1.NodeInventory
+	24, // 19: ostler.v1.Report.lacking:type_name -> ostler.v1.LackingNets
+	25, // 20: ostler.v1.Report.acks:type_name -> ostler.v1.Ack
+	26, // 21: ostler.v1.Report.table:type_name -> ostler.v1.RouteTable
+	13, // 22: ostler.v1.RouterReport.interfaces:type_name -> ostler.v1.RouterInterface
+	0,  // 23: ostler.v1.OstReport.witness:type_name -> ostler.v1.OstWitness
+	1,  // 24: ostler.v1.OstReport.state:type_name -> ostler.v1.OstState
+	15, // 25: ostler.v1.OstReport.jobs:type_name -> ostler.v1.JobRate
+	17, // 26: ostler.v1.FilesystemPools.pools:type_name -> ostler.v1.Pool
+	2,  // 27: ostler.v1.CollectorStatus.state:type_name -> ostler.v1.CollectorState
+	3,  // 28: ostler.v1.AgentService.Connect:input_type -> ostler.v1.ConnectRequest
+	4,  // 29: ostler.v1.AgentService.Connect:output_type -> ostler.v1.ConnectResponse
+	29, // [29:30] is the sub-list for method output_type
+	28, // [28:29] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_agent_proto_init() }
@@ -1606,6 +1695,7 @@ func file_ostler_v1_agent_proto_init() {
 		return
 	}
 	file_ostler_v1_lnet_proto_init()
+	file_ostler_v1_resource_proto_init()
 	file_ostler_v1_agent_proto_msgTypes[0].OneofWrappers = []any{
 		(*ConnectRequest_Registration)(nil),
 		(*ConnectRequest_Report)(nil),

@@ -698,7 +698,9 @@ type UdspRule struct {
 	Destination string                 `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
 	Routers     string                 `protobuf:"bytes,2,opt,name=routers,proto3" json:"routers,omitempty"`
 	// Whether ostler made it.
-	Own           bool `protobuf:"varint,3,opt,name=own,proto3" json:"own,omitempty"`
+	Own bool `protobuf:"varint,3,opt,name=own,proto3" json:"own,omitempty"`
+	// The job for which ostler made it; empty for a rule of the route plan.
+	JobId         string `protobuf:"bytes,4,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -752,6 +754,13 @@ func (x *UdspRule) GetOwn() bool {
 		return x.Own
 	}
 	return false
+}
+
+func (x *UdspRule) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
 }
 
 // PingOrders holds every ping that the controller still waits for. An agent runs each id once.
@@ -973,11 +982,12 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\x03net\x18\x01 \x01(\tR\x03net\x12\x18\n" +
 	"\agateway\x18\x02 \x01(\tR\agateway\x12\x1a\n" +
 	"\bpriority\x18\x03 \x01(\rR\bpriority\x12\x0e\n" +
-	"\x02up\x18\x04 \x01(\bR\x02up\"X\n" +
+	"\x02up\x18\x04 \x01(\bR\x02up\"o\n" +
 	"\bUdspRule\x12 \n" +
 	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x18\n" +
 	"\arouters\x18\x02 \x01(\tR\arouters\x12\x10\n" +
-	"\x03own\x18\x03 \x01(\bR\x03own\"3\n" +
+	"\x03own\x18\x03 \x01(\bR\x03own\x12\x15\n" +
+	"\x06job_id\x18\x04 \x01(\tR\x05jobId\"3\n" +
 	"\n" +
 	"PingOrders\x12%\n" +
 	"\x05pings\x18\x01 \x03(\v2\x0f.ostler.v1.PingR\x05pings\"Q\n" +
