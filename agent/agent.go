@@ -203,6 +203,9 @@ func (a *agent) send(report *pb.Report) {
 	if a.stream == nil {
 		return
 	}
+	if report.Router != nil {
+		report.Router.IntervalSeconds = a.config.RouterInterval.Seconds()
+	}
 	// These two are sent only when they change, so a report that has waited must not bring old ones back.
 	if report.Collectors != nil {
 		report.Collectors = a.statuses

@@ -10,7 +10,7 @@ import (
 // Symptoms is what is wrong with a router by its own report. Empty strings mean nothing is.
 type Symptoms struct {
 	Fault    string // why it cannot forward
-	Sickness string // why it forwards badly
+	Sickness string // why it forwards badly, unless the fault is a peer's: see Monitor.excuse
 }
 
 // Interface is one of a router's LNet interfaces.
@@ -108,24 +108,24 @@ const (
 	Failed
 )
 
-// Tally counts the witnesses on one side of a router. Those that could not ping count only as Done.
+// Tally counts the nodes that ping on one side of a router. Those that could not ping count only as Done.
 type Tally struct{ Asked, Done, Answered, Unanswered int }
 
-// PingTimeout is how many seconds a witness waits for an answer.
+// PingTimeout is how many seconds a node waits for an answer.
 const PingTimeout = 1
 
-// pingPatience is how many seconds a round waits for witnesses that are slow to report.
+// pingPatience is how many seconds a round waits for nodes that are slow to report.
 const pingPatience = 5
 
 // Judge weighs a round of pings that began some seconds ago, and reports whether it is over.
-// A router fails if a whole side gets no answer, on the word of at least two witnesses.
+// A router fails if a whole side gets no answer, on the word of at least two nodes.
 func Judge(clients, servers Tally, elapsed float64) (verdict Verdict, over bool) {
 	answered, unanswered := clients.Answered+servers.Answered, clients.Unanswered+servers.Unanswered
 	complete := clients.Done == clients.Asked && servers.Done == servers.Asked
 	heardBothSides := true
 	for _, side := range []Tally{clients, servers} {
 		dark := side.Answered == 0 && (side.Unanswered > 1 || side.Unanswered == 1 && answered == 0 && unanswered > 1)
-		// A witness that is itself cut off fails at once, so the others get their time to answer.
+		// A node that is itself cut off fails at once, so the others get their time to answer.
 		if dark && (complete || side.Done == side.Asked && side.Unanswered > 1 || elapsed >= PingTimeout) {
 			return Failed, true
 		}

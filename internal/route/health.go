@@ -10,7 +10,7 @@ import (
 
 // Limits tunes a Monitor. Times are seconds.
 type Limits struct {
-	Silence     float64 // without a report, before a router counts as silent
+	Silence     float64 // without a report, before a router counts as silent; longer for one that reports less often
 	Reping      float64 // between rounds of pings of a router that stays in doubt
 	SickAfter   float64 // of symptoms, before a router is demoted
 	HoldDown    float64 // of good health before a return; it doubles with each recent fall
@@ -32,6 +32,8 @@ type Health struct {
 	Certain  bool // it is out on its own word, which no cap limits
 	Falls    int  // how often it has left service lately
 	Expected bool // it has had an agent, so its silence means something
+	// Interval is the time between its reports, as its agent gives it, or 0 if that is unknown.
+	Interval float64
 }
 
 // Transition is a router's change of state.
@@ -55,11 +57,26 @@ type Monitor struct {
 	routers     []monitored
 	transitions []Transition
 	massSilence bool
+	// serverHeard is when each server's agent last reported, by ServerID.
+	serverHeard []float64
 	// Until graceEnd, a router that has not been heard since graceStart is not judged by its silence.
 	graceStart, graceEnd float64
 }
 
 var never = math.Inf(-1)
+
+const (
+	// silentAfter is how many of its own intervals a router may stay quiet: two missed reports, and a little.
+	silentAfter = 2.2
+	// returnWithin is how many of its own intervals a router's agent needs to connect again and report.
+	returnWithin = 4
+	// peerMemory is how many seconds a router's symptoms go on excusing those of others. Traffic that is
+	// moved off one router takes its drops along to the next.
+	peerMemory = 60
+	// serverMemory is how many seconds a silent server goes on excusing its routers' symptoms. By then its
+	// OSTs have failed over, or it is only its agent that has stopped.
+	serverMemory = 600
+)
 
 type monitored struct {
 	Health
@@ -73,19 +90,20 @@ type monitored struct {
 	// early says that the last round began while the router was only late, and overtaken that it has reported since.
 	early, overtaken bool
 
-	heard, sickSince, wellSince, upSince float64
-	nextPing, nextCheck                  float64 // infinite while one is under way
+	heard, sickSince, lastSick, wellSince, upSince float64
+	nextPing, nextCheck                            float64 // infinite while one is under way
 }
 
 // NewMonitor starts a leader's watch. Routers that saved does not name are up.
 func NewMonitor(s *site.Site, limits Limits, now float64, saved map[site.RouterID]Health) *Monitor {
 	m := &Monitor{site: s, limits: limits, routers: make([]monitored, len(s.Routers)), graceStart: now, graceEnd: now + limits.Grace}
+	m.serverHeard = slices.Repeat([]float64{never}, len(s.Servers))
 	for id := range m.routers {
 		health, ok := saved[site.RouterID(id)]
 		if !ok {
 			health.State = site.RouterUp
 		}
-		m.routers[id] = monitored{Health: health, heard: never, sickSince: never, wellSince: never, upSince: now, nextPing: now, nextCheck: now}
+		m.routers[id] = monitored{Health: health, heard: never, sickSince: never, lastSick: never, wellSince: never, upSince: now, nextPing: now, nextCheck: now}
 	}
 	return m
 }
@@ -95,8 +113,19 @@ func (m *Monitor) Health(id site.RouterID) Health { return m.routers[id].Health 
 
 // Reporting says whether a router's last report is recent.
 func (m *Monitor) Reporting(now float64, id site.RouterID) bool {
-	return now-m.routers[id].heard <= m.limits.Silence
+	return now-m.routers[id].heard <= m.silence(id)
 }
+
+// silence is how long a router may go without a report.
+func (m *Monitor) silence(id site.RouterID) float64 {
+	return max(m.limits.Silence, silentAfter*m.routers[id].Interval)
+}
+
+// SetInterval takes the time between a router's reports. Every limit on its silence follows from it.
+func (m *Monitor) SetInterval(id site.RouterID, seconds float64) { m.routers[id].Interval = seconds }
+
+// ServerReported notes that a server was alive just now.
+func (m *Monitor) ServerReported(now float64, id site.ServerID) { m.serverHeard[id] = now }
 
 // MassSilence reports whether so many routers are silent that the fault is more likely the controller's.
 func (m *Monitor) MassSilence() bool { return m.massSilence }
@@ -120,8 +149,11 @@ func (m *Monitor) Observe(now float64, id site.RouterID, symptoms Symptoms) {
 	r.heard, r.Expected, r.symptoms = now, true, symptoms
 	if symptoms.Sickness == "" {
 		r.sickSince = never
-	} else if r.sickSince == never {
-		r.sickSince = now
+	} else {
+		r.lastSick = now
+		if r.sickSince == never {
+			r.sickSince = now
+		}
 	}
 	m.judge(now, id)
 }
@@ -198,13 +230,13 @@ func (m *Monitor) Tick(now float64) (work Work) {
 // silent reports whether a router should have been heard by now.
 func (m *Monitor) silent(now float64, id site.RouterID) bool {
 	r := &m.routers[id]
-	return r.Expected && !m.Reporting(now, id) && (r.heard >= m.graceStart || now >= m.graceEnd)
+	return r.Expected && !m.Reporting(now, id) && (r.heard >= m.graceStart || now >= max(m.graceEnd, m.graceStart+returnWithin*r.Interval))
 }
 
 // late reports whether a router has missed a report. Pinging it already lets its silence and the pings' timeout overlap.
 func (m *Monitor) late(now float64, id site.RouterID) bool {
 	r := &m.routers[id]
-	return r.State == site.RouterUp && r.heard >= m.graceStart && now-r.heard > m.limits.Silence*2/3
+	return r.State == site.RouterUp && r.heard >= m.graceStart && now-r.heard > m.silence(id)*2/3
 }
 
 // fewLate reports whether so few routers are late that the delay is unlikely to be the controller's own.
@@ -223,7 +255,7 @@ func (m *Monitor) fewLate(now float64) bool {
 
 func (m *Monitor) inDoubt(now float64, id site.RouterID) bool {
 	r := &m.routers[id]
-	return m.silent(now, id) || r.pings == Failed || r.complaints > 1 || !r.Expected && r.State != site.RouterUp
+	return m.silent(now, id) || r.pings == Failed && !r.early || r.complaints > 1 || !r.Expected && r.State != site.RouterUp
 }
 
 func (m *Monitor) watchForMassSilence(now float64) {
@@ -254,6 +286,10 @@ func (m *Monitor) watchForMassSilence(now float64) {
 func (m *Monitor) judge(now float64, id site.RouterID) {
 	r := &m.routers[id]
 	reporting := m.Reporting(now, id)
+	sick, excuse := reporting && r.sickSince != never && now-r.sickSince >= m.limits.SickAfter, ""
+	if sick && r.State == site.RouterUp {
+		excuse = m.excuse(now, id)
+	}
 	switch {
 	case r.symptoms.Fault != "":
 		m.takeOut(now, id, site.RouterDown, true, r.symptoms.Fault)
@@ -262,7 +298,9 @@ func (m *Monitor) judge(now float64, id site.RouterID) {
 		m.takeOut(now, id, site.RouterSuspect, false, "it reports no fault, but "+r.pingDetail)
 	case r.pings == Failed:
 		m.takeOut(now, id, site.RouterDown, false, "it is silent, and "+r.pingDetail)
-	case reporting && r.sickSince != never && now-r.sickSince >= m.limits.SickAfter:
+	case excuse != "":
+		r.Reason = r.symptoms.Sickness + "; kept in service, since " + excuse
+	case sick:
 		m.takeOut(now, id, site.RouterSuspect, false, r.symptoms.Sickness)
 	case r.State != site.RouterUp:
 		m.recover(now, id, reporting && r.sickSince == never || !reporting && r.pings == Passed)
@@ -278,6 +316,30 @@ func (m *Monitor) judge(now float64, id site.RouterID) {
 	if r.State == site.RouterUp && now-r.upSince >= m.limits.Forgive {
 		r.Falls = 0
 	}
+}
+
+// excuse says why a router's drops or lack of credits may not be its own fault, or returns "".
+// LNet counts the messages that it cannot deliver to a dead server or client as the router's drops,
+// and they hold its buffers meanwhile. Moving that traffic to another router would only spread the harm.
+func (m *Monitor) excuse(now float64, id site.RouterID) string {
+	nets, since := m.site.Routers[id].Nets, m.routers[id].sickSince
+	for server, heard := range m.serverHeard {
+		if heard < since && now-heard < serverMemory && slices.Contains(nets, m.site.Servers[server].Net) {
+			return "server " + m.site.Servers[server].Name + " has not reported since that began"
+		}
+	}
+	// A dead server troubles the routers of its own net, and a dead client those of many nets.
+	elsewhere := 0
+	for other := range m.routers {
+		if other == int(id) || now-m.routers[other].lastSick > peerMemory {
+			continue
+		}
+		elsewhere++
+		if elsewhere > 1 || slices.ContainsFunc(m.site.Routers[other].Nets, func(net site.NetID) bool { return slices.Contains(nets, net) }) {
+			return "other routers show the same, which points at a server or a client"
+		}
+	}
+	return ""
 }
 
 func (m *Monitor) takeOut(now float64, id site.RouterID, state site.RouterState, certain bool, reason string) {

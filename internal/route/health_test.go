@@ -1,6 +1,7 @@
 package route_test
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ type watch struct {
 	t               *testing.T
 	site            *site.Site
 	now             float64
+	interval        float64 // between routers' reports
 	symptoms        map[string]route.Symptoms
 	mute            map[string]bool
 	pings, checks   map[string]route.Verdict // Passed unless set
@@ -25,7 +27,7 @@ type watch struct {
 
 func newWatch(t *testing.T, saved map[site.RouterID]route.Health) *watch {
 	s := sitetest.Small()
-	return &watch{Monitor: route.NewMonitor(s, route.DefaultLimits(), 0, saved), t: t, site: s,
+	return &watch{Monitor: route.NewMonitor(s, route.DefaultLimits(), 0, saved), t: t, site: s, interval: 0.5,
 		symptoms: map[string]route.Symptoms{}, mute: map[string]bool{}, pings: map[string]route.Verdict{}, checks: map[string]route.Verdict{},
 		pinged: map[string]int{}, checked: map[string]int{}}
 }
@@ -40,7 +42,8 @@ func (w *watch) pass(seconds float64) {
 	for end := w.now + seconds; w.now < end; {
 		w.now += 0.5
 		for id, router := range w.site.Routers {
-			if !w.mute[router.Name] {
+			if !w.mute[router.Name] && math.Mod(w.now, w.interval) == 0 {
+				w.SetInterval(site.RouterID(id), w.interval)
 				w.Observe(w.now, site.RouterID(id), w.symptoms[router.Name])
 			}
 		}
@@ -289,10 +292,10 @@ func TestJudge(t *testing.T) {
 		"all answered":                  {all(3, 0), all(2, 0), 0, route.Passed, true},
 		"one client is cut off":         {all(2, 1), all(2, 0), 1, route.Passed, true},
 		"the far side is dark":          {all(3, 0), all(0, 2), 1, route.Failed, true},
-		"one witness on each side":      {all(0, 1), all(0, 1), 1, route.Failed, true},
-		"a lone witness":                {all(0, 1), tally{}, 1, route.Undecided, true},
+		"one node on each side":         {all(0, 1), all(0, 1), 1, route.Failed, true},
+		"a lone node":                   {all(0, 1), tally{}, 1, route.Undecided, true},
 		"a lone server against clients": {all(3, 0), all(0, 1), 1, route.Passed, true},
-		"no witness":                    {tally{}, tally{}, 0, route.Undecided, true},
+		"nobody to ask":                 {tally{}, tally{}, 0, route.Undecided, true},
 		"two fail at once":              {tally{Asked: 3, Done: 2, Unanswered: 2}, tally{Asked: 2}, 0.1, route.Undecided, false},
 		"the third stays away":          {tally{Asked: 3, Done: 2, Unanswered: 2}, tally{Asked: 2}, 1, route.Failed, true},
 		"nobody reports":                {tally{Asked: 3}, tally{Asked: 2}, 5, route.Undecided, true},
@@ -335,4 +338,48 @@ func TestExamine(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestFailoverFollowsTheRoutersOwnInterval(t *testing.T) {
+	for _, interval := range []float64{0.5, 1, 1.5, 2, 5, 30} {
+		w := newWatch(t, nil)
+		w.interval = interval
+		for w.now < 10*interval {
+			if w.pass(0.5); w.MassSilence() || len(w.pinged) > 0 {
+				t.Fatalf("with reports every %g s, healthy routers count as silent at %g s", interval, w.now)
+			}
+		}
+		w.kill("nid042")
+		w.pass(2 * interval)
+		w.expect("nid042", site.RouterUp, "")
+		w.pass(interval)
+		w.expect("nid042", site.RouterDown, "silent")
+	}
+}
+
+func TestADeadPeerMakesNoRouterSuspect(t *testing.T) {
+	drops := route.Symptoms{Sickness: "it drops"}
+	for name, routers := range map[string][]string{"a server": {"nid042", "nid106"}, "a client": {"nid042", "nid020", "nid052"}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWatch(t, nil)
+			for _, router := range routers {
+				w.symptoms[router] = drops
+			}
+			w.pass(300)
+			for _, router := range routers {
+				w.expect(router, site.RouterUp, "other routers show the same")
+			}
+		})
+	}
+	t.Run("a server whose traffic takes one router", func(t *testing.T) {
+		w := newWatch(t, nil)
+		server, _ := w.site.Server("oss1")
+		w.ServerReported(0, server)
+		w.symptoms["nid042"] = drops
+		w.pass(300)
+		w.expect("nid042", site.RouterUp, "server oss1 has not reported")
+		w.ServerReported(w.now, server)
+		w.pass(0.5)
+		w.expect("nid042", site.RouterSuspect, "it drops")
+	})
 }

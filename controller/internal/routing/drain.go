@@ -261,7 +261,7 @@ func (m *Manager) drainProgress(id site.RouterID, stage drainStage) (next drainS
 	case m.monitor.Health(id).State == site.RouterDown && !m.monitor.Reporting(m.now(), id):
 	case r.forwarded == nil || !m.monitor.Reporting(m.now(), id):
 		return stage, false, "both sides have left it; waiting for its agent to report that its traffic has stopped"
-	case time.Since(r.busyAt) < idleFor:
+	case *r.forwarded > idleBelow || time.Since(r.busyAt) < idleFor:
 		return stage, false, "both sides have left it; waiting for its traffic to stop, now at " + units.Rate(*r.forwarded)
 	}
 	if len(fixedClients) > 0 {

@@ -166,6 +166,11 @@ func signal(c chan<- struct{}) {
 
 // Report takes an agent's report. One that says nothing of routers, routes or pings costs nothing.
 func (m *Manager) Report(name string, report *pb.Report) {
+	if n := m.byName[name]; n != nil && n.server != site.None {
+		m.mu.Lock()
+		m.monitor.ServerReported(m.now(), n.server)
+		m.mu.Unlock()
+	}
 	if report.GetRouter() == nil && report.GetRoutes() == nil && len(report.GetPings()) == 0 && report.GetInventory() == nil && report.GetLacking() == nil {
 		return
 	}

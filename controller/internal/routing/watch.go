@@ -66,6 +66,9 @@ func (m *Manager) observe(n *node, report *pb.RouterReport) {
 	if vitals.Bytes > idleBelow {
 		r.busyAt = time.Now()
 	}
+	if interval := report.GetIntervalSeconds(); interval >= 0 && interval <= 3600 {
+		m.monitor.SetInterval(n.router, interval)
+	}
 	if !m.monitor.Health(n.router).Expected {
 		m.save(progress)
 	}

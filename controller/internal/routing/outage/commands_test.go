@@ -99,6 +99,7 @@ func (w *world) faults() []verb {
 		{"wait TIME", func(args []string) error { w.wait(w.duration(args[0])); return nil }},
 		{"start controller", func([]string) error { w.startManager(); return nil }},
 		{"kill controller", func([]string) error { w.stopManager(); return nil }},
+		{"routers report every TIME", func(args []string) error { w.routerInterval = w.duration(args[0]); return nil }},
 		{"start agents NODES", w.each(func(name string, _ []string) { w.startAgent(name) })},
 		{"kill agents NODES", w.each(func(name string, _ []string) { w.stopAgent(name) })},
 		{"delay NODES by TIME", w.each(func(name string, args []string) { w.hub.setDelay(name, w.duration(args[0])) })},

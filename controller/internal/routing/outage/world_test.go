@@ -46,6 +46,8 @@ type world struct {
 	store    storetest.Memory
 	term     store.Term
 	stateDir string
+	// routerInterval is for agents that start from now on; zero is their default.
+	routerInterval time.Duration
 
 	manager        *routing.Manager
 	stopController func()
@@ -199,7 +201,7 @@ func (w *world) startAgent(name string) {
 	}
 	node, killed := w.machine.Node(name), &atomic.Bool{}
 	config := agent.Config{
-		Name: name, Root: node, Apply: true, StateDir: w.stateDir + "/" + name,
+		Name: name, RouterInterval: w.routerInterval, Root: node, Apply: true, StateDir: w.stateDir + "/" + name,
 		Client: transport.Client{Controllers: []string{"controller"}, Insecure: true,
 			Options: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return w.listener.DialContext(ctx) })}},
 		Runner: lustre.RunnerFunc(func(ctx context.Context, tool string, args ...string) (lustre.Output, error) {
