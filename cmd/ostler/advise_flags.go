@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 
@@ -74,7 +73,7 @@ func (f *adviseFlags) addTo(c *cobra.Command) {
 		func(s *job.Spec) *job.Strategy { return &s.Strategy })
 	addKeyFlag(f, c, "explain", "name the bottleneck, the runners-up and what was avoided", strconv.ParseBool, func(s *job.Spec) *bool { return &s.Explain })
 	addKeyFlag(f, c, "min-gain", fmt.Sprintf("abstain below this modelled `gain` over the default (default %g%%)", 100*place.DefaultMinGain),
-		asGain, func(s *job.Spec) *float64 { return &s.MinGain })
+		job.ParseGain, func(s *job.Spec) *float64 { return &s.MinGain })
 
 	for name, words := range map[string][]string{
 		"pattern":      {string(job.FilePerProcess), string(job.SharedFile), string(job.SingleWriter)},
@@ -94,23 +93,6 @@ func asCount(text string) (int, error) {
 		return 0, errors.New("give a whole number from 1")
 	}
 	return n, nil
-}
-
-// asGain reads "5%" or "0.05".
-func asGain(text string) (float64, error) {
-	number, percent := strings.CutSuffix(text, "%")
-	gain, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	switch {
-	case err != nil || !(gain >= 0) || math.IsInf(gain, 0):
-		return 0, errors.New("give a gain of zero or more, such as 5%")
-	case gain == 0:
-		return job.AnyGain, nil
-	case percent:
-		return gain / 100, nil
-	case gain >= 1:
-		return 0, fmt.Errorf("write %g%% for a percentage, or %g%% if the share is meant", gain, 100*gain)
-	}
-	return gain, nil
 }
 
 // load returns the checked job, and where each of its keys came from.

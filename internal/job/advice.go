@@ -12,9 +12,18 @@ type Advice struct {
 	Ranks      int     `json:"ranks"`
 	Pool       string  `json:"pool,omitempty"`
 
+	// Predicted, Default and UpperBound take other jobs' load as firm, where its streams are not known.
 	Predicted  float64 `json:"predicted_bytes_per_second"`
 	Default    float64 `json:"default_bytes_per_second"`
 	UpperBound float64 `json:"upper_bound_bytes_per_second"`
+	// Gain is the figure to show people.
+	Gain Gain `json:"gain,omitzero"`
+	// DefaultLayout says in words what the gain is measured against.
+	DefaultLayout string `json:"default_layout,omitempty"`
+	// OneStripe is the bandwidth on Lustre's own default, where a wider one had to be assumed.
+	OneStripe float64 `json:"one_stripe_bytes_per_second,omitempty"`
+	// Plain is the cheap alternative to the plan. A job that gives its own stripe count has none.
+	Plain *Plain `json:"plain,omitempty"`
 	// Bottleneck names the plan's busiest resource in words.
 	Bottleneck string `json:"bottleneck"`
 	// Reason says why this advice was given or withheld.
@@ -31,6 +40,19 @@ type Advice struct {
 	Writers  string     `json:"writers,omitempty"`
 	Steering []Steering `json:"steering,omitempty"`
 	Files    []File     `json:"files"`
+}
+
+// Plain is the best that a stripe count alone does, with Lustre picking the OSTs.
+type Plain struct {
+	StripeCount int     `json:"stripe_count"`
+	StripeSize  int64   `json:"stripe_size"`
+	Pool        string  `json:"pool,omitempty"`
+	Predicted   float64 `json:"predicted_bytes_per_second"`
+	Gain        Gain    `json:"gain"`
+	// Command sets this layout on a directory.
+	Command string `json:"command"`
+	// Enough says that the plan gains little more, so that this is all the job needs.
+	Enough bool `json:"enough"`
 }
 
 // File is the layout of one file. For a shared file, Rank and Node are those of its first rank.
@@ -51,6 +73,8 @@ type Component struct {
 	StripeSize  int64  `json:"stripe_size"`
 	Pool        string `json:"pool,omitempty"`
 	OnMDT       bool   `json:"on_mdt,omitempty"`
+	// ExtensionSize is set if the extent extends itself, by so many bytes at a time.
+	ExtensionSize int64 `json:"extension_size,omitempty"`
 	// OSTs is empty for an extent that is left to Lustre. After the first extent on OSTs the list is
 	// what Lustre picks when it starts from OSTs[0], so that a launcher need only give that start.
 	OSTs []int `json:"osts,omitempty"`

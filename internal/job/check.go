@@ -103,7 +103,7 @@ func (s Spec) checkValues() error {
 	case math.IsNaN(s.MinGain) || math.IsInf(s.MinGain, 0):
 		return Faultf("min_gain", "it is no number; give a share, such as 0.05")
 	}
-	return nil
+	return checkLayout(s.Layout)
 }
 
 func (s Spec) checkExisting(files int) error {

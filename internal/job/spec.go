@@ -49,8 +49,13 @@ type Spec struct {
 	Pool        string
 	// Existing holds the layouts of files that are already there, by file number, as in a restart.
 	Existing []Layout
+	// Layout is the default that new files inherit in the job's directory. A plain default is one component.
+	// If it is empty, the site's holds.
+	Layout []Component
+	// SizeUnknown says that BytesPerRank is only a guess, so that the layout must suit small files too.
+	SizeUnknown bool
 
-	// Effort, Strategy, Explain and MinGain outrank the planner's options of the same names.
+	// Effort, Strategy, Explain and MinGain outrank the planner's options of the same names, unless they are zero.
 	Effort   int
 	Strategy Strategy
 	Explain  bool
@@ -76,9 +81,6 @@ const (
 
 // Strategies lists every strategy.
 var Strategies = []Strategy{Best, RoundRobin, Dillow, Sisneros, Emptiest}
-
-// AnyGain is the MinGain that never abstains for want of gain, since zero stands for the default.
-const AnyGain = -1
 
 // Layout is where a file's data lies.
 type Layout struct {

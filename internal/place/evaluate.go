@@ -42,6 +42,9 @@ type Transfer struct {
 	Bytes float64
 	// Steered holds the routers lent for it, if any. Transfers may share the slice.
 	Steered []site.RouterID
+	// Slowdown is how many times as long the transfer takes for contending for locks; see job.Spec.Contention.
+	// Zero stands for 1.
+	Slowdown float64
 }
 
 // Transfers lists the I/O of the plan that an advice lists, whatever has failed since it was given.
@@ -61,7 +64,7 @@ func (r *request) transfers(p *plan) []Transfer {
 	transfers := make([]Transfer, 0, r.files)
 	r.flows(p, func(f flow) {
 		steered := p.steering[steerKey{f.node, r.server(r.laneOf(f.ost)).Net}]
-		transfers = append(transfers, Transfer{f.rank, f.node, f.ost, f.bytes, steered})
+		transfers = append(transfers, Transfer{f.rank, f.node, f.ost, f.bytes, steered, 1})
 	})
 	return transfers
 }

@@ -3,6 +3,7 @@ package wire
 
 import (
 	"iter"
+	"math"
 
 	"google.golang.org/protobuf/proto"
 
@@ -20,6 +21,11 @@ func Summary(a *job.Advice) *pb.AdviceSummary {
 		Ranks: unsigned(a.Ranks), Pool: a.Pool, PredictedBytesPerSecond: a.Predicted,
 		DefaultBytesPerSecond: a.Default, UpperBoundBytesPerSecond: a.UpperBound, Bottleneck: a.Bottleneck,
 		Reason: a.Reason, Abstain: a.Abstain, Warnings: a.Warnings, Writers: a.Writers, Existing: a.Existing,
+		Gain: gainToProto(a.Gain), DefaultLayout: a.DefaultLayout, OneStripeBytesPerSecond: a.OneStripe,
+	}
+	if p := a.Plain; p != nil {
+		summary.Plain = &pb.PlainStriping{StripeCount: unsigned(p.StripeCount), StripeSize: p.StripeSize, Pool: p.Pool,
+			PredictedBytesPerSecond: p.Predicted, Gain: gainToProto(p.Gain), Command: p.Command, Enough: p.Enough}
 	}
 	if e := a.Explanation; e != nil {
 		summary.Explanation = &pb.Explanation{
@@ -40,6 +46,11 @@ func FromSummary(m *pb.AdviceSummary) *job.Advice {
 		Ranks: int(m.GetRanks()), Pool: m.GetPool(), Predicted: m.GetPredictedBytesPerSecond(),
 		Default: m.GetDefaultBytesPerSecond(), UpperBound: m.GetUpperBoundBytesPerSecond(), Bottleneck: m.GetBottleneck(),
 		Reason: m.GetReason(), Abstain: m.GetAbstain(), Warnings: m.GetWarnings(), Writers: m.GetWriters(), Existing: m.GetExisting(),
+		Gain: GainFromProto(m.GetGain()), DefaultLayout: m.GetDefaultLayout(), OneStripe: m.GetOneStripeBytesPerSecond(),
+	}
+	if p := m.GetPlain(); p != nil {
+		a.Plain = &job.Plain{StripeCount: int(p.StripeCount), StripeSize: p.StripeSize, Pool: p.Pool,
+			Predicted: p.PredictedBytesPerSecond, Gain: GainFromProto(p.Gain), Command: p.Command, Enough: p.Enough}
 	}
 	if e := m.GetExplanation(); e != nil {
 		a.Explanation = &job.Explanation{
@@ -53,14 +64,31 @@ func FromSummary(m *pb.AdviceSummary) *job.Advice {
 	return a
 }
 
+func gainToProto(g job.Gain) *pb.Gain {
+	if g == (job.Gain{}) {
+		return nil
+	}
+	return &pb.Gain{Low: g.Low, High: g.High}
+}
+
+// GainFromProto converts a gain, which is zero if it is absent.
+func GainFromProto(m *pb.Gain) job.Gain { return job.Gain{Low: m.GetLow(), High: m.GetHigh()} }
+
+func componentToProto(c job.Component) *pb.LayoutComponent {
+	return &pb.LayoutComponent{End: c.End, StripeCount: int32(min(c.StripeCount, math.MaxInt32)), StripeSize: c.StripeSize,
+		Pool: c.Pool, OnMdt: c.OnMDT, ExtensionSize: c.ExtensionSize, Osts: convert(c.OSTs, unsigned)}
+}
+
+func componentFromProto(c *pb.LayoutComponent) job.Component {
+	return job.Component{End: c.GetEnd(), StripeCount: int(c.GetStripeCount()), StripeSize: c.GetStripeSize(),
+		Pool: c.GetPool(), OnMDT: c.GetOnMdt(), ExtensionSize: c.GetExtensionSize(), OSTs: convert(c.GetOsts(), signed)}
+}
+
 // FileToProto converts one file's layout.
 func FileToProto(f job.File) *pb.FileLayout {
 	return &pb.FileLayout{
 		Rank: unsigned(f.Rank), Node: f.Node, Osts: convert(f.OSTs, unsigned), StripeSize: f.StripeSize,
-		Components: convert(f.Components, func(c job.Component) *pb.LayoutComponent {
-			return &pb.LayoutComponent{End: c.End, StripeCount: int32(c.StripeCount), StripeSize: c.StripeSize,
-				Pool: c.Pool, OnMdt: c.OnMDT, Osts: convert(c.OSTs, unsigned)}
-		}),
+		Components: convert(f.Components, componentToProto),
 	}
 }
 
@@ -68,10 +96,7 @@ func FileToProto(f job.File) *pb.FileLayout {
 func FileFromProto(m *pb.FileLayout) job.File {
 	return job.File{
 		Rank: int(m.GetRank()), Node: m.GetNode(), OSTs: convert(m.GetOsts(), signed), StripeSize: m.GetStripeSize(),
-		Components: convert(m.GetComponents(), func(c *pb.LayoutComponent) job.Component {
-			return job.Component{End: c.End, StripeCount: int(c.StripeCount), StripeSize: c.StripeSize,
-				Pool: c.Pool, OnMDT: c.OnMdt, OSTs: convert(c.Osts, signed)}
-		}),
+		Components: convert(m.GetComponents(), componentFromProto),
 	}
 }
 

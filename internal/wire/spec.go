@@ -15,6 +15,7 @@ func SpecToProto(s job.Spec) *pb.JobSpec {
 		BytesPerRank: s.BytesPerRank, StripeCount: unsigned(s.StripeCount), Writers: unsigned(s.Writers), Steer: s.Steer,
 		TransferSize: s.TransferSize, Strided: s.Strided, SharedFiles: unsigned(s.SharedFiles), Pool: s.Pool,
 		Effort: unsigned(s.Effort), Strategy: string(s.Strategy), Explain: s.Explain,
+		Layout: convert(s.Layout, componentToProto), SizeUnknown: s.SizeUnknown,
 	}
 	if s.MinGain != 0 {
 		message.MinGain = new(max(s.MinGain, 0))
@@ -46,7 +47,7 @@ func SpecFromProto(m *pb.JobSpec) job.Spec {
 		BytesPerRank: m.BytesPerRank, StripeCount: int(m.StripeCount), Writers: int(m.Writers), Steer: m.Steer,
 		TransferSize: m.TransferSize, Strided: m.Strided, SharedFiles: int(m.SharedFiles), Pool: m.Pool,
 		Effort: int(m.Effort), Strategy: job.Strategy(m.Strategy), Explain: m.Explain,
-		Existing: unpackLayouts(m.Existing),
+		Existing: unpackLayouts(m.Existing), Layout: convert(m.Layout, componentFromProto), SizeUnknown: m.SizeUnknown,
 	}
 	if s.MinGain = m.GetMinGain(); m.MinGain != nil && s.MinGain <= 0 {
 		s.MinGain = job.AnyGain

@@ -53,7 +53,13 @@ type JobSpec struct {
 	// Add an explanation to the advice.
 	Explain bool `protobuf:"varint,19,opt,name=explain,proto3" json:"explain,omitempty"`
 	// Abstain below this modelled gain over the default; 0.05 is 5%, and 0 never abstains for it.
-	MinGain       *float64 `protobuf:"fixed64,20,opt,name=min_gain,json=minGain,proto3,oneof" json:"min_gain,omitempty"`
+	// If it is absent, the controller's holds.
+	MinGain *float64 `protobuf:"fixed64,20,opt,name=min_gain,json=minGain,proto3,oneof" json:"min_gain,omitempty"`
+	// The default that new files inherit in the job's directory; a plain one is one component.
+	// If it is empty, the site's holds.
+	Layout []*LayoutComponent `protobuf:"bytes,21,rep,name=layout,proto3" json:"layout,omitempty"`
+	// bytes_per_rank is only a guess, so the layout must suit small files too.
+	SizeUnknown   bool `protobuf:"varint,22,opt,name=size_unknown,json=sizeUnknown,proto3" json:"size_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,6 +234,20 @@ func (x *JobSpec) GetMinGain() float64 {
 	return 0
 }
 
+func (x *JobSpec) GetLayout() []*LayoutComponent {
+	if x != nil {
+		return x.Layout
+	}
+	return nil
+}
+
+func (x *JobSpec) GetSizeUnknown() bool {
+	if x != nil {
+		return x.SizeUnknown
+	}
+	return false
+}
+
 // ExistingLayouts holds the layouts of files that are already there, packed to fit one message.
 type ExistingLayouts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -393,7 +413,14 @@ type AdviceSummary struct {
 	// The files are already there: create nothing, and run each rank on its file's node.
 	Existing bool `protobuf:"varint,15,opt,name=existing,proto3" json:"existing,omitempty"`
 	// Set if the spec asked for it.
-	Explanation   *Explanation `protobuf:"bytes,16,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	Explanation *Explanation `protobuf:"bytes,16,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	Gain        *Gain        `protobuf:"bytes,17,opt,name=gain,proto3" json:"gain,omitempty"`
+	// What the gain is measured against, in words.
+	DefaultLayout string `protobuf:"bytes,18,opt,name=default_layout,json=defaultLayout,proto3" json:"default_layout,omitempty"`
+	// The bandwidth on Lustre's own default, where a wider one had to be assumed.
+	OneStripeBytesPerSecond float64 `protobuf:"fixed64,19,opt,name=one_stripe_bytes_per_second,json=oneStripeBytesPerSecond,proto3" json:"one_stripe_bytes_per_second,omitempty"`
+	// Absent if the job gave its own stripe count.
+	Plain         *PlainStriping `protobuf:"bytes,20,opt,name=plain,proto3" json:"plain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +567,182 @@ func (x *AdviceSummary) GetExplanation() *Explanation {
 	return nil
 }
 
+func (x *AdviceSummary) GetGain() *Gain {
+	if x != nil {
+		return x.Gain
+	}
+	return nil
+}
+
+func (x *AdviceSummary) GetDefaultLayout() string {
+	if x != nil {
+		return x.DefaultLayout
+	}
+	return ""
+}
+
+func (x *AdviceSummary) GetOneStripeBytesPerSecond() float64 {
+	if x != nil {
+		return x.OneStripeBytesPerSecond
+	}
+	return 0
+}
+
+func (x *AdviceSummary) GetPlain() *PlainStriping {
+	if x != nil {
+		return x.Plain
+	}
+	return nil
+}
+
+// Gain is the range of a plan's bandwidth over the default's, as other jobs' load holds firm or gives way.
+type Gain struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Low           float64                `protobuf:"fixed64,1,opt,name=low,proto3" json:"low,omitempty"`
+	High          float64                `protobuf:"fixed64,2,opt,name=high,proto3" json:"high,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gain) Reset() {
+	*x = Gain{}
+	mi := &file_ostler_v1_advice_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gain) ProtoMessage() {}
+
+func (x *Gain) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_advice_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gain.ProtoReflect.Descriptor instead.
+func (*Gain) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Gain) GetLow() float64 {
+	if x != nil {
+		return x.Low
+	}
+	return 0
+}
+
+func (x *Gain) GetHigh() float64 {
+	if x != nil {
+		return x.High
+	}
+	return 0
+}
+
+// PlainStriping is the best that a stripe count alone does, with Lustre picking the OSTs.
+type PlainStriping struct {
+	state                   protoimpl.MessageState `protogen:"open.v1"`
+	StripeCount             uint32                 `protobuf:"varint,1,opt,name=stripe_count,json=stripeCount,proto3" json:"stripe_count,omitempty"`
+	StripeSize              int64                  `protobuf:"varint,2,opt,name=stripe_size,json=stripeSize,proto3" json:"stripe_size,omitempty"`
+	Pool                    string                 `protobuf:"bytes,3,opt,name=pool,proto3" json:"pool,omitempty"`
+	PredictedBytesPerSecond float64                `protobuf:"fixed64,4,opt,name=predicted_bytes_per_second,json=predictedBytesPerSecond,proto3" json:"predicted_bytes_per_second,omitempty"`
+	Gain                    *Gain                  `protobuf:"bytes,5,opt,name=gain,proto3" json:"gain,omitempty"`
+	// The lfs setstripe line.
+	Command string `protobuf:"bytes,6,opt,name=command,proto3" json:"command,omitempty"`
+	// The plan gains little more, so this is all the job needs.
+	Enough        bool `protobuf:"varint,7,opt,name=enough,proto3" json:"enough,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlainStriping) Reset() {
+	*x = PlainStriping{}
+	mi := &file_ostler_v1_advice_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlainStriping) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlainStriping) ProtoMessage() {}
+
+func (x *PlainStriping) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_advice_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlainStriping.ProtoReflect.Descriptor instead.
+func (*PlainStriping) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PlainStriping) GetStripeCount() uint32 {
+	if x != nil {
+		return x.StripeCount
+	}
+	return 0
+}
+
+func (x *PlainStriping) GetStripeSize() int64 {
+	if x != nil {
+		return x.StripeSize
+	}
+	return 0
+}
+
+func (x *PlainStriping) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *PlainStriping) GetPredictedBytesPerSecond() float64 {
+	if x != nil {
+		return x.PredictedBytesPerSecond
+	}
+	return 0
+}
+
+func (x *PlainStriping) GetGain() *Gain {
+	if x != nil {
+		return x.Gain
+	}
+	return nil
+}
+
+func (x *PlainStriping) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *PlainStriping) GetEnough() bool {
+	if x != nil {
+		return x.Enough
+	}
+	return false
+}
+
 // Explanation says what limits a plan and what it kept away from.
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -555,7 +758,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[4]
+	mi := &file_ostler_v1_advice_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +770,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[4]
+	mi := &file_ostler_v1_advice_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +783,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{4}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Explanation) GetBusiest() []*BusyResource {
@@ -625,7 +828,7 @@ type BusyResource struct {
 
 func (x *BusyResource) Reset() {
 	*x = BusyResource{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[5]
+	mi := &file_ostler_v1_advice_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +840,7 @@ func (x *BusyResource) String() string {
 func (*BusyResource) ProtoMessage() {}
 
 func (x *BusyResource) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[5]
+	mi := &file_ostler_v1_advice_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +853,7 @@ func (x *BusyResource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BusyResource.ProtoReflect.Descriptor instead.
 func (*BusyResource) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{5}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *BusyResource) GetResource() string {
@@ -691,7 +894,7 @@ type Avoidance struct {
 
 func (x *Avoidance) Reset() {
 	*x = Avoidance{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[6]
+	mi := &file_ostler_v1_advice_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +906,7 @@ func (x *Avoidance) String() string {
 func (*Avoidance) ProtoMessage() {}
 
 func (x *Avoidance) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[6]
+	mi := &file_ostler_v1_advice_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +919,7 @@ func (x *Avoidance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Avoidance.ProtoReflect.Descriptor instead.
 func (*Avoidance) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{6}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Avoidance) GetWhat() string {
@@ -747,7 +950,7 @@ type FileLayout struct {
 
 func (x *FileLayout) Reset() {
 	*x = FileLayout{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[7]
+	mi := &file_ostler_v1_advice_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +962,7 @@ func (x *FileLayout) String() string {
 func (*FileLayout) ProtoMessage() {}
 
 func (x *FileLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[7]
+	mi := &file_ostler_v1_advice_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +975,7 @@ func (x *FileLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileLayout.ProtoReflect.Descriptor instead.
 func (*FileLayout) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{7}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FileLayout) GetRank() uint32 {
@@ -820,14 +1023,16 @@ type LayoutComponent struct {
 	Pool        string `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`
 	OnMdt       bool   `protobuf:"varint,5,opt,name=on_mdt,json=onMdt,proto3" json:"on_mdt,omitempty"`
 	// Empty for an extent that is left to Lustre.
-	Osts          []uint32 `protobuf:"varint,6,rep,packed,name=osts,proto3" json:"osts,omitempty"`
+	Osts []uint32 `protobuf:"varint,6,rep,packed,name=osts,proto3" json:"osts,omitempty"`
+	// Set if the extent extends itself, by so many bytes at a time.
+	ExtensionSize int64 `protobuf:"varint,7,opt,name=extension_size,json=extensionSize,proto3" json:"extension_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LayoutComponent) Reset() {
 	*x = LayoutComponent{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[8]
+	mi := &file_ostler_v1_advice_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1044,7 @@ func (x *LayoutComponent) String() string {
 func (*LayoutComponent) ProtoMessage() {}
 
 func (x *LayoutComponent) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[8]
+	mi := &file_ostler_v1_advice_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1057,7 @@ func (x *LayoutComponent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LayoutComponent.ProtoReflect.Descriptor instead.
 func (*LayoutComponent) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{8}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LayoutComponent) GetEnd() int64 {
@@ -897,6 +1102,13 @@ func (x *LayoutComponent) GetOsts() []uint32 {
 	return nil
 }
 
+func (x *LayoutComponent) GetExtensionSize() int64 {
+	if x != nil {
+		return x.ExtensionSize
+	}
+	return 0
+}
+
 type Steering struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Net   string                 `protobuf:"bytes,1,opt,name=net,proto3" json:"net,omitempty"`
@@ -909,7 +1121,7 @@ type Steering struct {
 
 func (x *Steering) Reset() {
 	*x = Steering{}
-	mi := &file_ostler_v1_advice_proto_msgTypes[9]
+	mi := &file_ostler_v1_advice_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1133,7 @@ func (x *Steering) String() string {
 func (*Steering) ProtoMessage() {}
 
 func (x *Steering) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_advice_proto_msgTypes[9]
+	mi := &file_ostler_v1_advice_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1146,7 @@ func (x *Steering) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steering.ProtoReflect.Descriptor instead.
 func (*Steering) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{9}
+	return file_ostler_v1_advice_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Steering) GetNet() string {
@@ -962,7 +1174,7 @@ var File_ostler_v1_advice_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\n" +
-	"\x16ostler/v1/advice.proto\x12\tostler.v1\"\x89\x05\n" +
+	"\x16ostler/v1/advice.proto\x12\tostler.v1\"\xe0\x05\n" +
 	"\aJobSpec\x12\x1e\n" +
 	"\n" +
 	"filesystem\x18\x01 \x01(\tR\n" +
@@ -986,7 +1198,9 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\x06effort\x18\x11 \x01(\rR\x06effort\x12\x1a\n" +
 	"\bstrategy\x18\x12 \x01(\tR\bstrategy\x12\x18\n" +
 	"\aexplain\x18\x13 \x01(\bR\aexplain\x12\x1e\n" +
-	"\bmin_gain\x18\x14 \x01(\x01H\x00R\aminGain\x88\x01\x01B\v\n" +
+	"\bmin_gain\x18\x14 \x01(\x01H\x00R\aminGain\x88\x01\x01\x122\n" +
+	"\x06layout\x18\x15 \x03(\v2\x1a.ostler.v1.LayoutComponentR\x06layout\x12!\n" +
+	"\fsize_unknown\x18\x16 \x01(\bR\vsizeUnknownB\v\n" +
 	"\t_min_gain\"m\n" +
 	"\x0fExistingLayouts\x12#\n" +
 	"\rstripe_counts\x18\x01 \x03(\rR\fstripeCounts\x12!\n" +
@@ -998,7 +1212,7 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\x05files\x18\x02 \x03(\v2\x15.ostler.v1.FileLayoutR\x05files\x12/\n" +
 	"\bsteering\x18\x03 \x03(\v2\x13.ostler.v1.SteeringR\bsteering\x12\x12\n" +
 	"\x04last\x18\x04 \x01(\bR\x04last\x12!\n" +
-	"\fmore_writers\x18\x05 \x01(\tR\vmoreWriters\"\xb8\x04\n" +
+	"\fmore_writers\x18\x05 \x01(\tR\vmoreWriters\"\xf2\x05\n" +
 	"\rAdviceSummary\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1e\n" +
@@ -1020,7 +1234,23 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\bwarnings\x18\r \x03(\tR\bwarnings\x12\x18\n" +
 	"\awriters\x18\x0e \x01(\tR\awriters\x12\x1a\n" +
 	"\bexisting\x18\x0f \x01(\bR\bexisting\x128\n" +
-	"\vexplanation\x18\x10 \x01(\v2\x16.ostler.v1.ExplanationR\vexplanation\"\xb5\x01\n" +
+	"\vexplanation\x18\x10 \x01(\v2\x16.ostler.v1.ExplanationR\vexplanation\x12#\n" +
+	"\x04gain\x18\x11 \x01(\v2\x0f.ostler.v1.GainR\x04gain\x12%\n" +
+	"\x0edefault_layout\x18\x12 \x01(\tR\rdefaultLayout\x12<\n" +
+	"\x1bone_stripe_bytes_per_second\x18\x13 \x01(\x01R\x17oneStripeBytesPerSecond\x12.\n" +
+	"\x05plain\x18\x14 \x01(\v2\x18.ostler.v1.PlainStripingR\x05plain\",\n" +
+	"\x04Gain\x12\x10\n" +
+	"\x03low\x18\x01 \x01(\x01R\x03low\x12\x12\n" +
+	"\x04high\x18\x02 \x01(\x01R\x04high\"\xfb\x01\n" +
+	"\rPlainStriping\x12!\n" +
+	"\fstripe_count\x18\x01 \x01(\rR\vstripeCount\x12\x1f\n" +
+	"\vstripe_size\x18\x02 \x01(\x03R\n" +
+	"stripeSize\x12\x12\n" +
+	"\x04pool\x18\x03 \x01(\tR\x04pool\x12;\n" +
+	"\x1apredicted_bytes_per_second\x18\x04 \x01(\x01R\x17predictedBytesPerSecond\x12#\n" +
+	"\x04gain\x18\x05 \x01(\v2\x0f.ostler.v1.GainR\x04gain\x12\x18\n" +
+	"\acommand\x18\x06 \x01(\tR\acommand\x12\x16\n" +
+	"\x06enough\x18\a \x01(\bR\x06enough\"\xb5\x01\n" +
 	"\vExplanation\x121\n" +
 	"\abusiest\x18\x01 \x03(\v2\x17.ostler.v1.BusyResourceR\abusiest\x12-\n" +
 	"\x12default_bottleneck\x18\x02 \x01(\tR\x11defaultBottleneck\x12\x14\n" +
@@ -1043,7 +1273,7 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"stripeSize\x12:\n" +
 	"\n" +
 	"components\x18\x05 \x03(\v2\x1a.ostler.v1.LayoutComponentR\n" +
-	"components\"\xa6\x01\n" +
+	"components\"\xcd\x01\n" +
 	"\x0fLayoutComponent\x12\x10\n" +
 	"\x03end\x18\x01 \x01(\x03R\x03end\x12!\n" +
 	"\fstripe_count\x18\x02 \x01(\x05R\vstripeCount\x12\x1f\n" +
@@ -1051,7 +1281,8 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"stripeSize\x12\x12\n" +
 	"\x04pool\x18\x04 \x01(\tR\x04pool\x12\x15\n" +
 	"\x06on_mdt\x18\x05 \x01(\bR\x05onMdt\x12\x12\n" +
-	"\x04osts\x18\x06 \x03(\rR\x04osts\"P\n" +
+	"\x04osts\x18\x06 \x03(\rR\x04osts\x12%\n" +
+	"\x0eextension_size\x18\a \x01(\x03R\rextensionSize\"P\n" +
 	"\bSteering\x12\x10\n" +
 	"\x03net\x18\x01 \x01(\tR\x03net\x12\x18\n" +
 	"\aclients\x18\x02 \x01(\tR\aclients\x12\x18\n" +
@@ -1069,33 +1300,39 @@ func file_ostler_v1_advice_proto_rawDescGZIP() []byte {
 	return file_ostler_v1_advice_proto_rawDescData
 }
 
-var file_ostler_v1_advice_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_ostler_v1_advice_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_ostler_v1_advice_proto_goTypes = []any{
 	(*JobSpec)(nil),         // 0: ostler.v1.JobSpec
 	(*ExistingLayouts)(nil), // 1: ostler.v1.ExistingLayouts
 	(*AdvicePart)(nil),      // 2: ostler.v1.AdvicePart
 	(*AdviceSummary)(nil),   // 3: ostler.v1.AdviceSummary
-	(*Explanation)(nil),     // 4: ostler.v1.Explanation
-	(*BusyResource)(nil),    // 5: ostler.v1.BusyResource
-	(*Avoidance)(nil),       // 6: ostler.v1.Avoidance
-	(*FileLayout)(nil),      // 7: ostler.v1.FileLayout
-	(*LayoutComponent)(nil), // 8: ostler.v1.LayoutComponent
-	(*Steering)(nil),        // 9: ostler.v1.Steering
+	(*Gain)(nil),            // 4: ostler.v1.Gain
+	(*PlainStriping)(nil),   // 5: ostler.v1.PlainStriping
+	(*Explanation)(nil),     // 6: ostler.v1.Explanation
+	(*BusyResource)(nil),    // 7: ostler.v1.BusyResource
+	(*Avoidance)(nil),       // 8: ostler.v1.Avoidance
+	(*FileLayout)(nil),      // 9: ostler.v1.FileLayout
+	(*LayoutComponent)(nil), // 10: ostler.v1.LayoutComponent
+	(*Steering)(nil),        // 11: ostler.v1.Steering
 }
 var file_ostler_v1_advice_proto_depIdxs = []int32{
-	1, // 0: ostler.v1.JobSpec.existing:type_name -> ostler.v1.ExistingLayouts
-	3, // 1: ostler.v1.AdvicePart.summary:type_name -> ostler.v1.AdviceSummary
-	7, // 2: ostler.v1.AdvicePart.files:type_name -> ostler.v1.FileLayout
-	9, // 3: ostler.v1.AdvicePart.steering:type_name -> ostler.v1.Steering
-	4, // 4: ostler.v1.AdviceSummary.explanation:type_name -> ostler.v1.Explanation
-	5, // 5: ostler.v1.Explanation.busiest:type_name -> ostler.v1.BusyResource
-	6, // 6: ostler.v1.Explanation.avoided:type_name -> ostler.v1.Avoidance
-	8, // 7: ostler.v1.FileLayout.components:type_name -> ostler.v1.LayoutComponent
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	1,  // 0: ostler.v1.JobSpec.existing:type_name -> ostler.v1.ExistingLayouts
+	10, // 1: ostler.v1.JobSpec.layout:type_name -> ostler.v1.LayoutComponent
+	3,  // 2: ostler.v1.AdvicePart.summary:type_name -> ostler.v1.AdviceSummary
+	9,  // 3: ostler.v1.AdvicePart.files:type_name -> ostler.v1.FileLayout
+	11, // 4: ostler.v1.AdvicePart.steering:type_name -> ostler.v1.Steering
+	6,  // 5: ostler.v1.AdviceSummary.explanation:type_name -> ostler.v1.Explanation
+	4,  // 6: ostler.v1.AdviceSummary.gain:type_name -> ostler.v1.Gain
+	5,  // 7: ostler.v1.AdviceSummary.plain:type_name -> ostler.v1.PlainStriping
+	4,  // 8: ostler.v1.PlainStriping.gain:type_name -> ostler.v1.Gain
+	7,  // 9: ostler.v1.Explanation.busiest:type_name -> ostler.v1.BusyResource
+	8,  // 10: ostler.v1.Explanation.avoided:type_name -> ostler.v1.Avoidance
+	10, // 11: ostler.v1.FileLayout.components:type_name -> ostler.v1.LayoutComponent
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_advice_proto_init() }
@@ -1110,7 +1347,7 @@ func file_ostler_v1_advice_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_advice_proto_rawDesc), len(file_ostler_v1_advice_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
