@@ -25,20 +25,26 @@ func Root(t testing.TB) string {
 	return ""
 }
 
-// Shared returns a path in ../shared, whose files may not be shipped. It skips the test if that is absent.
+// Shared returns a path in ../shared, whose files may not be shipped. If that is absent it skips the test,
+// or fails it if OSTLER_TEST_STRICT is set.
 func Shared(t testing.TB, elements ...string) string {
 	t.Helper()
 	shared := filepath.Join(Root(t), "..", "shared")
 	if _, err := os.Stat(shared); err != nil {
+		if strict() {
+			t.Fatal("this test reads ../shared, which is absent")
+		}
 		t.Skip("this test reads ../shared, which is absent")
 	}
 	return filepath.Join(append([]string{shared}, elements...)...)
 }
 
+func strict() bool { return os.Getenv("OSTLER_TEST_STRICT") != "" }
+
 // Missing skips a test that lacks a component, or fails it if OSTLER_TEST_STRICT is set, as in CI.
 func Missing(t testing.TB, what string) {
 	t.Helper()
-	if os.Getenv("OSTLER_TEST_STRICT") != "" {
+	if strict() {
 		t.Fatalf("this test needs %s", what)
 	}
 	t.Skipf("this test needs %s; .ci/run installs it", what)
