@@ -104,7 +104,7 @@ func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
 	}, func() float64 { return 1 }))
 	options := transport.ServerOptions()
 	if secured != nil {
-		options = append(options, grpc.Creds(api.Yielding(credentials.NewTLS(secured))))
+		options = append(options, grpc.Creds(credentials.NewTLS(secured)))
 	}
 	server := grpc.NewServer(slices.Concat(options, []grpc.ServerOption{
 		// TLS has a read buffer of its own, and 32 KiB more for each of 20,000 agents would be 625 MiB.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -11,10 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"ostler.example/ostler/controller/internal/api"
-	"ostler.example/ostler/controller/internal/fleet"
-	"ostler.example/ostler/controller/internal/jobs"
-	"ostler.example/ostler/controller/internal/routing"
-	"ostler.example/ostler/controller/internal/status"
+	"ostler.example/ostler/controller/internal/leader"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/controller/internal/web"
 	"ostler.example/ostler/internal/site"
@@ -29,16 +27,16 @@ var services = []*grpc.ServiceDesc{
 // term is what one leader knows about one site. A new leader or a new site starts a new term,
 // with everything loaded afresh from etcd.
 type term struct {
-	site     *site.Site
 	registry *prometheus.Registry
-	fleet    *fleet.Fleet
-	routing  *routing.Manager
-	jobs     *jobs.Manager
-	shown    *web.Machine
+	page     *web.Machine
 }
 
-// sweepEvery is how often the chunks of unfinished writes are cleared away.
-const sweepEvery = 10 * time.Minute
+const (
+	// sweepEvery is how often the chunks of unfinished writes are cleared away.
+	sweepEvery = 10 * time.Minute
+	// flushTime is how long a term that is ended on purpose may take to store what it has put off.
+	flushTime = time.Second
+)
 
 // lead runs one term after another, until ctx or the office ends or a term cannot start.
 func (r *replica) lead(ctx context.Context, office *store.Office) error {
@@ -55,7 +53,8 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 	defer tasks.Wait()
 	ctx, end := context.WithCancel(office.Context())
 	defer end()
-	defer context.AfterFunc(willing, end)()
+	stopOpening := context.AfterFunc(willing, end)
+	defer stopOpening()
 
 	began := time.Now()
 	kv, err := office.NewTerm(ctx)
@@ -66,7 +65,7 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 	if err != nil {
 		return err
 	}
-	board := r.api.NewSwitchboard(ctx, office.Held)
+	hub := r.api.NewHub(ctx, office.Held)
 	admin := &adminService{db: r.db, kv: kv, current: current, endTerm: end}
 	backend := api.Backend{Services: map[string]any{pb.AdminService_ServiceDesc.ServiceName: admin}}
 	switch {
@@ -75,12 +74,20 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 	case current == nil:
 		r.log.Warn("leading without a site; give one with `ostler site apply`")
 	default:
-		t, err := r.openTerm(ctx, kv, current.site, board)
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "ostler_term", Help: "The leader's term, which rises with each new leader or site.",
+		}, func() float64 { return float64(kv.Term().Number) }))
+		l, err := leader.Open(ctx, leader.Config{
+			Site: current.site, Store: kv, Term: kv.Term(), Agents: hub, Metrics: registry, Log: r.log,
+			Routing: r.config.Routing, Jobs: r.config.Jobs,
+		})
 		if err != nil {
 			return err
 		}
+		tasks.Go(l.Run)
 		if record.What != "" {
-			if err := t.routing.Record(ctx, record.Who, record.What); err != nil {
+			if err := l.Record(ctx, record.Who, record.What); err != nil {
 				return err
 			}
 			record.Who, record.What = "", ""
@@ -88,79 +95,39 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 				return err
 			}
 		}
-		admin.view = t.jobs.View
-		t.addTo(&backend)
-		tasks.Go(func() { t.fleet.Run(ctx) })
-		tasks.Go(func() { t.routing.Run(ctx) })
-		tasks.Go(func() { t.jobs.Run(ctx) })
-		t.shown = t.show()
-		r.term.Store(t)
+		admin.view = l.View
+		admin.endTerm = func() {
+			flushing, cancel := context.WithTimeout(ctx, flushTime)
+			defer cancel()
+			l.Flush(flushing)
+			end()
+		}
+		backend.Agents, backend.Roles = l, rolesOf(current.site)
+		maps.Copy(backend.Services, l.Services())
+		r.term.Store(&term{registry, l.Page()})
 		defer r.term.Store(nil)
-		r.log.Info("leading", "site", t.site.Name, "epoch", kv.Term().Epoch, "term", kv.Term().Number, "took", time.Since(began).Round(time.Millisecond))
+		r.log.Info("leading", "site", current.site.Name, "epoch", kv.Term().Epoch, "term", kv.Term().Number, "took", time.Since(began).Round(time.Millisecond))
 	}
 	admin.record = record
+	stopOpening()
+	defer context.AfterFunc(willing, admin.endTerm)()
 	tasks.Go(func() { r.sweep(ctx, kv) })
-	r.api.Lead(board, backend)
+	r.api.Lead(hub, backend)
 	return nil
 }
 
-func (r *replica) openTerm(ctx context.Context, kv *store.Writer, s *site.Site, board *api.Switchboard) (t *term, err error) {
-	t = &term{site: s, registry: prometheus.NewRegistry()}
-	t.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "ostler_term", Help: "The leader's term, which rises with each new leader or site.",
-	}, func() float64 { return float64(kv.Term().Number) }))
-	t.fleet = fleet.New(fleet.Config{Site: s, Store: kv, Send: board.Send, Metrics: t.registry, Log: r.log})
-	if err := t.fleet.Load(ctx); err != nil {
-		return nil, fmt.Errorf("loading the agents: %w", err)
-	}
-	t.routing, err = routing.Open(ctx, routing.Config{
-		Site: s, Store: kv, Term: kv.Term(), Send: board.Send, Measured: t.fleet.Measured, Metrics: t.registry, Log: r.log,
-		Options: r.config.Routing, RedialTime: t.fleet.RedialTime(),
-	})
-	if err != nil {
-		return nil, fmt.Errorf("loading the routes: %w", err)
-	}
-	t.jobs, err = jobs.Open(ctx, jobs.Config{Fleet: t.fleet, Routing: t.routing, Store: kv, Metrics: t.registry, Log: r.log, Options: r.config.Jobs})
-	if err != nil {
-		return nil, fmt.Errorf("loading the jobs: %w", err)
-	}
-	return t, nil
-}
-
-func (t *term) addTo(backend *api.Backend) {
-	backend.Agents, backend.Roles = t, map[string]string{}
-	for _, node := range t.site.Nodes {
+// rolesOf returns the role of every node that is not a compute node, and so needs a certificate of its own.
+func rolesOf(s *site.Site) map[string]string {
+	roles := map[string]string{}
+	for _, node := range s.Nodes {
 		if node.Role != site.RoleCompute {
-			backend.Roles[node.Name] = string(node.Role)
+			roles[node.Name] = string(node.Role)
 		}
 	}
-	for _, server := range t.site.Servers {
-		backend.Roles[server.Name] = string(site.RoleServer)
+	for _, server := range s.Servers {
+		roles[server.Name] = string(site.RoleServer)
 	}
-	backend.Services[pb.JobService_ServiceDesc.ServiceName] = t.jobs
-	backend.Services[pb.RouteService_ServiceDesc.ServiceName] = t.routing
-	backend.Services[pb.StatusService_ServiceDesc.ServiceName] = status.New(t.fleet, t.jobs, t.routing)
-}
-
-// Register implements api.Agents.
-func (t *term) Register(registration *pb.Registration) (*pb.Welcome, error) {
-	welcome, err := t.fleet.Register(registration)
-	if err == nil {
-		t.routing.Register(registration)
-	}
-	return welcome, err
-}
-
-// Report implements api.Agents. Routing sees even a faulty report, or one broken counter would make a router look silent.
-func (t *term) Report(node string, report *pb.Report) error {
-	t.routing.Report(node, report)
-	return t.fleet.Report(node, report)
-}
-
-// Disconnect implements api.Agents.
-func (t *term) Disconnect(node string) {
-	t.fleet.Disconnect(node)
-	t.routing.Disconnect(node)
+	return roles
 }
 
 func (r *replica) sweep(ctx context.Context, kv *store.Writer) {

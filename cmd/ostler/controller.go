@@ -2,15 +2,12 @@ package main
 
 import (
 	"log/slog"
-	"os"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"ostler.example/ostler/controller"
 	"ostler.example/ostler/internal/cli"
-	"ostler.example/ostler/internal/garbage"
-	"ostler.example/ostler/internal/hugepages"
 )
 
 func init() { register("", newControllerCommand) }
@@ -28,10 +25,6 @@ since the last start is taken; an unchanged one does not undo a later "ostler si
 		Example: "  ostler controller --site site.yaml --data-dir /var/lib/ostler",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			hugepages.Ask(2 << 30)
-			if os.Getenv("GOGC") == "" {
-				go garbage.CollectEarly(command.Context())
-			}
 			config.Ready = func(string, string) {
 				if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
 					slog.Warn("could not tell systemd that the controller is ready", "error", err)

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"ostler.example/ostler/agent"
-	"ostler.example/ostler/internal/hugepages"
 	"ostler.example/ostler/internal/lustre/lnetsim"
 	"ostler.example/ostler/internal/simnode"
 	"ostler.example/ostler/internal/site/sitefile"
@@ -142,7 +141,6 @@ const roomPerShard, roomPerAgent = 512 << 20, 400 << 10
 // of thousands of others is collected, and none is out of every cache each time that it wakes.
 func tuneMemory(agents int) {
 	room := roomPerShard + agents*roomPerAgent
-	hugepages.Ask(room)
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(int64(room))
 }

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 
 	"google.golang.org/grpc/codes"
@@ -22,34 +21,28 @@ func MungePayload(method string) string { return "ostler " + method }
 
 // credentials returns those by which a client checks the controller and, if it has a certificate, proves itself.
 func (c Client) credentials() (credentials.TransportCredentials, error) {
-	switch {
-	case c.Insecure:
+	if c.Insecure {
 		return insecure.NewCredentials(), nil
-	case c.Crowd:
-		return c.TLS.Credentials(tls.CurveP256)
 	}
 	return c.TLS.Credentials()
 }
 
-// Credentials is ClientConfig for gRPC, where each new connection also takes the newest CA. Without curves it has Go's.
-func (f Files) Credentials(curves ...tls.CurveID) (credentials.TransportCredentials, error) {
+// Credentials is ClientConfig for gRPC, where each new connection also takes the newest CA.
+func (f Files) Credentials() (credentials.TransportCredentials, error) {
 	files, err := f.watch()
 	if err != nil {
 		return nil, err
 	}
-	return renewingTLS{credentials.NewTLS(nil), files, curves}, nil
+	return renewingTLS{credentials.NewTLS(nil), files}, nil
 }
 
 type renewingTLS struct {
 	credentials.TransportCredentials
-	files  *watched
-	curves []tls.CurveID
+	files *watched
 }
 
 func (r renewingTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	config := r.files.clientConfig()
-	config.CurvePreferences = r.curves
-	return credentials.NewTLS(config).ClientHandshake(ctx, authority, conn)
+	return credentials.NewTLS(r.files.clientConfig()).ClientHandshake(ctx, authority, conn)
 }
 
 func (r renewingTLS) Clone() credentials.TransportCredentials { return r }

@@ -35,8 +35,7 @@ type Client struct {
 	TLS         Files
 	// MungeSocket is where munged listens; empty is its default. MUNGE is used when there is no certificate.
 	MungeSocket string
-	// Crowd says that a whole machine connects at once, as agents do, so that handshakes must be cheap. The key
-	// exchange is then P-256 alone, without a post-quantum part, and replicas are greeted one at a time.
+	// Crowd says that a whole machine connects at once, as agents do, so replicas are greeted one at a time.
 	Crowd bool
 	// Options override those that Dial sets, as simulated nodes need.
 	Options []grpc.DialOption
@@ -116,6 +115,10 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 	}
 	return conn, nil
 }
+
+// Backoff is how long a controller waits before it tries again, after so many failures in a row.
+// It doubles from 20 ms to about a second.
+func Backoff(failures int) time.Duration { return 20 * time.Millisecond << min(failures, 6) }
 
 // SplitAddress reads HOST or HOST:PORT, where an IPv6 host needs brackets only before a port.
 func SplitAddress(address string) (host, port string, err error) {

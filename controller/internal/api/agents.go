@@ -50,23 +50,11 @@ type session struct {
 
 	mu      sync.Mutex
 	pending *pb.ConnectResponse // the newest value of each directive that is not yet sent
-	ended   bool
-	reason  error
-	wake    chan struct{}
-}
-
-// merge returns old with the fields that next sets. It changes neither, since senders may share them.
-func merge(old, next *pb.ConnectResponse) *pb.ConnectResponse {
-	if old == nil {
-		return next
-	}
-	merged := &pb.ConnectResponse{}
-	for _, directive := range []*pb.ConnectResponse{old, next} {
-		for field, value := range directive.ProtoReflect().Range {
-			merged.ProtoReflect().Set(field, value)
-		}
-	}
-	return merged
+	// welcomedBy is the leader whose broadcasts are for this agent.
+	welcomedBy *leader
+	ended      bool
+	reason     error
+	wake       chan struct{}
 }
 
 // change updates the session and wakes its sender. It never waits for the agent.
@@ -74,10 +62,7 @@ func (a *session) change(update func()) {
 	a.mu.Lock()
 	update()
 	a.mu.Unlock()
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
+	signal(a.wake)
 }
 
 func (a *session) end(reason error) {
@@ -102,7 +87,6 @@ func (a *session) tell(l *leader, event *pb.AgentEvent) {
 			return
 		}
 		a.joined = l.ctx
-		originOf(a.ctx).routine.Store(l.roles[name] == "")
 		l.tell(&pb.AgentEvent{Node: name, Session: a.id, Event: &pb.AgentEvent_Registration{Registration: a.registration}})
 	}
 	if event != nil {
@@ -136,9 +120,6 @@ func (s agentService) Connect(stream pb.AgentService_ConnectServer) error {
 				s.metrics.refused.WithLabelValues(code.String()).Inc()
 			}
 			return reason
-		}
-		if directive.GetPings() != nil || directive.GetRoutes() != nil || directive.GetSendTable() {
-			originOf(a.ctx).expectAnswer()
 		}
 		if directive != nil {
 			if err := stream.Send(directive); err != nil {
@@ -220,17 +201,28 @@ func (s *Server) remove(a *session) {
 	a.leave(l)
 }
 
-// direct gives a directive or a refusal to one of this replica's agents.
-func (s *Server) direct(d *pb.AgentDirective) {
-	s.mu.Lock()
-	a := s.sessions[d.GetSession()]
-	s.mu.Unlock()
-	switch {
-	case a == nil:
-	case d.GetRefusalCode() != 0:
-		a.end(status.Error(codes.Code(d.GetRefusalCode()), d.GetRefusal()))
-	default:
-		a.change(func() { a.pending = merge(a.pending, d.GetDirective()) })
+// deliver hands a leader's broadcast, directives and refusals to this replica's agents.
+func (s *Server) deliver(from *leader, batch *pb.RelayResponse) {
+	if broadcast := batch.GetBroadcast(); broadcast != nil {
+		for _, a := range s.all() {
+			a.change(func() {
+				if a.welcomedBy == from {
+					a.pending = merge(a.pending, broadcast)
+				}
+			})
+		}
+	}
+	for _, d := range batch.GetDirectives() {
+		s.mu.Lock()
+		a := s.sessions[d.GetSession()]
+		s.mu.Unlock()
+		switch {
+		case a == nil:
+		case d.GetRefusalCode() != 0:
+			a.end(status.Error(codes.Code(d.GetRefusalCode()), d.GetRefusal()))
+		default:
+			a.change(func() { a.pending, a.welcomedBy = merge(a.pending, d.GetDirective()), from })
+		}
 	}
 }
 

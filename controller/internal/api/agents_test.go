@@ -69,7 +69,7 @@ func TestAgentKeepsItsStreamAcrossTerms(t *testing.T) {
 		first.await(t, "n1: a")
 		first.end()
 		second := leader.lead(t, "two")
-		first.board.Send("n1", &pb.ConnectResponse{Welcome: &pb.Welcome{Site: "stale"}})
+		first.hub.Send("n1", &pb.ConnectResponse{Welcome: &pb.Welcome{Site: "stale"}})
 		agent.welcomed("two").report("b")
 		second.await(t, "n1: b")
 		wantCode(t, agent.CloseSend(), codes.OK)
@@ -120,10 +120,10 @@ func TestSlowAgentGetsTheNewestAndDelaysNobody(t *testing.T) {
 		const shares = 1000
 		padding := strings.Repeat("x", 1<<20)
 		for sequence := range uint64(shares) {
-			term.board.Send("slow", &pb.ConnectResponse{Routes: &pb.RouteShare{Version: &pb.Version{Sequence: sequence + 1}, Reason: padding}})
+			term.hub.Send("slow", &pb.ConnectResponse{Routes: &pb.RouteShare{Version: &pb.Version{Sequence: sequence + 1}, Reason: padding}})
 		}
-		term.board.Send("slow", &pb.ConnectResponse{Pings: &pb.PingOrders{}})
-		term.board.Send("quick", &pb.ConnectResponse{Pings: &pb.PingOrders{}})
+		term.hub.Send("slow", &pb.ConnectResponse{Pings: &pb.PingOrders{}})
+		term.hub.Send("quick", &pb.ConnectResponse{Pings: &pb.PingOrders{}})
 		quick.endsWith(codes.OK)
 		received, newest := 0, uint64(0)
 		for pinged := false; !pinged; received++ {
@@ -135,6 +135,34 @@ func TestSlowAgentGetsTheNewestAndDelaysNobody(t *testing.T) {
 			t.Errorf("the slow agent got %d directives, up to share %d of %d", received, newest, shares)
 		}
 	})
+}
+
+func TestBroadcastReachesEveryWelcomedAgent(t *testing.T) {
+	follower, leader := newReplica(t), newReplica(t)
+	term := leader.lead(t, "one")
+	follower.follow(t, leader)
+	agents := []testAgent{leader.connect(t, "n1").welcomed("one"), follower.connect(t, "n2").welcomed("one")}
+	term.hub.Broadcast(&pb.ConnectResponse{Pings: &pb.PingOrders{}})
+	for _, agent := range agents {
+		if got, err := agent.Recv(); got.GetPings() == nil {
+			t.Errorf("an agent got %v, %v, not the broadcast", got, err)
+		}
+	}
+}
+
+func TestOlderDirectiveDoesNotUndoABroadcast(t *testing.T) {
+	out := newOutbox()
+	out.add(&pb.AgentDirective{Session: 1, Directive: &pb.ConnectResponse{Welcome: &pb.Welcome{Site: "older"}}})
+	out.addForAll(&pb.ConnectResponse{Welcome: &pb.Welcome{Site: "broadcast"}})
+	out.add(&pb.AgentDirective{Session: 2, Directive: &pb.ConnectResponse{Welcome: &pb.Welcome{Site: "newer"}}})
+	batch := out.take()
+	got := []string{batch.GetBroadcast().GetWelcome().GetSite()}
+	for _, d := range batch.GetDirectives() {
+		got = append(got, d.GetDirective().GetWelcome().GetSite())
+	}
+	if want := []string{"broadcast", "broadcast", "newer"}; !slices.Equal(got, want) {
+		t.Errorf("the batch holds %q, want %q", got, want)
+	}
 }
 
 func TestNewerStreamReplacesOlder(t *testing.T) {
@@ -158,7 +186,7 @@ func TestLeaderPastItsLeaseIsQuiet(t *testing.T) {
 	term := leader.lead(t, "one")
 	agent := leader.connect(t, "n1").welcomed("one")
 	term.lapsed.Store(true)
-	term.board.Send("n1", &pb.ConnectResponse{Routes: &pb.RouteShare{}})
+	term.hub.Send("n1", &pb.ConnectResponse{Routes: &pb.RouteShare{}})
 	if leader.Ready() {
 		t.Error("it is still ready")
 	}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
@@ -60,17 +61,18 @@ type testTerm struct {
 	pb.UnimplementedJobServiceServer
 	pb.UnimplementedAdminServiceServer
 	name   string
-	board  *Switchboard
+	hub    *Hub
 	end    func()
 	lapsed atomic.Bool
 	seen   sync.Map
+	loop   sync.Mutex
 }
 
 func (r *testReplica) lead(t *testing.T, name string) *testTerm {
 	term := &testTerm{name: name}
 	term.end = background(t, func(ctx context.Context) {
-		term.board = r.NewSwitchboard(ctx, func() bool { return !term.lapsed.Load() })
-		r.Lead(term.board, Backend{Agents: term, Roles: map[string]string{"router": "router"}, Services: map[string]any{
+		term.hub = r.NewHub(ctx, func() bool { return !term.lapsed.Load() })
+		r.Lead(term.hub, Backend{Agents: term, Roles: map[string]string{"router": "router"}, Services: map[string]any{
 			"ostler.v1.JobService": term, "ostler.v1.AdminService": term,
 		}})
 	})
@@ -89,15 +91,31 @@ func (b *testTerm) await(t *testing.T, event string) {
 	testenv.Eventually(t, b.name+" has seen "+event, func() bool { _, ok := b.seen.Load(event); return ok })
 }
 
-func (b *testTerm) Register(r *pb.Registration) (*pb.Welcome, error) {
+func (b *testTerm) Post(event func(time.Time)) {
+	b.loop.Lock()
+	defer b.loop.Unlock()
+	event(time.Now())
+}
+
+func (b *testTerm) Safely(work func()) (err error) {
+	defer func() {
+		if recover() != nil {
+			err = status.Error(codes.Internal, "a panic")
+		}
+	}()
+	work()
+	return nil
+}
+
+func (b *testTerm) Register(_ time.Time, r *pb.Registration) (*pb.Welcome, error) {
 	if r.GetName() == "stranger" {
 		return nil, status.Error(codes.NotFound, "no such node")
 	}
-	b.board.Send(r.GetName(), &pb.ConnectResponse{Duties: &pb.Duties{}})
+	b.hub.Send(r.GetName(), &pb.ConnectResponse{Duties: &pb.Duties{}})
 	return &pb.Welcome{Site: b.name}, nil
 }
 
-func (b *testTerm) Report(node string, r *pb.Report) error {
+func (b *testTerm) Report(_ time.Time, node string, r *pb.Report) error {
 	switch text := r.GetInventory().GetLustreVersion(); text {
 	case "panic":
 		panic(text)
@@ -109,7 +127,7 @@ func (b *testTerm) Report(node string, r *pb.Report) error {
 	}
 }
 
-func (b *testTerm) Disconnect(node string) { b.note("%s left", node) }
+func (b *testTerm) Disconnect(_ time.Time, node string) { b.note("%s left", node) }
 
 func (b *testTerm) GetJob(ctx context.Context, r *pb.GetJobRequest) (*pb.GetJobResponse, error) {
 	switch r.GetJobId() {

@@ -130,7 +130,7 @@ func (s *Server) await(ctx context.Context, fromReplica bool) (*leader, error) {
 	var timeout <-chan time.Time
 	for {
 		l, changed := s.current()
-		if l != nil && fromReplica && l.board == nil {
+		if l != nil && fromReplica && l.hub == nil {
 			return nil, refusal
 		} else if l != nil {
 			return l, nil
@@ -160,8 +160,8 @@ func (s *Server) call(ctx context.Context, m method, requests []proto.Message, s
 		}
 		attempt, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(l.ctx, cancel)
-		if l.board != nil {
-			err = s.run(attempt, l.board, m, requests, answer)
+		if l.hub != nil {
+			err = s.run(attempt, l.hub, m, requests, answer)
 		} else {
 			err = s.forward(attempt, l.conn, m, requests, answer)
 		}
@@ -170,7 +170,7 @@ func (s *Server) call(ctx context.Context, m method, requests []proto.Message, s
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		if l.board == nil && status.Code(err) == codes.Unavailable {
+		if l.hub == nil && status.Code(err) == codes.Unavailable {
 			sleep(l.ctx, 100*time.Millisecond) // if the leader is gone, the relay is about to notice
 		}
 		unstarted := errors.Is(err, errNotLeader)
@@ -183,8 +183,8 @@ func (s *Server) call(ctx context.Context, m method, requests []proto.Message, s
 	}
 }
 
-func (s *Server) run(ctx context.Context, board *Switchboard, m method, requests []proto.Message, send func(any) error) (err error) {
-	service := board.backend.Services[m.service]
+func (s *Server) run(ctx context.Context, hub *Hub, m method, requests []proto.Message, send func(any) error) (err error) {
+	service := hub.backend.Services[m.service]
 	if service == nil {
 		return status.Error(codes.FailedPrecondition, "the controller has no site yet; give it one with `ostler site apply`")
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"ostler.example/ostler/internal/transport"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -20,19 +21,26 @@ const (
 	relayQueue = 1024
 	// maxRelayed is the largest message taken from the leader: a batch, and one directive as large as an agent takes.
 	maxRelayed = 8 << 20
+	// quietFailures is how often the leader may be out of reach before that is logged. A few times are usual when it changes.
+	quietFailures = 5
 )
 
 // Follow passes everything on to the leader at the other end of conn, until ctx ends.
 func (s *Server) Follow(ctx context.Context, conn *grpc.ClientConn) {
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+	for failures := 0; ; failures++ {
 		served, err := s.relay(ctx, conn)
 		if served {
-			pause = 10 * time.Millisecond
+			failures = 0
+		}
+		// A replica that has just been elected refuses until it has loaded its state, and then must be found at once.
+		pause := transport.Backoff(failures)
+		if errors.Is(err, errNotLeader) {
+			pause = transport.Backoff(0)
 		}
 		if !sleep(ctx, pause) {
 			return
 		}
-		if pause == 500*time.Millisecond && !errors.Is(err, errNotLeader) {
+		if failures >= quietFailures && !errors.Is(err, errNotLeader) {
 			s.complain("cannot reach the leader; check its --advertise address and certificate", "error", err)
 			conn.ResetConnectBackoff()
 		}
@@ -60,7 +68,8 @@ func (s *Server) relay(ctx context.Context, conn *grpc.ClientConn) (bool, error)
 		case <-ctx.Done():
 		}
 	}
-	running.Go(func() { s.serve(&leader{ctx: ctx, roles: first.GetRoles(), conn: conn, tell: tell}) })
+	l := &leader{ctx: ctx, roles: first.GetRoles(), conn: conn, tell: tell}
+	running.Go(func() { s.serve(l) })
 	running.Go(func() {
 		defer cancel()
 		for batch := gather(ctx, events); batch != nil && stream.Send(batch) == nil; batch = gather(ctx, events) {
@@ -71,9 +80,7 @@ func (s *Server) relay(ctx context.Context, conn *grpc.ClientConn) (bool, error)
 		if err != nil {
 			return true, err
 		}
-		for _, directive := range response.GetDirectives() {
-			s.direct(directive)
-		}
+		s.deliver(l, response)
 	}
 }
 
@@ -111,75 +118,22 @@ func (s peerService) Relay(stream pb.PeerService_RelayServer) error {
 	if err := stream.Send(&pb.RelayResponse{Roles: l.roles}); err != nil {
 		return err
 	}
-	out := &outbox{waiting: map[uint64]*pb.AgentDirective{}, wake: make(chan struct{}, 1)}
-	failed := make(chan error, 1)
+	ctx, end := context.WithCancelCause(stream.Context())
+	defer end(nil)
+	defer context.AfterFunc(l.ctx, func() { end(errLeaderChanged) })()
+	follower := l.hub.join()
 	go func() {
-		follower := &replica{out.add}
-		defer l.board.drop(follower)
+		defer l.hub.leave(follower)
 		for {
 			batch, err := stream.Recv()
 			if err != nil {
-				failed <- err
+				end(err)
 				return
 			}
 			for _, event := range batch.GetEvents() {
-				l.board.handle(follower, event)
+				l.hub.post(follower, event)
 			}
 		}
 	}()
-	for {
-		select {
-		case <-l.ctx.Done():
-			return errLeaderChanged
-		case err := <-failed:
-			return err
-		case <-out.wake:
-		}
-		for batch := out.take(); batch != nil && l.board.live(); batch = out.take() {
-			if err := stream.Send(batch); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-// outbox holds the directives for one follower: the newest for each agent, however slow the follower is.
-type outbox struct {
-	mu      sync.Mutex
-	waiting map[uint64]*pb.AgentDirective // by session
-	order   []uint64
-	wake    chan struct{}
-}
-
-func (o *outbox) add(d *pb.AgentDirective) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	switch old := o.waiting[d.GetSession()]; {
-	case old == nil:
-		o.waiting[d.GetSession()], o.order = d, append(o.order, d.GetSession())
-	case d.GetRefusalCode() != 0:
-		o.waiting[d.GetSession()] = d
-	case old.GetRefusalCode() == 0:
-		old.Directive = merge(old.GetDirective(), d.GetDirective())
-	}
-	select {
-	case o.wake <- struct{}{}:
-	default:
-	}
-}
-
-// take returns the oldest directives, or nil if there are none.
-func (o *outbox) take() *pb.RelayResponse {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.order) == 0 {
-		return nil
-	}
-	batch := &pb.RelayResponse{}
-	for size := 0; size < batchBytes/4 && len(o.order) > 0; o.order = o.order[1:] {
-		d := o.waiting[o.order[0]]
-		delete(o.waiting, o.order[0])
-		batch.Directives, size = append(batch.Directives, d), size+proto.Size(d)
-	}
-	return batch
+	return l.hub.drain(ctx, follower, stream.Send)
 }

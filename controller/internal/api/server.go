@@ -44,8 +44,8 @@ type leader struct {
 	// tell passes on what an agent did. It may wait for room, until ctx ends.
 	tell func(*pb.AgentEvent)
 
-	board *Switchboard     // if this replica leads
-	conn  *grpc.ClientConn // if another does
+	hub  *Hub             // if this replica leads
+	conn *grpc.ClientConn // if another does
 }
 
 type metrics struct {
@@ -96,7 +96,7 @@ func (s *Server) register(registry prometheus.Registerer) {
 		}, []string{"code"}),
 	}
 	gauge("ostler_replica_agents", "Agents' streams that this replica holds.", func() int { return len(s.sessions) })
-	gauge("ostler_leader", "Whether this replica leads.", func() int { return count(s.leader != nil && s.leader.board != nil) })
+	gauge("ostler_leader", "Whether this replica leads.", func() int { return count(s.leader != nil && s.leader.hub != nil) })
 	gauge("ostler_has_leader", "Whether this replica leads or reaches the leader.", func() int { return count(s.leader != nil) })
 }
 
@@ -130,7 +130,7 @@ func (s *Server) current() (*leader, <-chan struct{}) {
 	s.mu.Lock()
 	l, changed := s.leader, s.changed
 	s.mu.Unlock()
-	if l == nil || l.ctx.Err() != nil || l.board != nil && !l.board.held() {
+	if l == nil || l.ctx.Err() != nil || l.hub != nil && !l.hub.held() {
 		return nil, changed
 	}
 	return l, changed

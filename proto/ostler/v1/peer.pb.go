@@ -184,8 +184,10 @@ type RelayResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first response alone: the role of every node that is not a compute node,
 	// by which the replica decides who may speak for it.
-	Roles         map[string]string `protobuf:"bytes,1,rep,name=roles,proto3" json:"roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Directives    []*AgentDirective `protobuf:"bytes,2,rep,name=directives,proto3" json:"directives,omitempty"`
+	Roles      map[string]string `protobuf:"bytes,1,rep,name=roles,proto3" json:"roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Directives []*AgentDirective `protobuf:"bytes,2,rep,name=directives,proto3" json:"directives,omitempty"`
+	// For every agent that this leader has welcomed, before the directives.
+	Broadcast     *ConnectResponse `protobuf:"bytes,3,opt,name=broadcast,proto3" json:"broadcast,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -230,6 +232,13 @@ func (x *RelayResponse) GetRoles() map[string]string {
 func (x *RelayResponse) GetDirectives() []*AgentDirective {
 	if x != nil {
 		return x.Directives
+	}
+	return nil
+}
+
+func (x *RelayResponse) GetBroadcast() *ConnectResponse {
+	if x != nil {
+		return x.Broadcast
 	}
 	return nil
 }
@@ -325,12 +334,13 @@ const file_ostler_v1_peer_proto_rawDesc = "" +
 	"\fregistration\x18\x03 \x01(\v2\x17.ostler.v1.RegistrationH\x00R\fregistration\x12+\n" +
 	"\x06report\x18\x04 \x01(\v2\x11.ostler.v1.ReportH\x00R\x06report\x12$\n" +
 	"\fdisconnected\x18\x05 \x01(\bH\x00R\fdisconnectedB\a\n" +
-	"\x05event\"\xbf\x01\n" +
+	"\x05event\"\xf9\x01\n" +
 	"\rRelayResponse\x129\n" +
 	"\x05roles\x18\x01 \x03(\v2#.ostler.v1.RelayResponse.RolesEntryR\x05roles\x129\n" +
 	"\n" +
 	"directives\x18\x02 \x03(\v2\x19.ostler.v1.AgentDirectiveR\n" +
-	"directives\x1a8\n" +
+	"directives\x128\n" +
+	"\tbroadcast\x18\x03 \x01(\v2\x1a.ostler.v1.ConnectResponseR\tbroadcast\x1a8\n" +
 	"\n" +
 	"RolesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -373,14 +383,15 @@ var file_ostler_v1_peer_proto_depIdxs = []int32{
 	6, // 2: ostler.v1.AgentEvent.report:type_name -> ostler.v1.Report
 	4, // 3: ostler.v1.RelayResponse.roles:type_name -> ostler.v1.RelayResponse.RolesEntry
 	3, // 4: ostler.v1.RelayResponse.directives:type_name -> ostler.v1.AgentDirective
-	7, // 5: ostler.v1.AgentDirective.directive:type_name -> ostler.v1.ConnectResponse
-	0, // 6: ostler.v1.PeerService.Relay:input_type -> ostler.v1.RelayRequest
-	2, // 7: ostler.v1.PeerService.Relay:output_type -> ostler.v1.RelayResponse
-	7, // [7:8] is the sub-list for method output_type
-	6, // [6:7] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 5: ostler.v1.RelayResponse.broadcast:type_name -> ostler.v1.ConnectResponse
+	7, // 6: ostler.v1.AgentDirective.directive:type_name -> ostler.v1.ConnectResponse
+	0, // 7: ostler.v1.PeerService.Relay:input_type -> ostler.v1.RelayRequest
+	2, // 8: ostler.v1.PeerService.Relay:output_type -> ostler.v1.RelayResponse
+	8, // [8:9] is the sub-list for method output_type
+	7, // [7:8] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_peer_proto_init() }

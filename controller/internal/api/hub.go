@@ -1,0 +1,215 @@
+package api
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+// Agents is the leader's side of the agents' streams, for one term.
+type Agents interface {
+	// Post queues an event for the leader's loop. The other methods are called only within such events.
+	Post(event func(now time.Time))
+	// Safely runs work, and returns an error if it panics.
+	Safely(work func()) error
+	// Register may be called again, without Disconnect, when a node has a new stream.
+	Register(now time.Time, registration *pb.Registration) (*pb.Welcome, error)
+	Report(now time.Time, node string, report *pb.Report) error
+	Disconnect(now time.Time, node string)
+}
+
+// Backend is what a leader serves in one term.
+type Backend struct {
+	// Agents is nil while there is no site.
+	Agents Agents
+	// Roles has the role of every node that is not a compute node.
+	Roles map[string]string
+	// Services holds the implementation of each service by its full name.
+	Services map[string]any
+}
+
+// Hub connects the leader of one term with the agents on all replicas, its own included.
+// It passes their events to the leader's loop, and queues the leader's directives for the replica that holds each.
+type Hub struct {
+	ctx     context.Context
+	held    func() bool
+	server  *Server
+	backend Backend
+
+	mu       sync.Mutex
+	streams  map[string]*agentStream // by node
+	replicas map[*outbox]bool
+}
+
+// agentStream says where a node's agent is connected.
+type agentStream struct {
+	replica *outbox
+	session uint64
+	// An agent must be welcomed before it is told anything else, so until then its directives gather in early.
+	welcomed bool
+	early    *pb.ConnectResponse
+}
+
+// NewHub returns the hub of a term that lasts as long as ctx. Nothing is sent or served unless held reports
+// that the lease is running, which keeps a leader quiet when it wakes from a long pause.
+func (s *Server) NewHub(ctx context.Context, held func() bool) *Hub {
+	return &Hub{ctx: ctx, held: held, server: s, streams: map[string]*agentStream{}, replicas: map[*outbox]bool{}}
+}
+
+// Lead serves the backend until the hub's term ends.
+func (s *Server) Lead(hub *Hub, backend Backend) {
+	hub.backend = backend
+	here := hub.join()
+	l := &leader{ctx: hub.ctx, roles: backend.Roles, hub: hub, tell: func(event *pb.AgentEvent) { hub.post(here, event) }}
+	var delivering sync.WaitGroup
+	defer delivering.Wait()
+	delivering.Go(func() {
+		_ = hub.drain(hub.ctx, here, func(batch *pb.RelayResponse) error { s.deliver(l, batch); return nil })
+	})
+	s.serve(l)
+}
+
+func (h *Hub) live() bool { return h.ctx.Err() == nil && h.held() }
+
+// Send gives an agent a directive, which the caller must not change afterwards. It never waits.
+// A directive for a node that is not connected is dropped.
+func (h *Hub) Send(node string, directive *pb.ConnectResponse) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch stream := h.streams[node]; {
+	case stream == nil:
+	case !stream.welcomed:
+		stream.early = merge(stream.early, directive)
+	default:
+		stream.replica.add(&pb.AgentDirective{Node: node, Session: stream.session, Directive: directive})
+	}
+}
+
+// Broadcast is Send for every registered agent, at the cost of one message for each replica.
+func (h *Hub) Broadcast(directive *pb.ConnectResponse) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for replica := range h.replicas {
+		replica.addForAll(directive)
+	}
+}
+
+// join adds a replica, and returns the queue of its directives.
+func (h *Hub) join() *outbox {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	replica := newOutbox()
+	h.replicas[replica] = true
+	return replica
+}
+
+// leave disconnects the agents of a replica that is gone, after the events that it has already posted.
+func (h *Hub) leave(replica *outbox) {
+	h.mu.Lock()
+	delete(h.replicas, replica)
+	h.mu.Unlock()
+	if h.backend.Agents == nil {
+		return
+	}
+	h.backend.Agents.Post(func(now time.Time) {
+		var nodes []string
+		h.mu.Lock()
+		for node, stream := range h.streams {
+			if stream.replica == replica {
+				nodes = append(nodes, node)
+				delete(h.streams, node)
+			}
+		}
+		h.mu.Unlock()
+		for _, node := range nodes {
+			h.backend.Agents.Disconnect(now, node)
+		}
+	})
+}
+
+// drain sends a replica its directives as they come, until ctx ends or send fails.
+func (h *Hub) drain(ctx context.Context, replica *outbox, send func(*pb.RelayResponse) error) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-replica.wake:
+		}
+		for batch := replica.take(); batch != nil && h.live(); batch = replica.take() {
+			if err := send(batch); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// post queues what an agent did for the leader's loop. If that causes a panic, the agent's stream is ended.
+func (h *Hub) post(from *outbox, event *pb.AgentEvent) {
+	agents := h.backend.Agents
+	if agents == nil {
+		return
+	}
+	agents.Post(func(now time.Time) {
+		if err := agents.Safely(func() { h.handle(now, from, event) }); err != nil {
+			from.refuse(event.GetNode(), event.GetSession(), err)
+		}
+	})
+}
+
+func (h *Hub) handle(now time.Time, from *outbox, event *pb.AgentEvent) {
+	if registration := event.GetRegistration(); registration != nil {
+		h.register(now, &agentStream{replica: from, session: event.GetSession()}, registration)
+		return
+	}
+	node := event.GetNode()
+	h.mu.Lock()
+	stream := h.streams[node]
+	current := stream != nil && stream.replica == from && stream.session == event.GetSession()
+	if current && event.GetDisconnected() {
+		delete(h.streams, node)
+	}
+	h.mu.Unlock()
+	switch {
+	case !current: // The node has a newer stream, or this one was refused.
+	case event.GetDisconnected():
+		h.backend.Agents.Disconnect(now, node)
+	case event.GetReport() != nil:
+		if err := h.backend.Agents.Report(now, node, event.GetReport()); err != nil {
+			h.server.complain("ignoring a bad report", "node", node, "error", err)
+		}
+	}
+}
+
+// register makes a stream its node's, in place of any older one, if the leader accepts the registration.
+func (h *Hub) register(now time.Time, stream *agentStream, registration *pb.Registration) {
+	node := registration.GetName()
+	h.mu.Lock()
+	old := h.streams[node]
+	h.streams[node] = stream
+	h.mu.Unlock()
+
+	welcome, err := h.backend.Agents.Register(now, registration)
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err != nil {
+		h.server.complain("refusing an agent", "node", node, "error", err)
+		stream.replica.refuse(node, stream.session, err)
+		delete(h.streams, node)
+		if old != nil {
+			h.streams[node] = old
+		}
+		return
+	}
+	if old != nil {
+		old.replica.refuse(node, old.session, status.Errorf(codes.Aborted, "another agent has registered as %s", node))
+	}
+	first := merge(stream.early, &pb.ConnectResponse{Welcome: welcome})
+	stream.replica.add(&pb.AgentDirective{Node: node, Session: stream.session, Directive: first})
+	stream.welcomed, stream.early = true, nil
+}

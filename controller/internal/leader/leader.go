@@ -1,0 +1,116 @@
+// Package leader is what the elected controller does during one term.
+//
+// One goroutine, the Loop, owns all state. The files telemetry.go, routes.go and jobs.go each drive one state
+// machine on it: they turn reports and calls into events, and carry out what the machine decides.
+// No policy belongs here.
+package leader
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"ostler.example/ostler/controller/internal/jobs"
+	"ostler.example/ostler/controller/internal/routing"
+	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/internal/site"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+// Config is what a leader needs for one term. All of it is required.
+type Config struct {
+	Site *site.Site
+	// Store is read while the term is opened. From then on only Loop.Write uses it.
+	Store   store.KV
+	Term    store.Term
+	Agents  Agents
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+
+	Routing routing.Options
+	Jobs    jobs.Options
+}
+
+// env is what each driver is opened with.
+type env struct {
+	Config
+	Loop *Loop
+}
+
+// Leader is one term's loop and the state machines that run on it.
+type Leader struct {
+	*Loop
+	site      *site.Site
+	telemetry *telemetryDriver
+	routes    *routesDriver
+	jobs      *jobsDriver
+}
+
+// Open loads what earlier leaders stored, for a term that lasts as long as ctx. Nothing is sent or answered until Run.
+func Open(ctx context.Context, config Config) (l *Leader, err error) {
+	l = &Leader{Loop: NewLoop(ctx, config.Store, config.Agents, config.Log), site: config.Site}
+	e := env{config, l.Loop}
+	l.telemetry, err = openTelemetry(ctx, e)
+	if err != nil {
+		return nil, fmt.Errorf("loading the agents: %w", err)
+	}
+	l.routes, err = openRoutes(ctx, e, l.telemetry)
+	if err != nil {
+		return nil, fmt.Errorf("loading the routes: %w", err)
+	}
+	l.jobs, err = openJobs(ctx, e, l.telemetry, l.routes)
+	if err != nil {
+		return nil, fmt.Errorf("loading the jobs: %w", err)
+	}
+	return l, nil
+}
+
+// Services returns the implementation of each gRPC service by its full name.
+func (l *Leader) Services() map[string]any {
+	return map[string]any{
+		pb.JobService_ServiceDesc.ServiceName:    l.jobs.service(),
+		pb.RouteService_ServiceDesc.ServiceName:  l.routes.service(),
+		pb.StatusService_ServiceDesc.ServiceName: l.statusService(),
+	}
+}
+
+// Register takes in an agent, or says why not. It runs on the loop, as do Report and Disconnect.
+func (l *Leader) Register(now time.Time, registration *pb.Registration) (*pb.Welcome, error) {
+	welcome, err := l.telemetry.register(now, registration)
+	if err == nil {
+		l.routes.register(now, registration)
+	}
+	return welcome, err
+}
+
+// Report takes in what an agent measured and applied, and says what was wrong with it.
+// The routes see even a faulty report, or one broken counter would make a router look silent.
+func (l *Leader) Report(now time.Time, node string, report *pb.Report) error {
+	err := l.telemetry.report(now, node, report)
+	l.routes.report(now, node, report)
+	return err
+}
+
+// Disconnect notes that an agent's stream has ended.
+func (l *Leader) Disconnect(now time.Time, node string) {
+	l.telemetry.disconnect(now, node)
+	l.routes.disconnect(now, node)
+}
+
+// Record adds a line to the record of changes, and waits until it is stored.
+func (l *Leader) Record(ctx context.Context, who, what string) error {
+	stored := make(chan error, 1)
+	l.Post(func(now time.Time) { l.routes.record(now, who, what, func(_ time.Time, err error) { stored <- err }) })
+	select {
+	case err := <-stored:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// View returns the machine as a new job finds it. Any goroutine may call it, and may change the result.
+func (l *Leader) View() *site.State { return l.jobs.view() }

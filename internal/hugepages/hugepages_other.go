@@ -1,6 +1,0 @@
-//go:build !linux
-
-package hugepages
-
-// Ask does nothing but on Linux.
-func Ask(int) {}
