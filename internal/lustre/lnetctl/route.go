@@ -33,6 +33,26 @@ func ParseRoutes(text []byte) ([]Route, error) {
 	if err != nil {
 		return nil, err
 	}
+	return routesOf(entries)
+}
+
+// parseRoutesFile reads the rows of net, hops, priority, state and gateway that follow the file's two headings.
+func parseRoutesFile(text []byte) ([]Route, error) {
+	var entries []record
+	for line := range strings.Lines(string(text)) {
+		switch words := strings.Fields(line); {
+		case len(words) == 0 || words[0] == "Routing" || words[0] == "net":
+		case len(words) == 5:
+			entries = append(entries, record{words[0], words[4], words[1], words[2], words[3]})
+		default:
+			return nil, fmt.Errorf("LNet's routes file has the row %q", excerpt(line))
+		}
+	}
+	return routesOf(entries)
+}
+
+// routesOf takes each route's net, gateway, hops, priority and state.
+func routesOf(entries []record) ([]Route, error) {
 	routes := make([]Route, len(entries))
 	for i, entry := range entries {
 		hops, hopsErr := strconv.ParseInt(entry[2], 10, 64)

@@ -36,13 +36,34 @@ func (t Tool) Table(ctx context.Context) (*Table, error) {
 		return known, nil
 	}
 	if err := failure(args, output); err != nil {
-		return nil, err
+		return t.longTable(ctx, err)
 	}
 	routes, err := ParseRoutes(output.Stdout)
 	if err != nil {
 		return nil, err
 	}
 	return tables.Keep(key, newTable(routes)), nil
+}
+
+// MostListed is the most routes that lnetctl can list in Lustre 2.16 and 2.17 on an older kernel. LNet asks for one
+// netlink buffer of 284 bytes and 155 more for each route, and those kernels keep its size in 16 bits.
+const MostListed = 420
+
+// RoutesFile is the command that prints LNet's routes file, which has no such limit.
+var RoutesFile = []string{"lctl", "get_param", "-n", "routes"}
+
+// longTable reads a table that lnetctl failed to list. The tool's words for that differ between kernels, so it is
+// known by its length. A shorter one does not explain the failure: the file is empty while LNet is down, for one.
+func (t Tool) longTable(ctx context.Context, failure error) (*Table, error) {
+	output, err := t.Runner.Run(ctx, RoutesFile[0], RoutesFile[1:]...)
+	if err != nil || output.Exit != 0 || len(output.Stderr) > 0 {
+		return nil, failure
+	}
+	routes, err := parseRoutesFile(output.Stdout)
+	if err != nil || len(routes) <= MostListed {
+		return nil, failure
+	}
+	return newTable(routes), nil
 }
 
 func newTable(routes []Route) *Table {
