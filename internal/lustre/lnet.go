@@ -77,10 +77,11 @@ func ParseForwarding(text []byte) (bool, error) {
 	switch strings.TrimSpace(first) {
 	case "Routing enabled":
 		return true, nil
-	case "Routing disabled":
+	// From Lustre 2.17 a change takes minutes, during which the node tells its peers that it does not route.
+	case "Routing disabled", "Routing starting", "Routing stopping":
 		return false, nil
 	}
-	return false, syntaxErrorf(1, `want "Routing enabled" or "Routing disabled"`)
+	return false, syntaxErrorf(1, `want "Routing" and then enabled, disabled, starting or stopping`)
 }
 
 // parseTable calls row with the named columns of each line below the header.

@@ -109,3 +109,10 @@ func unquoteJobID(id string) string {
 	}
 	return strings.ToValidUTF8(id, "?")
 }
+
+// Recovering tells from the start of a target's recovery_status whether it still waits for its clients, and so
+// serves nobody. The status INACTIVE means that there was nothing to recover.
+func Recovering(text []byte) bool {
+	words := strings.Fields(string(text))
+	return len(words) > 1 && words[0] == "status:" && words[1] != "COMPLETE" && words[1] != "INACTIVE"
+}

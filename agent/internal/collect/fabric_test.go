@@ -48,14 +48,81 @@ func TestInfiniBand(t *testing.T) {
 		n.write(firstPort, "counters/port_xmit_data", "3")
 		n.expect(``) // the other port's rate must not pass for the node's
 
-		for text, words := range map[string]string{"4294967295": "stuck at its maximum", "N/A (no PMA)": "N/A (no PMA)"} {
-			n.write(firstPort, "counters/port_xmit_data", text)
-			for range 3 {
-				n.expect(``) // nor that of the management network
-			}
-			n.expectState("infiniband", "failed", words)
+		n.write(firstPort, "counters/port_xmit_data", "4294967295")
+		for range 3 {
+			n.expect(``) // nor that of the management network
 		}
+		n.expectState("infiniband", "failed", "stuck at its maximum")
 	})
+}
+
+func TestAPortWithoutCountersLosesNoOthersRate(t *testing.T) {
+	for name, files := range map[string][]string{
+		"iWARP":             {"link_layer", "Ethernet", "counters/port_xmit_data", "N/A (no PMA)", "counters/port_rcv_data", "N/A (no PMA)"},
+		"a virtual adapter": {"link_layer", "InfiniBand", "counters/port_xmit_data", "N/A (no PMA)", "counters/port_rcv_data", "N/A (no PMA)"},
+		"no counter files":  {"link_layer", "Ethernet"},
+	} {
+		onNode(t, "compute", func(n *fakeNode) {
+			n.Log(name)
+			n.write(ethernet, "device/vendor", "", "operstate", "up", "statistics/tx_bytes", "0", "statistics/rx_bytes", "0")
+			n.write(firstPort, append(files, "state", "4: ACTIVE")...)
+			n.write(secondPort, "state", "4: ACTIVE", "counters/port_xmit_data", "0", "counters/port_rcv_data", "0")
+			n.expect(``)
+			n.write(secondPort, "counters/port_xmit_data", "25")
+			n.write(ethernet, "statistics/tx_bytes", "5000")
+			n.expect(`port {sent_bytes_per_second: 20}`)
+			n.expectState("infiniband", "ok", "left out")
+		})
+	}
+}
+
+func TestTheManagementNetworkNeverStandsInForInfiniBand(t *testing.T) {
+	onNode(t, "compute", func(n *fakeNode) {
+		n.write(ethernet, "device/vendor", "", "operstate", "up", "statistics/tx_bytes", "0", "statistics/rx_bytes", "0")
+		n.write(firstPort, "state", "4: ACTIVE", "link_layer", "InfiniBand", "counters/port_xmit_data", "N/A (no PMA)")
+		for range 3 {
+			n.expect(``)
+		}
+		n.expectState("infiniband", "failed", "N/A (no PMA)")
+	})
+}
+
+func TestOmniPathCountsEightBytesAsOne(t *testing.T) {
+	for device, driver := range map[string]string{"hfi1_0": "", "opap59s0": "", "fabric0": "DRIVER=hfi1"} {
+		onNode(t, "compute", func(n *fakeNode) {
+			folder := rdmaClass + "/" + device + "/"
+			n.write(folder, "device/uevent", driver, "ports/1/state", "4: ACTIVE", "ports/1/counters/port_xmit_data", "0", "ports/1/counters/port_rcv_data", "0")
+			n.expect(``)
+			n.write(folder, "ports/1/counters/port_xmit_data", "50", "ports/1/counters/port_rcv_data", "5")
+			n.expect(`port {sent_bytes_per_second: 80 received_bytes_per_second: 8}`)
+		})
+	}
+}
+
+func TestTCPOverAnRDMAAdapterIsCounted(t *testing.T) {
+	// RoCE moves 20 B/s and TCP 1,000. InfiniBand, where there is any, moves 4, and the kernel counts those too.
+	for _, tt := range []struct{ ports, infiniband, nid, want string }{
+		{"", "1: DOWN", "1@o2ib", "1020"},
+		{"mlx5_0", "4: ACTIVE", "1@o2ib", "1020"},
+		{"mlx5_0 eth0", "4: ACTIVE", "1@o2ib", "1020"},
+		{"", "4: ACTIVE", "1@tcp", "1024"},
+		{"", "4: ACTIVE", "1@o2ib", "24"},
+	} {
+		onNode(t, "compute", func(n *fakeNode) {
+			n.node.Ports = strings.Fields(tt.ports)
+			n.write(lnetFolder, "nis", nisHeader+tt.nid+" up 1 1 8 0 256 250 2")
+			for _, device := range []string{ethernet, "sys/class/net/ib0/"} {
+				n.write(device, "device/vendor", "", "operstate", "up", "statistics/tx_bytes", "0", "statistics/rx_bytes", "0")
+			}
+			n.write(firstPort, "state", "4: ACTIVE", "link_layer", "Ethernet", "gid_attrs/ndevs/0", "eth0", "counters/port_xmit_data", "0", "counters/port_rcv_data", "0")
+			n.write(secondPort, "state", tt.infiniband, "link_layer", "InfiniBand", "counters/port_xmit_data", "0", "counters/port_rcv_data", "0")
+			n.write("sys/class/net/ib0/", "type", "32")
+			n.expect(``)
+			n.write("", firstPort+"counters/port_xmit_data", "25", secondPort+"counters/port_xmit_data", "5",
+				ethernet+"statistics/tx_bytes", "5000", "sys/class/net/ib0/statistics/tx_bytes", "20")
+			n.expect(`port {sent_bytes_per_second: ` + tt.want + `}`)
+		})
+	}
 }
 
 func TestSlingshot(t *testing.T) {

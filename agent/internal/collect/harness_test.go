@@ -40,6 +40,9 @@ func onNode(t *testing.T, role string, test func(n *fakeNode)) {
 			n.runs = append(n.runs, tool+" "+strings.Join(args, " "))
 			run := n.tool
 			n.mu.Unlock()
+			if run == nil {
+				return lustre.Output{}, fs.ErrNotExist
+			}
 			return run(ctx, tool, args...)
 		})})
 		n.SetRole(role)

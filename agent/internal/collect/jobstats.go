@@ -11,7 +11,7 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// maxJobs bounds a report where job ids name single processes. The traffic of the quieter
+// maxJobs bounds a report where processes run outside any job. The traffic of the quieter
 // jobs still shows in the OST's own rates.
 const maxJobs = 128
 
@@ -21,7 +21,7 @@ type jobCounters struct {
 	at   time.Time
 }
 
-func (j *jobCounters) read(root fs.FS, name string, view *pb.OstReport) error {
+func (j *jobCounters) read(root fs.FS, name string, format lustre.JobIDFormat, view *pb.OstReport) error {
 	last, lastAt := j.last, j.at
 	j.last = nil
 	file, err := openIn(root, lustreFolders, name)
@@ -37,18 +37,24 @@ func (j *jobCounters) read(root fs.FS, name string, view *pb.OstReport) error {
 	if last == nil || seconds <= 0 {
 		return nil
 	}
+	// A job may have an entry for each node or process, and Lustre drops each when it has been idle.
+	// So the changes are taken entry by entry, and only then added up.
+	jobs := map[string]*pb.JobRate{}
 	for id, now := range j.last {
-		before := last[id] // a job that is new has started from zero
+		before := last[id] // an entry that is new has started from zero
 		if now == before || now.Read < before.Read || now.Written < before.Written {
 			continue
 		}
+		says := format.Parse(id)
+		job := jobs[says.Job]
+		if job == nil {
+			job = &pb.JobRate{JobId: says.Job}
+			jobs[says.Job], view.Jobs = job, append(view.Jobs, job)
+		}
 		read, written := now.Read-before.Read, now.Written-before.Written
-		view.Jobs = append(view.Jobs, &pb.JobRate{
-			JobId:                 id,
-			ReadBytesPerSecond:    float64(read) / seconds,
-			WrittenBytesPerSecond: float64(written) / seconds,
-			Bytes:                 read + written,
-		})
+		job.ReadBytesPerSecond += float64(read) / seconds
+		job.WrittenBytesPerSecond += float64(written) / seconds
+		job.Bytes += read + written
 	}
 	slices.SortFunc(view.Jobs, func(a, b *pb.JobRate) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.JobId, b.JobId))

@@ -1,11 +1,13 @@
 package collect
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
 
+	"ostler.example/ostler/internal/lustre"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -28,6 +30,67 @@ func TestRouter(t *testing.T) {
 			n.forbid(folder)
 			n.expect(``)
 			n.expectState("router", "forbidden", folder)
+		})
+	}
+}
+
+func TestARouterThatIsStartingOrStoppingDoesNotForward(t *testing.T) {
+	for _, state := range []string{"starting", "stopping"} {
+		onNode(t, "router", func(n *fakeNode) {
+			n.write(lnetFolder, "nis", nisHeader, "routes", "Routing "+state, "stats", "0 0 0 0 0 0 0 0 0 0 0")
+			n.expect(`router {forwarding: false}`)
+			n.expectState("router", "ok", "")
+		})
+	}
+}
+
+func TestARoutersInterfaceIsDownWithItsLink(t *testing.T) {
+	onNode(t, "router", func(n *fakeNode) {
+		n.write(lnetFolder, "nis", nisHeader+"10.8.0.1@tcp up 1 1 8 0 256 250 2\n7@gni up 1 1 8 0 256 250 2", "routes", "Routing enabled", "stats", "0 0 0 0 0 0 0 0 0 0 0")
+		n.tool = func(context.Context, string, ...string) (lustre.Output, error) {
+			return lustre.Output{Stdout: []byte("net:\n- net type: tcp\n  local NI(s):\n  - nid: 10.8.0.1@tcp\n    interfaces:\n      0: eth0:1\n" +
+				"- net type: gni\n  local NI(s):\n  - nid: 7@gni\n")}, nil
+		}
+		check := func(state, carrier string, want bool) {
+			n.write(ethernet, "operstate", state, "carrier", carrier)
+			if got := n.sample().GetRouter().GetInterfaces(); len(got) != 2 || got[0].Up != want || !got[1].Up {
+				t.Errorf("with eth0 %s and its carrier %q, the interfaces are %v", state, carrier, got)
+			}
+		}
+		check("down", "", false)
+		check("up", "1", true)
+		check("lowerlayerdown", "", false)
+		check("unknown", "0", false)
+		check("unknown", "1", true)
+		if len(n.runs) != 1 {
+			t.Errorf("within a minute the agent ran %q", n.runs)
+		}
+
+		n.tool = func(ctx context.Context, _ string, _ ...string) (lustre.Output, error) {
+			<-ctx.Done()
+			return lustre.Output{}, ctx.Err()
+		}
+		time.Sleep(devicesPause)
+		check("down", "0", false) // a tool that hangs neither silences the router nor loses what it said before
+		check("up", "1", true)
+		n.expectState("lnetdevices", "timed out", "")
+	})
+}
+
+func TestAJobsEntriesAreAddedBeforeTheBusiestAreChosen(t *testing.T) {
+	for format, id := range map[string]string{"%e.%u": "7100:1500:n%d", "%u.%H.%j": "1500.n%d.7100"} {
+		onNode(t, "server", func(n *fakeNode) {
+			n.write("sys/fs/lustre/", "jobid_name", format)
+			n.write(ostSys, "stats", statsText(0, 0, 0), "job_stats", "job_stats:"+jobText(fmt.Sprintf(id, 9999), 1<<30))
+			n.sample()
+			text := "job_stats:" // the entry of node 9999 has expired
+			for i := range 2 * maxJobs {
+				text += jobText(fmt.Sprintf(id, i), 5) + jobText(fmt.Sprint(71000+i), 50)
+			}
+			n.write(ostSys, "job_stats", text)
+			if got := n.sample().Osts[0].Jobs[0]; got.JobId != "7100" || got.WrittenBytesPerSecond != 2*maxJobs || got.Bytes != 10*maxJobs {
+				t.Errorf("with jobid_name=%s the busiest job is %v", format, got)
+			}
 		})
 	}
 }
@@ -81,6 +144,9 @@ func TestServerStates(t *testing.T) {
 		{"no_precreate", "1", "CLOSED"},
 		{"readonly", "1", "READ_ONLY"},
 		{"recovery_status", "status: RECOVERING\nrecovery_start: 0", "INACTIVE"},
+		{"recovery_status", "status: WAITING_FOR_CLIENTS", "INACTIVE"},
+		{"recovery_status", "status: WAITING\nnon-ready MDTs: 0001", "INACTIVE"},
+		{"recovery_status", "status: INACTIVE", "ACTIVE"},
 		{"recovery_status", "status: COMPLETE", "ACTIVE"},
 		{"degraded", "maybe", "UNSPECIFIED"},
 	} {

@@ -4,39 +4,42 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
+	"slices"
 	"time"
 
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
+
+const netClass = "sys/class/net"
 
 // netdev reads plain network devices. Unless the site names its ports, it takes the physical ones
 // that are up, since bonds, bridges and VLANs count the same bytes again.
 type netdev struct{ ports }
 
 func (n *netdev) collect(_ context.Context, node *Node, report *pb.Report) error {
-	const class = "sys/class/net"
-	devices, err := node.devices(class)
+	devices, err := node.netdevs()
 	if err != nil {
 		return err
 	}
-	var readings []portReading
+	var found portReadings
 	for _, device := range devices {
-		folder := class + "/" + device
-		if len(node.Ports) == 0 && !physicalAndUp(node.Root, folder) {
-			continue
-		}
-		sent, sentErr := readCount(node.Root, folder+"/statistics/tx_bytes")
-		received, receivedErr := readCount(node.Root, folder+"/statistics/rx_bytes")
-		if err := cmp.Or(sentErr, receivedErr); err != nil {
-			return unexpected(err)
-		}
-		readings = append(readings, portReading{device, sent, received, time.Now()})
+		found.add(readNetdev(node.Root, device))
 	}
-	if len(readings) == 0 {
-		return absent("no physical network device is up; name one with --ports")
-	}
-	n.report(readings, report)
-	return nil
+	return n.report(found, "no physical network device is up; name one with --ports", report)
+}
+
+func (n *Node) netdevs() ([]string, error) {
+	devices, err := n.devices(netClass)
+	return slices.DeleteFunc(devices, func(device string) bool {
+		return len(n.Ports) == 0 && !physicalAndUp(n.Root, netClass+"/"+device)
+	}), err
+}
+
+func readNetdev(root fs.FS, device string) (portReading, error) {
+	folder := netClass + "/" + device + "/statistics/"
+	sent, sentErr := readCount(root, folder+"tx_bytes")
+	received, receivedErr := readCount(root, folder+"rx_bytes")
+	return portReading{device, sent, received, time.Now()}, cmp.Or(sentErr, receivedErr)
 }
 
 func physicalAndUp(root fs.FS, folder string) bool {

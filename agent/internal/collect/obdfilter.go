@@ -47,6 +47,9 @@ func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) er
 			o.osts[name].seen = now
 		}
 	}
+	// A server without the parameter, like one with the default, leaves ids to be read by their shape.
+	jobidName, _ := readIn(node.Root, lustreFolders, "jobid_name", 256)
+	format := lustre.NewJobIDFormat(string(jobidName))
 	var failure, jobsFailure error
 	served := 0
 	for _, name := range slices.Sorted(maps.Keys(o.osts)) {
@@ -65,7 +68,7 @@ func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) er
 		folder := "obdfilter/" + name + "/"
 		// The jobs' counters are read straight after the OST's, so that both cover the same time.
 		failure = cmp.Or(failure, ost.readLoad(node.Root, folder, view))
-		jobsFailure = cmp.Or(jobsFailure, ost.jobs.read(node.Root, folder+"job_stats", view))
+		jobsFailure = cmp.Or(jobsFailure, ost.jobs.read(node.Root, folder+"job_stats", format, view))
 		failure = cmp.Or(failure, readServedState(node.Root, folder, view), readSpace(node.Root, name, view))
 	}
 	switch {
@@ -116,8 +119,8 @@ func readServedState(root fs.FS, folder string, view *pb.OstReport) error {
 	if sync, err := readNumber(root, folder+"sync_journal"); err == nil {
 		view.SyncJournal = new(sync != 0)
 	}
-	// Until its clients have come back, an OST answers nobody.
-	if text, err := readIn(root, lustreFolders, folder+"recovery_status", 64); err == nil && strings.HasPrefix(string(text), "status: RECOVERING") {
+	recovery, _ := readIn(root, lustreFolders, folder+"recovery_status", 64)
+	if lustre.Recovering(recovery) {
 		view.State = pb.OstState_OST_STATE_INACTIVE
 		return nil
 	}

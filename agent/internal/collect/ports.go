@@ -1,11 +1,14 @@
 package collect
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -18,18 +21,40 @@ type portReading struct {
 	at             time.Time
 }
 
+// portReadings is one look at a node's ports.
+type portReadings struct {
+	counted []portReading
+	// uncounted is about the first port that has no counters, and failure about the first whose counters have failed.
+	uncounted, failure error
+}
+
+func (r *portReadings) add(reading portReading, err error) {
+	switch {
+	case err == nil:
+		r.counted = append(r.counted, reading)
+	case lacksCounters(err):
+		r.uncounted = cmp.Or(r.uncounted, err)
+	default:
+		r.failure = cmp.Or(r.failure, err)
+	}
+}
+
 // ports adds up the rates of a node's ports of one kind.
 type ports struct {
 	counters map[string]*[2]counter
 }
 
-// report gives the node's rate only if that of every port is known: a part would pass for the whole.
-func (p *ports) report(readings []portReading, report *pb.Report) {
+// report adds up the ports that have counters, and remarks on any other. It gives no rate while that of a
+// port with counters is unknown, since a part would pass for the whole. With no ports at all it returns none.
+func (p *ports) report(found portReadings, none absent, report *pb.Report) error {
+	if found.failure != nil || len(found.counted) == 0 {
+		return cmp.Or(unexpected(cmp.Or(found.failure, found.uncounted)), error(none))
+	}
 	if p.counters == nil {
 		p.counters = map[string]*[2]counter{}
 	}
 	total, known := &pb.PortRate{}, true
-	for _, reading := range readings {
+	for _, reading := range found.counted {
 		pair := p.counters[reading.name]
 		if pair == nil {
 			pair = &[2]counter{}
@@ -46,6 +71,19 @@ func (p *ports) report(readings []portReading, report *pb.Report) {
 	if known {
 		report.Port = total
 	}
+	if found.uncounted != nil {
+		return remark("a port without counters is left out: " + found.uncounted.Error())
+	}
+	return nil
+}
+
+// errNoCounter is for a file that stands in the place of a counter, as on a virtual or an iWARP adapter.
+var errNoCounter = errors.New("not a count")
+
+// lacksCounters tells a port that never counts from one whose counters have failed.
+// Some drivers refuse to read a counter that they do not have.
+func lacksCounters(err error) bool {
+	return errors.Is(err, errNoCounter) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported)
 }
 
 // devices lists the devices of a sysfs class that are on the fabric.
@@ -70,7 +108,7 @@ func stuck(value uint64) bool { return value == math.MaxUint32 || value == math.
 func parseCount(path, text string) (uint64, error) {
 	value, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {
-		return 0, fmt.Errorf("/%s holds %q, not a count", path, text)
+		return 0, fmt.Errorf("/%s holds %q, %w", path, text, errNoCounter)
 	}
 	if stuck(value) {
 		return 0, fmt.Errorf("/%s is stuck at its maximum", path)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"ostler.example/ostler/internal/lustre"
@@ -15,6 +16,7 @@ const noLNet = absent("LNet is not loaded, or debugfs is not mounted: there is n
 // router reads an LNet router's view of itself.
 type router struct {
 	bytes, messages, drops counter
+	devices                *lnetDevices
 }
 
 func (r *router) collect(_ context.Context, node *Node, report *pb.Report) error {
@@ -25,23 +27,31 @@ func (r *router) collect(_ context.Context, node *Node, report *pb.Report) error
 	view := &pb.RouterReport{}
 	report.Router = view
 	for _, ni := range interfaces {
-		view.Interfaces = append(view.Interfaces, &pb.RouterInterface{Nid: ni.NID, Up: ni.Up, Credits: new(ni.Credits)})
+		up := ni.Up && !r.devices.linkDown(node.Root, ni.NID)
+		view.Interfaces = append(view.Interfaces, &pb.RouterInterface{Nid: ni.NID, Up: up, Credits: new(ni.Credits)})
 	}
 	return unexpected(cmp.Or(readForwarding(node, view), r.readRates(node, view), optional(readBuffers(node, view))))
 }
 
 func readForwarding(node *Node, view *pb.RouterReport) error {
+	forwarding, err := forwards(node.Root)
+	if err == nil {
+		view.Forwarding = &forwarding
+	}
+	return err
+}
+
+func forwards(root fs.FS) (bool, error) {
 	// The kernel makes this file a row at a time, and only its first line is wanted.
-	text, err := readIn(node.Root, lnetFolders, "routes", 256)
+	text, err := readIn(root, lnetFolders, "routes", 256)
 	if err != nil {
-		return err
+		return false, err
 	}
 	forwarding, err := lustre.ParseForwarding(text)
 	if err != nil {
-		return fmt.Errorf("routes: %w", err)
+		return false, fmt.Errorf("routes: %w", err)
 	}
-	view.Forwarding = &forwarding
-	return nil
+	return forwarding, nil
 }
 
 func (r *router) readRates(node *Node, view *pb.RouterReport) error {

@@ -25,6 +25,7 @@ const (
 	nameSlingshot  = "slingshot"
 	nameInfiniBand = "infiniband"
 	nameNetdev     = "netdev"
+	nameDevices    = "lnetdevices"
 	nameRouter     = "router"
 	nameOSS        = "obdfilter"
 	nameMDS        = "osp"
@@ -66,8 +67,10 @@ type Result struct {
 // NewSampler returns a sampler for a node whose role is not yet known.
 func NewSampler(node Node) *Sampler {
 	s := &Sampler{node: node}
+	devices := &lnetDevices{}
 	s.slots = []slot{
-		{name: nameRouter, collector: &router{}},
+		{name: nameDevices, collector: devices},
+		{name: nameRouter, collector: &router{devices: devices}},
 		{name: nameOSS, collector: &obdfilter{}},
 		{name: nameGemini, collector: &gemini{}},
 		{name: nameSlingshot, collector: &slingshot{}},
@@ -184,7 +187,7 @@ func (s *Sampler) wanted(name string) bool {
 	lacks := func(name string) bool { return s.slot(name).state == pb.CollectorState_COLLECTOR_STATE_ABSENT }
 	named := len(s.node.Ports) > 0
 	switch name {
-	case nameRouter:
+	case nameDevices, nameRouter:
 		return s.role == "router" || s.role == ""
 	case nameOSS, nameMDS:
 		return s.role != "compute" && s.role != "router"

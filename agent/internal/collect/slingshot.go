@@ -21,21 +21,14 @@ func (s *slingshot) collect(_ context.Context, node *Node, report *pb.Report) er
 	if err != nil {
 		return err
 	}
-	var readings []portReading
+	var found portReadings
 	for _, device := range devices {
 		folder := class + "/" + device + "/device/telemetry/"
 		sent, at, sentErr := readTelemetry(node.Root, folder+"hni_sts_tx_ok_octets")
 		received, _, receivedErr := readTelemetry(node.Root, folder+"hni_sts_rx_ok_octets")
-		if err := cmp.Or(sentErr, receivedErr); err != nil {
-			return unexpected(err)
-		}
-		readings = append(readings, portReading{device, sent, received, at})
+		found.add(portReading{device, sent, received, at}, cmp.Or(sentErr, receivedErr))
 	}
-	if len(readings) == 0 {
-		return absent("there is no device in /" + class)
-	}
-	s.report(readings, report)
-	return nil
+	return s.report(found, "there is no device in /"+class, report)
 }
 
 // readTelemetry reads "<value>@<seconds>.<nanoseconds>". The driver refreshes
