@@ -10,10 +10,9 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxSize bounds a file, both as stored and uncompressed.
@@ -58,15 +57,26 @@ func Read(path string) ([]byte, error) {
 	case info.Size() > MaxSize:
 		return nil, &Error{path, 0, errTooLarge}
 	}
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(file, MaxSize+1)); err != nil {
-		return nil, err
+	data, err := readAll(file, int(info.Size()))
+	if err != nil {
+		return nil, &Error{path, 0, err}
 	}
-	return Clean(path, data.Bytes())
+	return Clean(path, data)
 }
 
-// Clean returns data as UTF-8 with plain line ends. It undoes gzip, UTF-16, Windows-1252,
-// byte-order marks and no-break spaces. The name is for errors. The result may be data itself.
+// readAll reads up to MaxSize bytes, with room made beforehand for those that are expected.
+func readAll(r io.Reader, expected int) ([]byte, error) {
+	data := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
+	if _, err := data.ReadFrom(io.LimitReader(r, MaxSize+1)); err != nil {
+		return nil, err
+	} else if data.Len() > MaxSize {
+		return nil, errTooLarge
+	}
+	return data.Bytes(), nil
+}
+
+// Clean returns data as UTF-8 with plain line ends. It undoes gzip, byte-order marks, the UTF-16 that one
+// announces, and no-break spaces. Bytes that are not UTF-8 become U+FFFD. The name is for errors.
 func Clean(name string, data []byte) (text []byte, err error) {
 	if len(data) > MaxSize {
 		return nil, &Error{name, 0, errTooLarge}
@@ -76,17 +86,13 @@ func Clean(name string, data []byte) (text []byte, err error) {
 			return nil, &Error{name, 0, err}
 		}
 	}
-	switch {
-	case bytes.HasPrefix(data, []byte("PK\x03\x04")), bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
+	if bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")) {
 		return nil, Errorf(name, 0, "this is a workbook or an archive; save it as CSV or plain text")
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), len(data) > 3 && data[0] != 0 && data[1] == 0 && data[3] == 0:
-		data, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")), len(data) > 3 && data[0] == 0 && data[1] != 0 && data[2] == 0:
-		data, err = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(data)
-	case !utf8.Valid(data):
-		data, err = charmap.Windows1252.NewDecoder().Bytes(bytes.TrimPrefix(data, []byte("\ufeff")))
 	}
-	if err != nil || bytes.IndexByte(data, 0) >= 0 {
+	data, err = readAll(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(unicode.UTF8.NewDecoder())), len(data))
+	if err != nil {
+		return nil, &Error{name, 0, err}
+	} else if bytes.IndexByte(data, 0) >= 0 {
 		return nil, Errorf(name, 0, "this is not text; save it as UTF-8")
 	}
 	for _, pair := range [][2]string{{"\ufeff", ""}, {"\u200b", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u202f", " "}} {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -30,9 +31,10 @@ func wantError(t *testing.T, input string, err error, want string) {
 
 func readRows(text string) (rows string, err error) {
 	err = ReadCSV("n.csv", []byte(text), []string{"name", "role"}, []string{"nids"}, func(_ int, cells []string) error {
-		if rows += strings.Join(cells, "|") + "\n"; cells[0] == "bad" {
+		if cells[1] != "compute" && cells[1] != "router" {
 			return fmt.Errorf("refused")
 		}
+		rows += strings.Join(cells, "|") + "\n"
 		return nil
 	})
 	return rows, err
@@ -41,17 +43,26 @@ func readRows(text string) (rows string, err error) {
 func TestCSVAsPeopleSaveIt(t *testing.T) {
 	const clean = "name,role\n\"n[1,3]\",compute\nné,router\n"
 	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	big, _ := unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(clean)
+	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for name, text := range map[string]string{
-		"clean": clean, "gzip": gzipped([]byte(clean)), "UTF-16": little, "UTF-16 unmarked": big, "mark": "\ufeff" + clean,
+		"clean": clean, "gzip": gzipped([]byte(clean)), "UTF-16": little, "UTF-16, big-endian": big, "mark": "\ufeff" + clean,
 		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "CR": strings.ReplaceAll(clean, "\n", "\r"),
-		"Windows-1252": strings.ReplaceAll(clean, "é", "\xe9"),
-		"semicolons":   "sep=;\nname;role\nn[1,3];compute\nné;router",
-		"tabs":         "name\trole\nn[1,3]\tcompute\nné\trouter\n",
-		"title":        "Nodes of \"Titan, 2014\n\n" + clean,
-		"case, order":  "Note,ROLE,Name\nnew,compute,\"n[1,3]\"\n,router,né\n",
-		"blank rows":   "name,role,,\n\n,,,\n\"n[1,3]\",compute,,\n# rack 2\nName,Role\nné,router\n \n",
-		"spaces":       "name , role\n \"n[1,3]\" , compute\u00a0\nné , router\n",
+		"a note in Windows-1252": "name,role,note\n\"n[1,3]\",compute,caf\xe9\nné,router\n",
+		"sorted":                 "\"n[1,3]\",compute\nname,role\nné,router\n",
+		"sorted, with a title":   "Nodes,2014\n\"n[1,3]\",compute\nné,router\nname,role\n",
+		"notes above":            "Site,Titan\nExported,2014-01-01\n# name,rack,role\n" + clean,
+		"numbered":               "#,name,role\n1,\"n[1,3]\",compute\n#,name,role\n2,né,router\n",
+		"marked header":          "# " + clean,
+		"tickets":                "ticket,name,role\n#4711,\"n[1,3]\",compute\n# 4712,n7,compute\n#,n8,compute\n#N/A,né,router\n",
+		"commented out":          clean + "#n4,compute\n# the 5\" rack\n#see, for one, the wiki\n",
+		"commented out, with a column of its own": "rack,name,role\nr1,\"n[1,3]\",compute\n#r2,n4,compute\nr3,né,router\n",
+		"a note of two lines":                     "name,role,note\n\"n[1,3]\",compute,\"see\n#4711\"\nné,router\n",
+		"semicolons":                              "sep=;\nname;role\nn[1,3];compute\nné;router",
+		"tabs":                                    "name\trole\nn[1,3]\tcompute\nné\trouter\n",
+		"title":                                   "Nodes of \"Titan, 2014\n\n" + clean,
+		"case, order":                             "Note,ROLE,Name\nnew,compute,\"n[1,3]\"\n,router,né\n",
+		"blank rows":                              "name,role,,\n\n,,,\n\"n[1,3]\",compute,,\n# rack 2\nName,Role\nné,router\n \n",
+		"spaces":                                  "name , role\n \"n[1,3]\" , compute\u00a0\nné , router\n",
 	} {
 		if got, err := readRows(text); got != "n[1,3]|compute|\nné|router|\n" || err != nil {
 			t.Errorf("%s: got %q, %v", name, got, err)
@@ -61,18 +72,60 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 
 func TestFaultyCSV(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                              `n.csv:1: the header has no column "name"`,
-		"title\nname,rol\n":             `n.csv:2: the header has no column "role"; is "rol" meant to be it?`,
-		"name,role,role\n":              `two columns are named "role"`,
-		"name,role\nn[1,3],compute\n":   "n.csv:2: the row has 3 cells and the header 2; put quotes",
-		"name,role\na,b\n\"open,b\nc,d": "n.csv:3: ",
-		"t\nname,role\n\na,b\nbad,b\n":  "n.csv:5: refused",
-		"PK\x03\x04":                    "save it as CSV",
-		"\x7fELF\x00\x00":               "not text",
-		gzipped([]byte("name"))[:15]:    "compression is damaged",
+		"":                                              `n.csv:1: the header has no column "name"`,
+		"title\nname,rol\n":                             `n.csv:2: the header has no column "role"; is "rol" meant to be it?`,
+		"name,role,role\n":                              `two columns are named "role"`,
+		"name,role\nn[1,3],compute\n":                   "n.csv:2: the row has 3 cells and the header 2; put quotes",
+		"name,role\na,router\n\"open,b\nc,d":            "n.csv:3: ",
+		"name,role\n#N/A,compute\n":                     "n.csv:2: name is #N/A, a spreadsheet's error",
+		"name,role\nn1,#REF!\n":                         "n.csv:2: role is #REF!",
+		"n2,comptue\nname,role\nn1,compute\n":           "n.csv:1: refused",
+		"n2,comptue\nn1,compute\nname,role\n":           "n.csv:1: refused",
+		"n1,compute\ngw,ruoter\nname,role\n":            "n.csv:2: refused",
+		"n[2,3],compute\nname,role\nn1,compute\n":       "n.csv:1: the row has 3 cells",
+		"id,name,role\n1,n1,compute\n#2,n2,compute\n":   `n.csv:3: "#2" may start a comment or a row`,
+		"tag,name,role\n,n1,compute\n#new,n2,compute\n": `n.csv:3: "#new" may start a comment or a row`,
+		"t\nname,role\n\na,router\nbad,b\n":             "n.csv:5: refused",
+		"PK\x03\x04":                                    "save it as CSV",
+		"\x7fELF\x00\x00":                               "not text",
+		gzipped([]byte("name"))[:15]:                    "compression is damaged",
 	} {
 		_, err := readRows(text)
 		wantError(t, text, err, want)
+	}
+}
+
+func TestEveryRowOfASortedFileIsRead(t *testing.T) {
+	for _, above := range []int{1, 19, 20, 100} {
+		rows, err := readRows(strings.Repeat("n1,compute\n", above) + "name,role\n" + strings.Repeat("n2,compute\n", 100-above))
+		if got := strings.Count(rows, "\n"); got != 100 || err != nil {
+			t.Errorf("with %d of 100 rows above the header, %d are read (error %v)", above, got, err)
+		}
+	}
+}
+
+func TestFilesOfNothingButMarksAreRefusedInLittleMemory(t *testing.T) {
+	const size = 12 << 20
+	csv := func(text []byte) error {
+		return ReadCSV("n.csv", text, []string{"name", "role"}, nil, func(int, []string) error { return fmt.Errorf("no limits") })
+	}
+	yaml := func(text []byte) error { return DecodeYAML("f.yaml", text, &testDocument{}) }
+	for _, tt := range []struct {
+		read         func([]byte) error
+		head, repeat string
+	}{
+		{csv, "name,role\n", ","}, {csv, "name,role\n", `"" ,`}, {csv, "name;role\n", "a;"},
+		{yaml, "", "- - - x\n- "}, {yaml, "", "? "}, {yaml, "", "[["}, {yaml, "", "a:\n"}, {yaml, "{", `"":,`},
+	} {
+		text := []byte(tt.head + strings.Repeat(tt.repeat, 2*size/max(2, len(tt.repeat))))
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err := tt.read(text)
+		runtime.ReadMemStats(&after)
+		wantError(t, tt.repeat, err, "the limits")
+		if used := after.TotalAlloc - before.TotalAlloc; used > 2*uint64(len(text)) {
+			t.Errorf("%d bytes of %q took %d", len(text), tt.repeat, used)
+		}
 	}
 }
 
@@ -107,6 +160,14 @@ func TestDecodeYAML(t *testing.T) {
 	want := testDocument{10, true, new(Size(0)), []string{"one"}, []testPart{{"a", 1e9}, {"b", 1e9}}, nil}
 	if err := DecodeYAML("f.yaml", []byte(text), &got); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func TestAListOfMergesTakesTheEarlierKey(t *testing.T) {
+	var got testDocument
+	err := DecodeYAML("f.yaml", []byte("parts:\n  - &a {name: a}\n  - &b {name: b, rate: 2B/s}\n  - {<<: [*a, *b]}\n  - {<<: [*b, *a], rate: 3B/s}\n"), &got)
+	if want := []testPart{{"a", 0}, {"b", 2}, {"a", 2}, {"b", 3}}; err != nil || !reflect.DeepEqual(got.Parts, want) {
+		t.Errorf("got %+v, %v; want %+v", got.Parts, err, want)
 	}
 }
 

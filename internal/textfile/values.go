@@ -37,6 +37,9 @@ func CheckName(name string) error {
 		return fmt.Errorf("the name %.40q must have 1 to 255 characters", name)
 	}
 	for i, r := range name {
+		if r == unicode.ReplacementChar {
+			return fmt.Errorf("the name %.40q has a byte that is not UTF-8; save the file as UTF-8", name)
+		}
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && (i == 0 || r != '-' && r != '.') {
 			return fmt.Errorf("the name %.40q has %q; use letters, digits and _, and after the first of them also - and dots", name, r)
 		}

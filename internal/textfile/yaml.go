@@ -21,7 +21,7 @@ import (
 // Limits on one YAML file. The parser keeps about 200 bytes for each value.
 const (
 	MaxYAMLSize   = 32 << 20
-	maxYAMLValues = 4_000_000 // counted with aliases expanded
+	maxYAMLValues = 5_000_000 // keys and values as written, and also values with aliases expanded
 )
 
 // Pos is where a mapping stands in its file. DecodeYAML fills in a struct's exported field of this type.
@@ -71,8 +71,8 @@ func ParseYAML(name string, data []byte) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > MaxYAMLSize || bytes.Count(data, []byte(","))+bytes.Count(data, []byte("\n")) > maxYAMLValues {
-		return nil, Errorf(name, 0, "it holds more than %d MiB or %d values, the limits for YAML", MaxYAMLSize>>20, maxYAMLValues)
+	if len(data) > MaxYAMLSize || max(countValues(data), bytes.Count(data, []byte("\n"))) > maxYAMLValues {
+		return nil, Errorf(name, 0, "it holds more than %d MiB, or %d lines or keys and values, the limits for YAML; check that this is the right file", MaxYAMLSize>>20, maxYAMLValues)
 	}
 	var root *yaml.Node
 	for parser := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -91,6 +91,31 @@ func ParseYAML(name string, data []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// countValues estimates what the parser would build, from the marks that each key and value needs.
+// The parser cannot be stopped midway, and takes a hundred times a file's size where the file is all marks.
+func countValues(data []byte) (count int) {
+	// After a comma or a bracket comes a value, or else a key, which its colon counts.
+	entry := false
+	for i, c := range data {
+		spaced := i+1 == len(data) || data[i+1] <= ' ' || data[i+1] >= 0x80
+		switch {
+		case c == ',' || c == '[' || c == '{':
+			count, entry = count+1, true
+		case c == ':' && (spaced || i > 0 && strings.IndexByte(`"']}`, data[i-1]) >= 0):
+			if count += 2; entry {
+				count, entry = count-1, false
+			}
+		case c == '?' && spaced:
+			count += 2
+		case c == '-' && spaced:
+			count++
+		case c == ']' || c == '}':
+			entry = false
+		}
+	}
+	return count
 }
 
 func syntaxError(name string, data []byte, err error) error {
@@ -217,20 +242,32 @@ func (d *decoder) entries(key string, node *yaml.Node) ([]*yaml.Node, error) {
 	if node.Kind != yaml.MappingNode {
 		return nil, Errorf(d.file, node.Line, `%s must hold "key: value" pairs, with a space after each colon`, key)
 	}
-	entries, merged, seen := make([]*yaml.Node, 0, len(node.Content)), []*yaml.Node(nil), map[string]int{}
+	entries, sources, seen := make([]*yaml.Node, 0, len(node.Content)), []*yaml.Node(nil), map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		if line, repeated := seen[pair[0].Value]; repeated {
 			return nil, Errorf(d.file, pair[0].Line, "%.40q is already given on line %d; remove one", pair[0].Value, line)
 		}
-		if seen[pair[0].Value] = pair[0].Line; pair[0].Tag != "!!merge" {
+		switch seen[pair[0].Value] = pair[0].Line; {
+		case pair[0].Tag != "!!merge":
 			entries = append(entries, pair...)
-		} else if merged, err = d.entries("what << names", pair[1]); err != nil {
-			return nil, err
+		case pair[1].Kind == yaml.SequenceNode:
+			sources = pair[1].Content
+		default:
+			sources = pair[1:]
 		}
 	}
-	for pair := range slices.Chunk(merged, 2) {
-		if seen[pair[0].Value] == 0 {
-			entries = append(entries, pair...)
+	// The mapping's own keys hold over merged ones, and those of an earlier source over a later one's.
+	for _, source := range sources {
+		merged, err := d.entries("what << names", source)
+		if err != nil {
+			return nil, err
+		}
+		for pair := range slices.Chunk(merged, 2) {
+			if seen[pair[0].Value] == 0 {
+				seen[pair[0].Value], entries = pair[0].Line, append(entries, pair...)
+			} else {
+				d.values++
+			}
 		}
 	}
 	return entries, nil
