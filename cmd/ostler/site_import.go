@@ -35,9 +35,12 @@ func newSiteImportCommand() *cobra.Command {
 
   nodes     xtdb2proc, a node map (NID CNAME TYPE X Y Z), an SST node map, xtprocadmin, node_classes
   network   topology.conf, topology.yaml, scontrol show topology, ibnetdiscover
-  routes    LNet's routes option, lnetctl export, lnetctl route show -v, lctl show_route, the routes file
+  routes    a modprobe file or its routes option, lnet.conf, lnet_routes.conf, lnetctl export,
+            lnetctl route show -v, lctl show_route, the routes file
   storage   lctl dl -t, osc imports, ost_conn_uuid, lfs df, lfs osts, lfs pool_list FS.POOL
   names     /etc/hosts or getent hosts, for the servers and routers
+
+A file of any other kind is named and skipped.
 
 Without files, ask this Lustre client and Slurm, and build a flat site. That changes nothing on the node.
 
@@ -67,6 +70,9 @@ are a draft, which cannot be used until it has what it needs.`,
 		result, err := importSite(command.Context(), args, command.InOrStdin(), options)
 		if err != nil {
 			return err
+		}
+		for _, reason := range result.Skipped {
+			fmt.Fprintln(command.ErrOrStderr(), "Skipped", reason)
 		}
 		if err := folder.write(result.Files); err != nil {
 			return err
@@ -107,15 +113,12 @@ func importSite(ctx context.Context, paths []string, stdin io.Reader, options im
 	}
 	inputs := make([]importer.Input, len(paths))
 	for i, path := range paths {
-		var err error
-		if inputs[i].Name = path; path == "-" {
-			inputs[i].Name = "standard input"
-			inputs[i].Data, err = io.ReadAll(io.LimitReader(stdin, textfile.MaxSize+1))
+		input := &inputs[i]
+		if input.Name = path; path == "-" {
+			input.Name = "standard input"
+			input.Data, input.Err = io.ReadAll(io.LimitReader(stdin, textfile.MaxSize+1))
 		} else {
-			inputs[i].Data, err = textfile.Read(path)
-		}
-		if err != nil {
-			return nil, err
+			input.Data, input.Err = textfile.Read(path)
 		}
 	}
 	return importer.Import(inputs, options)

@@ -39,6 +39,9 @@ func Errorf(file string, line int, format string, args ...any) error {
 	return &Error{file, line, fmt.Errorf(format, args...)}
 }
 
+// ErrNotText is for a folder, an archive or a binary file.
+var ErrNotText = errors.New("this is not text")
+
 var errTooLarge = fmt.Errorf("it holds more than %d MiB, the limit; check that this is the right file", MaxSize>>20)
 
 // Read returns a file's text as Clean leaves it.
@@ -53,7 +56,7 @@ func Read(path string) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case info.IsDir():
-		return nil, Errorf(path, 0, "this is a folder; name a file in it")
+		return nil, Errorf(path, 0, "%w, but a folder; name a file in it", ErrNotText)
 	case info.Size() > MaxSize:
 		return nil, &Error{path, 0, errTooLarge}
 	}
@@ -87,13 +90,13 @@ func Clean(name string, data []byte) (text []byte, err error) {
 		}
 	}
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")) {
-		return nil, Errorf(name, 0, "this is a workbook or an archive; save it as CSV or plain text")
+		return nil, Errorf(name, 0, "%w, but a workbook or an archive; save it as CSV or plain text", ErrNotText)
 	}
 	data, err = readAll(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(unicode.UTF8.NewDecoder())), len(data))
 	if err != nil {
 		return nil, &Error{name, 0, err}
 	} else if bytes.IndexByte(data, 0) >= 0 {
-		return nil, Errorf(name, 0, "this is not text; save it as UTF-8")
+		return nil, Errorf(name, 0, "%w; save it as UTF-8", ErrNotText)
 	}
 	for _, pair := range [][2]string{{"\ufeff", ""}, {"\u200b", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u202f", " "}} {
 		if bytes.Contains(data, []byte(pair[0])) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"ostler.example/ostler/internal/lustre"
+	"ostler.example/ostler/internal/lustre/lnetctl"
 	"ostler.example/ostler/internal/nid"
 	"ostler.example/ostler/internal/site"
 )
@@ -19,7 +20,7 @@ import (
 var DiscoveryTools = []string{"sinfo", "getent"}
 
 // Discover builds a flat site from what the Lustre client that it runs on can see. It changes nothing,
-// and of its commands only `lnetctl export` needs root. Host is the client's name.
+// and of its commands only those that list routes need root. Host is the client's name.
 func Discover(ctx context.Context, runner lustre.Runner, host string, options Options) (*Result, error) {
 	m := newMachine(options)
 	// run reads a command's output even if it failed, as `lfs df` does when one OST is down.
@@ -60,8 +61,13 @@ func Discover(ctx context.Context, runner lustre.Runner, host string, options Op
 		}, "lfs pool_list", fs.name)
 	}
 	_ = run(func(m *machine, text []byte) error { m.version = lustre.ParseVersion(text); return nil }, "lctl get_param -n version")
-	if err := run(readLnetctl, "lnetctl export"); err != nil {
-		m.need("the routes, if routers lead to the servers: %v; run this as root", err)
+	errExport := run(readLnetctl, "lnetctl export")
+	if len(m.routes) == 0 {
+		// An export leaves out a table that is too long for lnetctl to list.
+		errTable := run(readRouteTable, strings.Join(lnetctl.RoutesFile, " "))
+		if errExport != nil && errTable != nil {
+			m.need("the routes, if routers lead to the servers: %v; run this as root", errExport)
+		}
 	}
 	if addresses := m.addresses(); len(addresses) > 0 {
 		_ = run(readHosts, "getent hosts", addresses...)

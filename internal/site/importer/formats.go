@@ -2,7 +2,6 @@ package importer
 
 import (
 	"bytes"
-	"errors"
 	"regexp"
 	"strings"
 )
@@ -23,20 +22,23 @@ var formats = []format{
 	{"xtprocadmin", `\d+\s+0x[[:xdigit:]]+\s+c\d+-`, readXtprocadmin},
 	{"Cray node classes", `\d+:[a-z]\w*\s*$`, readNodeClasses},
 	{"ibnetdiscover", `(Switch|Ca)\s+\d+\s+"[SH]-`, readIbnetdiscover},
-	{"Slurm's topology", `(?i)(SwitchName|BlockName|RingName)=`, readSlurmTopology},
+	{"Slurm's topology", `(?i)(SwitchName|BlockName|RingName|BlockSizes)[ \t]*=|include[ \t]+\S+\.conf\b`, readSlurmTopology},
 	{"Slurm's topology.yaml", `(- +)?topology: +\S`, readSlurmYAML},
 	{"lctl dl -t", `\d+ +[A-Z]{2} +(osc|mdc|mgc) `, readDevices},
 	{"osc imports", `.*\bcurrent_connection:`, readImports},
 	{"osc connections", `osc\.\S+\.ost_(conn|server)_uuid=`, readConnections},
-	{"lfs df", `\S*(OST|MDT)[[:xdigit:]]{4}(_UUID)?(\s+[\d.]+[KMGTPE]?\s+\d|\s*: inactive)`, readDF},
+	{"lfs df", `\S*(OST|MDT)[[:xdigit:]]{4}(_UUID)?(\s+[\d.,]+[kKMGTPE]?\s+\d|\s*: inactive)`, readDF},
 	{"lfs osts", `\d+: \S+-OST[[:xdigit:]]{4}_UUID\s+(IN)?ACTIVE`, readOSTList},
 	{"lfs pool_list", `Pool: \S+\.\S+`, readPools},
-	{"lnetctl's YAML", `(route|peer):\s*$`, readLnetctl},
+	{"lnetctl's YAML", `(route|peer):[ \t]*(#.*|\[.*)?$`, readLnetctl},
+	{"lnet_routes.conf", `\w+[ \t:]*\{[ \t]*gateway\b`, readRoutesConf},
 	{"LNet's route table", `net +(hops +(priority +)?state +router|\S+ +hops +-?\d+ +gw )`, readRouteTable},
-	{"LNet's routes option", `(options\s+lnet\b(?s:.*))?\broutes=|\[?[a-z][a-z0-9,]*\]?[ \t]+(-?\d+[ \t]+)?[\[\d][\d.,/*\[\]-]*@[a-z]`, readRoutesOption},
+	{"a modprobe file", `options[ \t]+(lnet|k\w+lnd|libcfs|ptlrpc|lustre)\b|(\S+=.*[ \t])?"?(routes|networks|ip2nets)[ \t]*=`, readModprobe},
+	{"LNet's routes option", routeSign, readRoutesOption},
 	{"a hosts file", `\d+\.\d+\.\d+\.\d+[ \t]+[A-Za-z]`, readHosts},
 	{"a site file", `filesystems:`, refuse("it needs no import; check it with `ostler site check`")},
-	{"one node's LNet state", `(net|routing|global|statistics|udsp):\s*$|nid +(refs|status) |ref +rtr_ref |pages +count |\d+( \d+){10}\s*$|\S+@[a-z]\w*\s*$`,
+	{"LNet's ip2nets option", `[a-z]\w*(\(.*\))?[ \t]+([\d*]+|\[[\d,/-]+\])(\.([\d*]+|\[[\d,/-]+\])){3}([ \t;#]|$)`, refuse("it gives nets, and holds no routes")},
+	{"one node's LNet state", `(net|ip2nets|routing|global|statistics|udsp):[ \t]*(#.*)?$|nid +(refs|status) |ref +rtr_ref |pages +count |\d+( \d+){10}\s*$|\S+@[a-z]\w*\s*$`,
 		refuse("it holds no routes, and agents report it live; give `lnetctl export` of a client")},
 	{"a set of counters or parameters", `.*(snapshot_time|job_stats|_traffic|traffic_|port_xmit_data|read_bytes)|(osp|obdfilter|osc|lov)\.\S+=`,
 		refuse("agents report these live, and a site file does not hold them")},
@@ -48,6 +50,7 @@ func refuse(reason string) func(*machine, []byte) error {
 	return func(*machine, []byte) error { return refusal(reason) }
 }
 
+// refusal says why a whole file is of no use, and is skipped.
 type refusal string
 
 func (r refusal) Error() string { return string(r) }
@@ -63,12 +66,14 @@ func recognise(text []byte) (format, error) {
 		}
 	}
 	if len(bytes.TrimSpace(text)) == 0 {
-		return format{}, errors.New("the file is empty; save the command's output again, as root if it needs that")
+		return format{}, refusal("the file is empty; save the command's output again, as root if it needs that")
+	} else if sample.Len() == 0 {
+		return format{}, refusal("the file holds only comments, and so no nodes, routes or OSTs")
 	}
 	for _, f := range formats {
 		if regexp.MustCompile(`(?m)^(?:` + f.sign + `)`).MatchString(sample.String()) {
 			return f, nil
 		}
 	}
-	return format{}, errors.New("no line in it is like those of a known format; `ostler site import --help` lists them")
+	return format{}, refusal("no line in it is like those of a known format; `ostler site import --help` lists them")
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"path"
 	"slices"
 	"strings"
 
@@ -21,6 +22,8 @@ import (
 type Input struct {
 	Name string
 	Data []byte
+	// Err is why the file could not be read, if it could not.
+	Err error
 }
 
 // Options supply what the files do not say. All may be left zero.
@@ -47,6 +50,8 @@ type Result struct {
 	Files sitefile.Bundle `json:"-"`
 	// Read says what each input was taken for.
 	Read []string `json:"read"`
+	// Skipped names each input that is of no use here, and says why.
+	Skipped []string `json:"skipped"`
 	// Assumed lists the guesses that an administrator should check.
 	Assumed []string `json:"assumed"`
 	// Needs lists what further input would improve the site, or complete it.
@@ -75,39 +80,61 @@ type machine struct {
 	grid        grid
 	cabled      network // from ibnetdiscover
 	slurm       network
-	described   map[string]bool // the switches that have a line in Slurm's topology
+	described   map[string]bool   // the switches that have a line in Slurm's topology
+	switchNames map[string]string // by Slurm's name
+	included    []string          // the files that inputs refer to
 	routes      []route
 	peers       [][]string // each one's NIDs, primary first
 	filesystems []*filesystem
 	version     string
 }
 
-// Import builds a site from files of any known format, in any order.
+// Import builds a site from files of any known format, in any order. It skips files of other kinds, unless
+// there are no others. A fault in a file of a known format is an error, since a part would pass for the whole.
 func Import(inputs []Input, options Options) (*Result, error) {
 	m := newMachine(options)
+	var skipped []error
 	for _, input := range inputs {
-		if err := m.read(input); err != nil {
+		err := m.read(input)
+		if _, useless := errors.AsType[refusal](err); useless {
+			skipped, m.Skipped = append(skipped, err), append(m.Skipped, err.Error())
+		} else if err != nil {
 			return nil, err
+		}
+	}
+	if len(m.Read) == 0 && len(skipped) > 0 {
+		return nil, errors.Join(skipped...)
+	}
+	for _, file := range m.included {
+		if !slices.ContainsFunc(inputs, func(input Input) bool { return strings.TrimSuffix(path.Base(input.Name), ".gz") == path.Base(file) }) {
+			m.need("the file %.200q, which another refers to", file)
 		}
 	}
 	return m.finish()
 }
 
 func newMachine(options Options) *machine {
-	return &machine{Options: options, Result: Result{Read: []string{}, Assumed: []string{}, Needs: []string{}},
-		byName: map[string]*node{}, roles: map[string]site.Role{}, hosts: map[string]string{}, described: map[string]bool{}}
+	return &machine{Options: options, Result: Result{Read: []string{}, Skipped: []string{}, Assumed: []string{}, Needs: []string{}},
+		byName: map[string]*node{}, roles: map[string]site.Role{}, hosts: map[string]string{}, described: map[string]bool{},
+		switchNames: map[string]string{}}
 }
 
 func (m *machine) read(input Input) error {
 	text, err := textfile.Clean(input.Name, input.Data)
-	if err != nil {
+	err = cmp.Or(input.Err, err)
+	if errors.Is(err, textfile.ErrNotText) {
+		return &textfile.Error{File: input.Name, Err: refusal(errors.Unwrap(err).Error())}
+	} else if err != nil {
 		return err
 	}
 	f, err := recognise(text)
 	if err == nil {
+		err = checkLines(text)
+	}
+	if err == nil {
 		err = f.read(m, text)
 	}
-	if reason, ok := errors.AsType[refusal](err); ok {
+	if reason, ok := errors.AsType[refusal](err); ok && f.name != "" {
 		err = fmt.Errorf("this is %s: %w", f.name, reason)
 	}
 	if syntax, ok := errors.AsType[*lustre.SyntaxError](err); ok {
@@ -134,6 +161,20 @@ func (m *machine) finish() (*Result, error) {
 		}
 	}
 	return &m.Result, nil
+}
+
+// maxLine holds a list of a million hosts, and bounds what parting a line into words can cost.
+const maxLine = 16 << 20
+
+func checkLines(text []byte) error {
+	if len(text) > maxLine {
+		for number, line := range lines(text) {
+			if len(line) > maxLine {
+				return lineErrorf(number, "the line is longer than %d MiB, the limit; check the file's line ends", maxLine>>20)
+			}
+		}
+	}
+	return nil
 }
 
 // lineErrorf is for readers, which do not know their file's name.

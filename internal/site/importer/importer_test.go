@@ -42,7 +42,7 @@ Switch 4 "S-3" # "MF0;top:X/U1" lid 3
 func importTexts(options Options, texts ...string) (*Result, error) {
 	var inputs []Input
 	for i, text := range texts {
-		inputs = append(inputs, Input{fmt.Sprint("file", i+1), []byte(text)})
+		inputs = append(inputs, Input{Name: fmt.Sprint("file", i+1), Data: []byte(text)})
 	}
 	return Import(inputs, options)
 }
@@ -69,6 +69,13 @@ func TestEveryFormOfRoutesGivesTheSameTable(t *testing.T) {
 			"  o2ib1 10.1.0.9@tcp:5; tcp 10.9.0.[101-103]@o2ib1\"\n",
 		"export": "net:\n    - net type: tcp\nroute:\n    - net: o2ib1\n      gateway: 10.1.0.[1-2]@tcp\n      priority: 0\nglobal:\n    discovery: 1\n" +
 			"route:\n-     net: o2ib1\n      gateway: \"10.1.0.9@tcp\"\n      priority: 5\n",
+		"modprobe, with other lines": "# options lnet routes=\"o2ib1 10.1.0.7@tcp\"\nremove lnet /bin/true\noptions ksocklnd routes=1\noptions lnet routes=\"o2ib1 10.1.0.8@tcp\"\n" +
+			"options\tlnet ip2nets=\"tcp(eth0) 10.1.*.* # routes=none; \\\n o2ib1 10.9.0.*\" \"routes=o2ib[1] [10.1.0.1@tcp,10.1.0.2@tcp]; o2ib1 10.1.0.9@tcp:5\" # it's new\n",
+		"an option of several lines": "routes=o2ib1 10.1.0.[1-2]@tcp\no2ib1 10.1.0.9@tcp:5\n",
+		"one priority for an entry":  "o2ib1 10.1.0.1@tcp:3 10.1.0.2@tcp\no2ib1 10.1.0.9@tcp:5\n",
+		"lnet_routes.conf":           "# storage\no2ib1: { gateway: 10.1.0.[1-2]@tcp0 } # best\no2ib1: { gateway: 10.1.0.9@tcp priority: 5 hop: 1 }\n",
+		"lnet.conf": "route: # storage\n  - {net: o2ib1, gateway: '10.1.0.[1,2]@tcp', priority: -1}\n  -\n    net: o2ib1 # spare\n    gateway: 10.1.0.9@tcp\n    priority: 5 # last\n" +
+			"ip2nets:\n  - net-spec: tcp\n    ip-range:\n      0: 10.1.*.*\n",
 		"the kernel's": "Routing disabled\nnet hops priority state router\no2ib1 -1 0 up 10.1.0.1@tcp\no2ib1 -1 0 down 10.1.0.2@tcp\no2ib1 1 5 up 10.1.0.9@tcp\n",
 		"show_route":   "net o2ib1 hops 1 gw 10.1.0.1@tcp up pri 0\nnet o2ib1 hops 1 gw 10.1.0.2@tcp up pri 0\nnet o2ib1 hops 4294967295 gw 10.1.0.9@tcp up pri 5\n",
 	} {
@@ -95,12 +102,16 @@ func TestFabrics(t *testing.T) {
 			want: []string{"{switches: s1, uplinks: top, bandwidth: 25000MB/s} # assumed", "n3,compute,s2"}},
 		"a leaf without hosts is no top": {texts: []string{"SwitchName=top Switches=s[1-3]\nSwitchName=s1 Nodes=n1\nSwitchName=s2 Nodes=n2\n"},
 			want: []string{"{switches: top, uplinks: unplaced,", "names only as children (s3)"}},
+		"Slurm's grammar": {texts: []string{"# a path: \\\nSwitchName = top Switches = \"s1, s2\" LinkSpeed+=1\nSwitchName=s1 \\ # first\n  Nodes =n[1-2]\nSwitchName=s2 Switches= Nodes=n3\nInclude /etc/slurm/more.conf\n"},
+			want: []string{"{switches: s1, uplinks: top,", "n2,compute,s1", "n3,compute,s2", `needs the file "/etc/slurm/more.conf"`}},
+		"any name for a switch": {texts: []string{"SwitchName=a:1 Nodes=n1\nSwitchName=a/1 Nodes=n2\nSwitchName=a_1 Nodes=n3\nSwitchName=/top\\#1 Switches=a:[1],a/1,a_1\n"},
+			want: []string{"n1,compute,a_1,", "n2,compute,a_1_2,", "n3,compute,a_1_3,", "{switches: a_1_2, uplinks: _top_1,"}},
 		"blocks":        {Options{Topology: "other"}, []string{topologies}, []string{"{switches: b2, uplinks: core,", "n2,compute,b2"}},
 		"Slurm's torus": {texts: []string{topologies}, want: []string{"{axis: y, size: 2, wrap: true", "n2,compute,1,0,0", "n3,compute,0,1,0"}},
 		"a mesh with given links": {Options{Shape: "mesh", Bandwidths: map[string]float64{"link": 1e9}},
 			[]string{"nid cname type x y z\n0 c0-0c0s0n0 service 0 0 0\n7 c0-0c0s1n3 compute 0 0 2\n", "0:lnet\n"},
 			[]string{"{axis: z, size: 3, wrap: false, bandwidth: 1000MB/s}\n", "nid00000,router,0,0,0", "{names: nid00000, nets: [o2ib1]"}},
-		"names from hosts": {texts: []string{"SwitchName=s1 Nodes=n1,oss1,mds\n", "10.9.0.2 oss1-ib0.example.org\n10.9.0.1\tmds\n"},
+		"names from hosts": {texts: []string{"SwitchName=s1 Nodes=n1,oss1,mds\n", "10.9.0.2 oss1-ib0.example.org\n10.9.0.1\tmds# and the MGS\n10.9.0.3 # spare\n"},
 			want: []string{"oss1,server,s1,10.9.0.2@o2ib1", "{name: oss1, osts: [0]}"}},
 	} {
 		result, err := importTexts(tt.options, append(tt.texts, devices)...)
@@ -144,6 +155,107 @@ func TestAnInactiveOSTStaysSoInAnyOrderOfFiles(t *testing.T) {
 	}
 }
 
+func TestARangeOfNets(t *testing.T) {
+	result, err := importTexts(Options{Nodes: "c1"}, `options lnet routes="o2ib[0-1] 10.1.0.1@tcp; o2ib[2-6/4] 10.1.0.2@tcp"`, devices)
+	s, _ := complete(t, result, err)
+	const want = "net,priority,routers,clients\no2ib,0,router-10.1.0.1,c1\no2ib1,0,router-10.1.0.1,c1\no2ib2,0,router-10.1.0.2,c1\no2ib6,0,router-10.1.0.2,c1\n"
+	if got := string(sitefile.MarshalRoutes(s, s.Routes)); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestOSTsThatDFLeavesOut(t *testing.T) {
+	var list string
+	for index := range 4 {
+		list += fmt.Sprintf("%d: fs-OST%04x_UUID ACTIVE\n", index, index)
+	}
+	const two, summary = space + "fs-OST0002_UUID 1000 400 600 40% /fs[OST:2]\n", "filesystem_summary: 2000 800 1200 40% /fs\n"
+	for name, tt := range map[string]struct {
+		texts    []string
+		inactive []int
+	}{
+		"a whole listing":       {[]string{two + summary, list}, []int{1, 3}},
+		"in the other order":    {[]string{list, two + summary}, []int{1, 3}},
+		"one that is cut short": {[]string{list, two}, []int{1}},
+		"one with rows removed": {[]string{list, two + strings.Replace(summary, "2000", "4000", 1)}, nil},
+		"that of a pool":        {[]string{list, two + summary, "Pool: fs.flash\nfs-OST0000_UUID\nfs-OST0002_UUID\n"}, nil},
+		"another file system's": {[]string{list, strings.ReplaceAll(two+summary, "fs", "home")}, nil},
+	} {
+		result, err := importTexts(Options{Nodes: "c1"}, tt.texts...)
+		s, state := complete(t, result, err)
+		var got []int
+		for id, ost := range s.OSTs {
+			if state.OSTs[id].Status == site.OSTInactive {
+				got = append(got, ost.Index)
+			}
+		}
+		if !slices.Equal(got, tt.inactive) {
+			t.Errorf("%s: OSTs %v are inactive, want %v", name, got, tt.inactive)
+		}
+	}
+}
+
+func TestTheUnitsOfDF(t *testing.T) {
+	rows := func(count int, used, total string) (text string) {
+		for index := range count {
+			text += fmt.Sprintf("fs-OST%04x_UUID 100.0T %s 90.0T 10%% /fs[OST:%d]\n", index, used, index)
+		}
+		return text + "filesystem_summary: " + total + " 1.0T 1.0T 10% /fs\n"
+	}
+	for name, tt := range map[string]struct {
+		text    string
+		free    int64
+		guessed bool
+	}{
+		"a small k":            {rows(2, "870.4k", "200.0T"), 90e12, false},
+		"a capital K":          {rows(2, "870.4K", "200.0T"), 90 << 40, false},
+		"a figure past 1,000":  {rows(2, "1010.4G", "200.0T"), 90 << 40, false},
+		"the command":          {"$ lfs df -H /fs\n" + rows(2, "1.0T", "200.0T"), 90e12, false},
+		"a sum in thousands":   {rows(100, "1.0T", "10.0P"), 90e12, false},
+		"a sum in powers of 2": {rows(100, "1.0T", "9.8P"), 90 << 40, false},
+		"no sign":              {rows(2, "1.0T", "200.0T"), 90 << 40, true},
+	} {
+		result, err := importTexts(Options{Nodes: "c1"}, tt.text)
+		_, state := complete(t, result, err)
+		if guessed := strings.Contains(fmt.Sprint(result.Assumed), "-H"); state.OSTs[0].Free != tt.free || guessed != tt.guessed {
+			t.Errorf("%s: %d bytes are free, want %d; it is assumed that %q", name, state.OSTs[0].Free, tt.free, result.Assumed)
+		}
+	}
+}
+
+func TestAFileOfNoUseIsNamedAndSkipped(t *testing.T) {
+	for text, want := range map[string]string{
+		"Dear colleague,\n":                      "no line in it is like",
+		"":                                       "the file is empty",
+		"# route:\n#   - net: tcp\n":             "only comments",
+		"\x7fELF\x00":                            "not text",
+		"options lnet networks=\"o2ib0(ib0)\"\n": "it holds no routes",
+		"options lnet ip2nets=\"tcp 10.1.[1-2].*\"\n": "it holds no routes",
+		"options ko2iblnd peer_credits=32\n":          "it holds no routes",
+		"o2ib0(ib0) 10.1.[1-2].*\n":                   "holds no routes",
+		"ip2nets:\n  - net-spec: tcp\n":               "it holds no routes",
+	} {
+		result, err := importTexts(Options{Nodes: "c1"}, devices, text)
+		complete(t, result, err)
+		if len(result.Skipped) != 1 || !strings.HasPrefix(result.Skipped[0], "file2: ") || !strings.Contains(result.Skipped[0], want) {
+			t.Errorf("%q: skipped %q, want file2 for %q", text, result.Skipped, want)
+		}
+	}
+	if _, err := importTexts(Options{Nodes: "c1"}, devices, "o2ib1 10.1.0.1@tcp\no2ib2\n"); err == nil {
+		t.Error("a file with a faulty route was skipped")
+	}
+}
+
+func TestDiscoverReadsRoutesThatAnExportLeavesOut(t *testing.T) {
+	result, err := Discover(t.Context(), client(map[string]string{
+		"lctl dl -t": devices, "lfs df -v": space, "lnetctl export": "net:\n- net type: tcp\n",
+		"lctl get_param -n routes": "Routing disabled\nnet hops priority state router\no2ib1 1 0 up 10.1.0.1@tcp\n",
+	}), "cn2", Options{})
+	if s, _ := complete(t, result, err); len(s.Routers) != 1 {
+		t.Errorf("got\n%s", result.Files["site.yaml"])
+	}
+}
+
 func TestAMisspeltAdapterIsRefused(t *testing.T) {
 	if _, err := importTexts(Options{Adapter: "mlx5-1"}, cables); err == nil || !strings.Contains(err.Error(), `did you mean "mlx5_1"?`) {
 		t.Errorf("got %v", err)
@@ -158,7 +270,7 @@ func TestRefusals(t *testing.T) {
 		"statistics:\n  errors: 0\n":                        "file1: this is one node's LNet state",
 		"3 4\nnid00001 0 0 0 0\n":                           "promises 3 nodes and 1 follow",
 		"0 c0-0c0s0n0 service 0 0 0\n1 c0-0c0\n":            "file1:2: the row has 2 fields",
-		"o2ib1 1 [1-3]@gni\no2ib2 1 [9-3]@gni\n":            "file1:2: the NID range",
+		"o2ib1 1 [1-3]@gni\no2ib2 1 [9-3]@gni\n":            "file1:2: the range 9-3",
 		"o2ib1 10.*.*.1@tcp 10.1.*.*@tcp 1.[1-9].*.*@tcp\n": "the limits",
 		"SwitchName=s Nodes=n[1-9999999]\n":                 "file1:1: host list",
 		"SwitchName=s Nodes=n1, n2\n":                       "file1:1: \"n2\" is no KEY=VALUE",
@@ -204,7 +316,8 @@ func FuzzImport(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	for _, text := range []string{cables, topologies, space, string(topology), "o2ib1 1 [0,7]@gni:3", "2 4\nnid00001 0 0 0 0\nnid00000 1 0 0 0\n",
+	for _, text := range []string{cables, topologies, space, string(topology), "o2ib1 1 [0,7]@gni:3", `options lnet routes="o2ib[0-1] 1@gni"`, "tcp: { gateway: 1@gni }",
+		"2 4\nnid00001 0 0 0 0\nnid00000 1 0 0 0\n",
 		"slot=1,cage=0,x_coord=0,y_coord=0,z_coord=1,processor_type='compute',processor_id=4", "route:\n- net: o2ib1\n  gateway: 1@gni\npeer:\n- primary nid: 1@gni\n"} {
 		f.Add(text, devices)
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
 	"ostler.example/ostler/internal/nid"
@@ -41,51 +41,6 @@ func (m *machine) addRoutes(net, gateways, priority string) error {
 	return err
 }
 
-// readRoutesOption reads the value of LNet's routes option, bare or in a modprobe file.
-func readRoutesOption(m *machine, text []byte) error {
-	option := regexp.MustCompile(`\broutes=(?:"([^"]*)"|'([^']*)'|([^"]*))`)
-	return eachLine(text, func(line string) error {
-		if match := option.FindStringSubmatch(line); match != nil {
-			line = match[1] + match[2] + match[3]
-		} else if word := strings.Fields(line)[0]; word == "options" || word == "alias" || word == "install" || word == "softdep" || word == "blacklist" {
-			return nil
-		}
-		for entry := range strings.SplitSeq(line, ";") {
-			entry, _, _ = strings.Cut(entry, "#")
-			if err := m.addRouteEntry(strings.Fields(entry)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// addRouteEntry reads NET [HOPS] GATEWAY[:PRIORITY]..., where NET may be a list in brackets.
-func (m *machine) addRouteEntry(words []string) error {
-	if len(words) == 0 {
-		return nil
-	}
-	gateways := words[1:]
-	if len(gateways) > 0 {
-		if _, err := strconv.Atoi(gateways[0]); err == nil {
-			gateways = gateways[1:]
-		}
-	}
-	if len(gateways) == 0 {
-		return fmt.Errorf("the route to %.40q has no gateway; write it like o2ib1 1 10.0.0.[1-4]@tcp", words[0])
-	}
-	for net := range strings.SplitSeq(strings.Trim(words[0], "[]"), ",") {
-		for _, gateway := range gateways {
-			address, rest, _ := strings.Cut(gateway, "@")
-			gatewayNet, priority, _ := strings.Cut(rest, ":")
-			if err := m.addRoutes(net, address+"@"+gatewayNet, priority); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // readRouteTable reads the kernel's routes file and `lctl show_route`.
 func readRouteTable(m *machine, text []byte) error {
 	return eachLine(text, func(line string) error {
@@ -103,52 +58,93 @@ func readRouteTable(m *machine, text []byte) error {
 	})
 }
 
-// readLnetctl reads the route and peer blocks of `lnetctl export` and `lnetctl route show`.
+var (
+	yamlComment = regexp.MustCompile(`\s#.*`)
+	// yamlPair matches a key and its value, on a line of their own or between braces.
+	yamlPair = regexp.MustCompile(`([-{]?)[\s"']*(\w[\w ()-]*?)["']?\s*:(?:\s+(?:! )?["']?((?:\[[\d,/ -]*\]|[^\s,{}\["'])*)|$)`)
+	// lnetctlBlocks are the keys that start a file's blocks.
+	lnetctlBlocks = strings.Fields("net ip2nets route routing peer global buffers udsp numa statistics discover ping")
+)
+
+// readLnetctl reads the route and peer blocks of lnet.conf, `lnetctl export` and `lnetctl route show`.
 // It goes line by line, since an export may repeat a block, which YAML forbids.
 func readLnetctl(m *machine, text []byte) error {
 	var block string
-	var record map[string]string
-	var records []map[string]string
-	var starts []int
-	for number, line := range lines(text) {
-		key, value, _ := strings.Cut(strings.TrimLeft(line, "- "), ":")
-		value = strings.Trim(value, ` "'`)
-		switch {
-		case value == "" && line[0] != '-' && strings.Contains(" net route routing peer global buffers udsp numa statistics ", " "+key+" "):
-			block, record = key, nil
-		case block == "route":
-			if line[0] == '-' || record == nil {
-				record = map[string]string{}
-				records, starts = append(records, record), append(starts, number)
-			}
-			record[key] = value
-		case block == "peer" && (key == "primary nid" || key == "nid" && len(m.peers) > 0):
-			if key == "primary nid" {
-				m.peers = append(m.peers, nil)
-			}
-			if parsed, err := nid.Parse(value); err == nil {
-				addOnce(&m.peers[len(m.peers)-1], parsed.String())
-			}
-		}
-	}
-	for i, record := range records {
-		if record["priority"] == "" {
+	record, start := map[string]string{}, 0
+	endRecord := func() error {
+		if len(record) == 0 {
+			return nil
+		} else if record["priority"] == "" {
 			m.assume("routes that give no priority have 0; `lnetctl export` gives them")
 		}
-		if err := m.addRoutes(record["net"], record["gateway"], record["priority"]); err != nil {
-			return lineErrorf(starts[i], "%w", err)
+		defer clear(record)
+		// A priority of -1 asks lnetctl for the default.
+		if err := m.addRoutes(record["net"], record["gateway"], strings.TrimPrefix(record["priority"], "-1")); err != nil {
+			return lineErrorf(start, "%w", err)
+		}
+		return nil
+	}
+	for number, line := range lines(text) {
+		pairs := yamlPair.FindAllStringSubmatch(yamlComment.ReplaceAllString(line, ""), maxRoutes)
+		if line == "-" {
+			pairs = [][]string{{"", "-", "", ""}}
+		}
+		for i, pair := range pairs {
+			opens, key, value := pair[1] != "", pair[2], pair[3]
+			startsBlock := i == 0 && !opens && value == "" && slices.Contains(lnetctlBlocks, key)
+			if startsBlock || opens {
+				if err := endRecord(); err != nil {
+					return err
+				}
+			}
+			switch {
+			case startsBlock:
+				block = key
+			case block == "route" && key != "":
+				if len(record) == 0 {
+					start = number
+				}
+				record[key] = value
+			case block == "peer" && (key == "primary nid" || key == "nid" && len(m.peers) > 0):
+				if key == "primary nid" {
+					m.peers = append(m.peers, nil)
+				}
+				if parsed, err := nid.Parse(value); err == nil {
+					addOnce(&m.peers[len(m.peers)-1], parsed.String())
+				}
+			}
 		}
 	}
-	return nil
+	return endRecord()
+}
+
+// routesConfLine matches "NET: { gateway: NIDS, ... }". Lustre's script parts words at colons, commas and spaces alike.
+var (
+	routesConfLine     = regexp.MustCompile(`^(\w+)[\s:]*\{\s*gateway[\s:]+([^@]+@\w+)([^}]*)\}`)
+	routesConfPriority = regexp.MustCompile(`\bpriority[\s:]+([^\s,]+)|$`)
+)
+
+// readRoutesConf reads /etc/lnet_routes.conf, the file of lustre_routes_config.
+func readRoutesConf(m *machine, text []byte) error {
+	return eachLine(text, func(line string) error {
+		match := routesConfLine.FindStringSubmatch(line)
+		if match == nil {
+			return errors.New("the line is no route; write it like o2ib1: { gateway: 10.0.0.[1-4]@tcp, priority: 1 }")
+		}
+		return m.addRoutes(match[1], match[2], routesConfPriority.FindStringSubmatch(match[3])[1])
+	})
 }
 
 // readHosts learns the names of servers and routers from /etc/hosts or `getent hosts`.
 func readHosts(m *machine, text []byte) error {
 	return eachLine(text, func(line string) error {
+		line, _, _ = strings.Cut(line, "#")
 		words := strings.Fields(line)
 		address, err := netip.ParseAddr(words[0])
-		if err != nil || len(words) < 2 {
+		if err != nil {
 			return errors.New("the row needs an IP address and a name")
+		} else if len(words) == 1 {
+			return nil // the resolver passes over an address without a name too
 		}
 		// An interface is often named after its host: oss1-ib0.
 		name := interfaceSuffix.ReplaceAllString(shortName(words[1]), "")

@@ -3,6 +3,9 @@ package importer
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strings"
 
 	"ostler.example/ostler/internal/lustre"
@@ -15,6 +18,7 @@ type ost struct {
 	nid            string // of its server; empty if unknown
 	capacity, free int64  // capacity is 0 if both are unknown
 	condition      lustre.Condition
+	inDF           bool
 	// unreachable holds the last word of each source. One is enough: `lctl dl` shows a disconnected OST as up.
 	unreachable struct{ byDevice, byImport, byConnection, byList bool }
 }
@@ -24,6 +28,7 @@ type filesystem struct {
 	osts     map[int]*ost
 	metadata []string // NIDs
 	pools    map[string][]int
+	listings []lustre.Listing // of lfs df
 }
 
 func (m *machine) filesystem(name string) *filesystem {
@@ -123,7 +128,11 @@ func readConnections(m *machine, text []byte) error {
 }
 
 func readDF(m *machine, text []byte) error {
-	rows, err := lustre.ParseDF(text)
+	df, err := lustre.ReadDF(text)
+	if df.GuessedUnits {
+		m.assume("the sizes in `lfs df` are those of -h; if it was run with -H they are up to 13%% too large, so run it with neither")
+	}
+	rows := df.Rows
 	for i, row := range rows {
 		// An inactive target may be printed without its file system, which its neighbours then give.
 		for step := 1; row.Filesystem == "" && step < len(rows); step++ {
@@ -138,9 +147,59 @@ func readDF(m *machine, text []byte) error {
 		if err != nil {
 			return err
 		}
-		o.capacity, o.free, o.condition = row.Capacity, row.Available, row.Condition()
+		o.capacity, o.free, o.condition, o.inDF = row.Capacity, row.Available, row.Condition(), true
+	}
+	for _, listing := range df.Listings {
+		// Rows that were picked out of several listings run together.
+		for _, rows := range groupBy(listing.Rows, func(row lustre.Usage) string { return row.Filesystem }) {
+			fs := m.filesystem(rows[0].Filesystem)
+			fs.listings = append(fs.listings, lustre.Listing{Rows: rows, Total: listing.Total})
+		}
 	}
 	return err
+}
+
+// resolveOmitted judges the OSTs that other inputs name and `lfs df` does not. Without -v it leaves out
+// those that are deactivated, but so does a listing that was cut short or is of one pool.
+func (m *machine) resolveOmitted(fs *filesystem) {
+	first, last := math.MaxInt, -1 // the indices for which the listings speak
+	for _, listing := range fs.listings {
+		var listed []int
+		for _, row := range listing.Rows {
+			if row.Kind == lustre.KindOST {
+				listed = append(listed, row.Index)
+			}
+		}
+		slices.Sort(listed)
+		ofPool := slices.ContainsFunc(slices.Collect(maps.Values(fs.pools)), func(pool []int) bool {
+			return slices.Equal(slices.Compact(slices.Sorted(slices.Values(pool))), listed)
+		})
+		switch {
+		case len(listed) == 0 || ofPool || float64(listing.Total) > 1.1*listing.Capacity():
+		case listing.Total > 0:
+			first, last = 0, math.MaxInt
+		default:
+			first, last = min(first, listed[0]), max(last, listed[len(listed)-1])
+		}
+	}
+	var inactive, unknown []int
+	for _, index := range slices.Sorted(maps.Keys(fs.osts)) {
+		switch o := fs.osts[index]; {
+		case o.inDF:
+		case first <= index && index <= last:
+			o.condition, inactive = lustre.Inactive, append(inactive, index)
+		default:
+			unknown = append(unknown, index)
+		}
+	}
+	if len(inactive) > 0 {
+		m.assume("the OSTs of %s that `lfs df` leaves out, %s, are deactivated; `lfs df -v` of the whole file system would show it", fs.name, indexList(inactive))
+	}
+	if len(unknown) == len(fs.osts) {
+		m.need("the OSTs' sizes and states: `lfs df -v` from a client")
+	} else if len(unknown) > 0 {
+		m.need("the sizes and states of OSTs %s of %s: the whole of `lfs df -v` from a client", indexList(unknown), fs.name)
+	}
 }
 
 func readOSTList(m *machine, text []byte) error {

@@ -31,8 +31,13 @@ type network struct {
 	injection float64
 }
 
+func (n *network) has(name string) bool {
+	_, known := n.next[name]
+	return known
+}
+
 func (n *network) addSwitch(name string) error {
-	if _, known := n.next[name]; known {
+	if n.has(name) {
 		return nil
 	} else if len(n.switches) == fabric.MaxSwitches {
 		return fmt.Errorf("the tree has more than %d switches, the limit", fabric.MaxSwitches)

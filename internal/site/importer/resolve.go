@@ -242,9 +242,7 @@ func (m *machine) resolveServers(p *plan) error {
 				m.need("which server has each OST: `lctl dl -t` from a client")
 			}
 		}
-		if !slices.ContainsFunc(slices.Collect(maps.Values(fs.osts)), func(o *ost) bool { return o.capacity > 0 }) {
-			m.need("the OSTs' sizes and states: `lfs df -v` from a client")
-		}
+		m.resolveOmitted(fs)
 	}
 	for _, s := range direct {
 		n, err := m.add(s.name, site.RoleServer)

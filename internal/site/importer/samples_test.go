@@ -20,7 +20,7 @@ func sample(t *testing.T, name string) Input {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Input{name, data}
+	return Input{Name: name, Data: data}
 }
 
 func importSamples(t *testing.T, options Options, names string) (*site.Site, *site.State) {
@@ -87,7 +87,7 @@ func TestTitansMapGivesItsCoordinates(t *testing.T) {
 	}
 	// One OST behind one router completes the site.
 	result, err := Import([]Input{sample(t, "coordinates/titan.map.gz"), sample(t, "coordinates/titan-service.xtprocadmin"),
-		{"devices", []byte(devices)}, {"routes", []byte("o2ib1 4084@gni")}}, Options{})
+		{Name: "devices", Data: []byte(devices)}, {Name: "routes", Data: []byte("o2ib1 4084@gni")}}, Options{})
 	got, _ := complete(t, result, err)
 	if !slices.Equal(got.Fabric.Axes(), want.Fabric.Axes()) || len(got.Nodes) != len(want.Nodes) {
 		t.Fatalf("got %d nodes on %v, want %d on %v", len(got.Nodes), got.Fabric.Axes(), len(want.Nodes), want.Fabric.Axes())

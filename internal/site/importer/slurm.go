@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,21 +16,37 @@ import (
 	"ostler.example/ostler/internal/textfile"
 )
 
+// Slurm's configuration files drop comments before they join lines. A pair may have spaces round its =,
+// and its value may be in quotes.
+var (
+	slurmComment = regexp.MustCompile(`(?m)(^|[^\\\n])#.*`)
+	slurmPair    = regexp.MustCompile(`^([\w.]+)\s*[-*+/]?=(\s*)("[^"]*"|\S*)\s*`)
+	slurmKey     = regexp.MustCompile(`^[\w.]+=`)
+	slurmInclude = regexp.MustCompile(`^(?i:include)\s+(\S+)`)
+	slurmEscape  = regexp.MustCompile(`\\(.)`)
+)
+
 // readSlurmTopology reads topology.conf and `scontrol show topology`. LinkSpeed has no unit, so it is of no use.
 func readSlurmTopology(m *machine, text []byte) error {
-	return eachLine(text, func(line string) error {
-		line, _, _ = strings.Cut(line, "#")
+	return eachLine(slurmComment.ReplaceAll(text, []byte("$1")), func(line string) error {
+		if match := slurmInclude.FindStringSubmatch(line); match != nil {
+			m.included = append(m.included, match[1])
+			return nil
+		}
 		values := map[string]string{}
-		for word := range strings.FieldsSeq(line) {
-			key, value, found := strings.Cut(word, "=")
-			if !found && len(values) > 0 {
-				return fmt.Errorf("%.40q is no KEY=VALUE; remove the space before it", word)
-			} else if strings.EqualFold(word, "include") {
-				return errors.New("import does not follow Include; remove this line and give that file too")
-			} else if !found {
+		for line != "" {
+			pair := slurmPair.FindStringSubmatch(line)
+			if pair == nil && len(values) == 0 {
 				return nil // a prompt or a title
+			} else if pair == nil {
+				return fmt.Errorf("%.40q is no KEY=VALUE; remove the space before it", strings.Fields(line)[0])
 			}
-			values[strings.ToLower(key)] = strings.TrimSuffix(strings.Trim(value, `"`), "(null)")
+			value, length := pair[3], len(pair[0])
+			if pair[2] != "" && slurmKey.MatchString(value) { // the value is empty, and this is the next pair
+				value, length = "", strings.Index(line, "=")+1+len(pair[2])
+			}
+			value = slurmEscape.ReplaceAllString(strings.Trim(value, `"`), "$1")
+			values[strings.ToLower(pair[1])], line = strings.TrimSuffix(value, "(null)"), line[length:]
 		}
 		if values["ringname"] != "" {
 			m.assume("each of Slurm's rings is one switch")
@@ -43,13 +60,33 @@ func readSlurmTopology(m *machine, text []byte) error {
 	})
 }
 
+var notInName = regexp.MustCompile(`^[.-]|[^\pL\p{Nd}_.-]`)
+
+// switchName gives a switch a name of its own that a site can hold. Slurm allows any, such as "batch:rack1".
+func (m *machine) switchName(given string) string {
+	if name, known := m.switchNames[given]; known {
+		return name
+	}
+	name := notInName.ReplaceAllString(given, "_")
+	for base, n := name, 2; m.slurm.has(name); n++ {
+		name = fmt.Sprint(base, "_", n)
+	}
+	if name != given {
+		m.assume("switches are renamed, with _ for each character that a site's names cannot hold")
+	}
+	m.switchNames[given] = name
+	return name
+}
+
 func (m *machine) addSlurmSwitch(name, children, nodes string) error {
+	name = m.switchName(name)
 	if err := m.slurm.addSwitch(name); err != nil {
 		return err
 	}
 	m.described[name] = true
 	lower, err := hostlist.Expand(children)
 	for _, child := range lower {
+		child = m.switchName(child)
 		if err := m.slurm.addSwitch(child); err != nil {
 			return err
 		}
