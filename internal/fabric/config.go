@@ -68,12 +68,15 @@ func New(c Config) (Fabric, error) {
 	if err := changeLinks(f, c.Links); err != nil {
 		return nil, err
 	}
-	if len(c.Links) > 0 || len(c.Tree) > 0 {
+	if len(c.Links) > 0 || len(c.Tree) > 0 || c.Dragonfly != nil && len(c.Dragonfly.Bundles) > 0 {
 		if place, found := cutOff(f); found {
 			return nil, c.Pos.Errorf("links", "no path leads both ways between %s and %s; add the links between them, or bring one up", f.PlaceName(0), f.PlaceName(place))
 		}
 	}
 	f.finish()
+	if d, ok := f.(*dragonfly); ok && c.Dragonfly.adaptive() {
+		return newAdaptive(d), nil
+	}
 	return f, nil
 }
 
@@ -180,6 +183,10 @@ func FindLink(f Fabric, at []string, direction string) (Link, error) {
 	if link, ok := f.LinkFrom(sender, direction); ok {
 		return link, nil
 	}
+	if _, ok := f.(*adaptive); ok {
+		return 0, fmt.Errorf("with adaptive routing a load is on all the cables of a switch or a group; in place of %.40q write %s, %s, %s or %s",
+			direction, switchOut, switchIn, groupOut, groupIn)
+	}
 	var directions []string
 	for link := range Link(f.Links()) {
 		if from, _ := f.Ends(link); from == sender && f.Bandwidth(link) > 0 {
@@ -222,9 +229,11 @@ func (g *grid) Coordinates(place Place) []int {
 	return coordinates
 }
 
-func (g *grid) PlaceName(place Place) string {
+func (g *grid) PlaceName(place Place) string { return coordinatesName(g.Coordinates(place)) }
+
+func coordinatesName(coordinates []int) string {
 	var words []string
-	for _, coordinate := range g.Coordinates(place) {
+	for _, coordinate := range coordinates {
 		words = append(words, strconv.Itoa(coordinate))
 	}
 	return "(" + strings.Join(words, ",") + ")"

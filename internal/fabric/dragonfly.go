@@ -1,34 +1,24 @@
 package fabric
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"ostler.example/ostler/internal/textfile"
 )
 
-// Dragonfly describes groups of switches with links between every two groups. Within a group, the
-// switches of a chassis are all linked, and so are those in the same slot of every chassis (as on Aries).
-// With one chassis, a group is all-to-all (as on Slingshot).
-type Dragonfly struct {
-	Pos              textfile.Pos
-	Groups           int           `yaml:"groups,required" doc:"The number of groups."`
-	Chassis          int           `yaml:"chassis" doc:"Chassis in a group; 1 if left out."`
-	Slots            int           `yaml:"slots,required" doc:"Switches in a chassis."`
-	SlotBandwidth    textfile.Rate `yaml:"slot_bandwidth" doc:"Between two switches of a chassis."`
-	ChassisBandwidth textfile.Rate `yaml:"chassis_bandwidth" doc:"Between the same slot of two chassis."`
-	GlobalLinks      int           `yaml:"global_links" doc:"Links between every two groups; 1 if left out."`
-	GlobalBandwidth  textfile.Rate `yaml:"global_bandwidth" doc:"Of each of them."`
-}
-
+// dragonfly keeps traffic to minimal paths.
 type dragonfly struct {
 	grid
 	graph
-	groups, chassis, slots, globals int
-	damaged                         bool              // some link is down
-	switches                        []dragonflySwitch // by Place
-	globalLinks                     []Link            // by sender's group, receiver's group and number
+	groups, chassis int
+	slots           []int             // by group
+	starts          []Place           // by group: its first switch
+	switches        []dragonflySwitch // by Place
+	globalLinks     [][]Link          // by sender's group, then receiver's
+	damaged         bool              // some link is down
+	sharedGateways  bool              // some switch has several links to one group
 }
 
 // dragonflySwitch spares Path its divisions and searches.
@@ -39,65 +29,85 @@ type dragonflySwitch struct {
 
 func newDragonfly(c Config) (unfinished, error) {
 	spec := c.Dragonfly
-	d := &dragonfly{groups: spec.Groups, chassis: cmp.Or(spec.Chassis, 1), slots: spec.Slots, globals: cmp.Or(spec.GlobalLinks, 1)}
-	if min(d.groups, d.chassis, d.slots) < 1 || max(d.groups, d.chassis, d.slots) > MaxSwitches || d.groups*d.chassis*d.slots > MaxSwitches {
-		return nil, spec.Pos.Errorf("", "groups, chassis and slots start at 1, and their product may be %d at most", MaxSwitches)
+	if err := spec.check(); err != nil {
+		return nil, err
 	}
-	size := d.chassis * d.slots
-	switch {
-	case d.globals < 1 || d.globals > size:
-		return nil, spec.Pos.Errorf("global_links", "global_links must be 1 to %d, the switches of a group; give parallel cables as one link of their total bandwidth", size)
-	case d.groups*(size*(d.chassis+d.slots-2)+(d.groups-1)*d.globals) > maxGraphLinks:
-		return nil, spec.Pos.Errorf("", "the dragonfly has more than %d links, the limit", maxGraphLinks)
-	case d.slots > 1 && spec.SlotBandwidth <= 0:
-		return nil, spec.Pos.Errorf("slot_bandwidth", "the dragonfly needs a slot_bandwidth above zero")
-	case d.chassis > 1 && spec.ChassisBandwidth <= 0:
-		return nil, spec.Pos.Errorf("chassis_bandwidth", "the dragonfly needs a chassis_bandwidth above zero")
-	case d.groups > 1 && spec.GlobalBandwidth <= 0:
-		return nil, spec.Pos.Errorf("global_bandwidth", "the dragonfly needs a global_bandwidth above zero")
+	slots, err := spec.slotsByGroup()
+	if err != nil {
+		return nil, err
 	}
-	d.grid = grid{c, []Axis{{Name: "group", Size: d.groups}, {Name: "chassis", Size: d.chassis}, {Name: "slot", Size: d.slots}}, d.groups * size}
+	counts, err := spec.linksByPair()
+	if err != nil {
+		return nil, err
+	}
+	d := &dragonfly{groups: spec.Groups, chassis: spec.chassis(), slots: slots}
+	for group := range d.groups {
+		d.starts = append(d.starts, Place(len(d.switches)))
+		for i := range d.size(group) {
+			d.switches = append(d.switches, dragonflySwitch{group: group, chassis: i / slots[group], slot: i % slots[group]})
+		}
+	}
+	d.grid = grid{c, []Axis{{Name: "group", Size: d.groups}, {Name: "chassis", Size: d.chassis}, {Name: "slot", Size: spec.Slots}}, len(d.switches)}
 	var edges []edge
 	link := func(from, to Place, rate textfile.Rate) {
 		if from != to {
 			edges = append(edges, edge{from, to, float64(rate)})
 		}
 	}
-	for place := range Place(d.places) {
-		group, chassis, slot := int(place)/size, int(place)%size/d.slots, int(place)%d.slots
-		d.switches = append(d.switches, dragonflySwitch{group: group, chassis: chassis, slot: slot})
-		for other := range d.slots {
-			link(place, d.at(group, chassis, other), spec.SlotBandwidth)
+	for place, s := range d.switches {
+		for other := range slots[s.group] {
+			link(Place(place), d.at(s.group, s.chassis, other), spec.SlotBandwidth)
 		}
 		for other := range d.chassis {
-			link(place, d.at(group, other, slot), spec.ChassisBandwidth)
+			link(Place(place), d.at(s.group, other, s.slot), spec.ChassisBandwidth)
 		}
 	}
-	for a := range d.groups {
-		for b := range d.groups {
-			for n := 0; n < d.globals && a != b; n++ {
-				link(d.gateway(a, b, n), d.gateway(b, a, n), spec.GlobalBandwidth)
-			}
+	for pair, count := range counts {
+		for n := range count {
+			from, to := d.cable(pair, n, count)
+			link(from, to, spec.GlobalBandwidth)
 		}
 	}
 	d.graph = newGraph(d.places, edges)
-	d.indexLinks()
+	d.indexLinks(counts)
 	return d, nil
 }
 
-func (d *dragonfly) indexLinks() {
+func (d *dragonfly) indexLinks(counts []int) {
 	for place := range Place(d.places) {
-		d.switches[place].firstLocal, _ = d.between(place, d.at(d.switches[place].group, 0, 0))
+		d.switches[place].firstLocal, _ = d.between(place, d.starts[d.switches[place].group])
 	}
-	for a := range d.groups {
-		for b := range d.groups {
-			for n := range d.globals {
-				link, _ := d.between(d.gateway(a, b, n), d.gateway(b, a, n)) // unused where a is b
-				d.globalLinks = append(d.globalLinks, link)
-			}
+	d.globalLinks = make([][]Link, len(counts))
+	for pair, count := range counts {
+		var links []Link
+		for n := range count {
+			link, _ := d.between(d.cable(pair, n, count))
+			links = append(links, link)
 		}
+		d.globalLinks[pair] = slices.Compact(links) // Cables between the same two switches are one link.
+		d.sharedGateways = d.sharedGateways || count > d.size(pair/d.groups)
 	}
 }
+
+func (d *dragonfly) size(group int) int { return d.chassis * d.slots[group] }
+
+func (d *dragonfly) Locate(coordinates []int) (Place, error) {
+	if _, err := d.grid.Locate(coordinates); err != nil {
+		return 0, err
+	}
+	group, chassis, slot := coordinates[0], coordinates[1], coordinates[2]
+	if slot >= d.slots[group] {
+		return 0, fmt.Errorf("slot=%d is outside 0-%d in group %d; correct it, or small_groups in the site file", slot, d.slots[group]-1, group)
+	}
+	return d.at(group, chassis, slot), nil
+}
+
+func (d *dragonfly) Coordinates(place Place) []int {
+	s := &d.switches[place]
+	return []int{s.group, s.chassis, s.slot}
+}
+
+func (d *dragonfly) PlaceName(place Place) string { return coordinatesName(d.Coordinates(place)) }
 
 // localLink joins two switches of a group that share a chassis or a slot.
 func (d *dragonfly) localLink(from, to Place) Link {
@@ -106,7 +116,7 @@ func (d *dragonfly) localLink(from, to Place) Link {
 	if b.chassis == a.chassis {
 		before += b.slot
 	} else if b.chassis > a.chassis {
-		before += d.slots - 1
+		before += d.slots[a.group] - 1
 	}
 	if to > from {
 		before--
@@ -115,17 +125,20 @@ func (d *dragonfly) localLink(from, to Place) Link {
 }
 
 func (d *dragonfly) at(group, chassis, slot int) Place {
-	return Place((group*d.chassis+chassis)*d.slots + slot)
+	return d.starts[group] + Place(chassis*d.slots[group]+slot)
 }
 
-// gateway is the switch of a group that has its nth link to another. Sites seldom know their cabling,
-// so the links to each group are taken to be spaced evenly over the switches.
-func (d *dragonfly) gateway(group, other, n int) Place {
-	size := d.chassis * d.slots
-	if other > group {
-		other--
+// cable returns the ends of the nth of the count cables between a pair of groups. Sites seldom know their cabling,
+// so the cables to each group are taken to be spaced evenly over the switches.
+func (d *dragonfly) cable(pair, n, count int) (from, to Place) {
+	gateway := func(group, other int) Place {
+		if other > group {
+			other--
+		}
+		return d.starts[group] + Place((other+n*d.size(group)/count)%d.size(group))
 	}
-	return Place(group*size + (other+n*size/d.globals)%size)
+	a, b := pair/d.groups, pair%d.groups
+	return gateway(a, b), gateway(b, a)
 }
 
 func (d *dragonfly) Kind() string               { return "dragonfly" }
@@ -153,7 +166,7 @@ func (d *dragonfly) Path(dst []Hop, from, to Place) []Hop {
 		return d.local(dst, start, from, to, 1, true)
 	}
 	globals, total := make([]Hop, 0, 32), 0.0
-	for _, link := range d.globalLinks[(source*d.groups+target)*d.globals:][:d.globals] {
+	for _, link := range d.globalLinks[source*d.groups+target] {
 		if rate := d.Bandwidth(link); rate > 0 {
 			globals, total = append(globals, Hop{link, rate}), total+rate
 		}
@@ -202,7 +215,7 @@ func (d *dragonfly) local(dst []Hop, start int, from, to Place, share float64, l
 		return add(dst, start, Hop{links[0], share}, true)
 	}
 	for i, link := range links {
-		dst = add(dst, start, Hop{link, share / 2}, d.damaged || leaving == (i < 2))
+		dst = add(dst, start, Hop{link, share / 2}, d.damaged || d.sharedGateways || leaving == (i < 2))
 	}
 	return dst
 }

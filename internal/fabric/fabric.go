@@ -45,7 +45,7 @@ type Fabric interface {
 	Links() int
 	// Bandwidth is what a link carries, in bytes per second.
 	Bandwidth(Link) float64
-	// Ends returns a link's sender and receiver.
+	// Ends returns a link's sender and receiver. They are one place for a link that stands for all of a place's cables.
 	Ends(Link) (from, to Place)
 	// Direction tells a link from the others of its sender: "x+" on a torus, else the receiver's name.
 	Direction(Link) string

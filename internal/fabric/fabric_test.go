@@ -39,7 +39,36 @@ const (
 	twoSpines = "tree:\n  - {switches: 'leaf[1-3]', uplinks: 'spine[1-2]', bandwidth: 1GB/s}\n"
 	aries     = "dragonfly: {groups: 3, chassis: 2, slots: 3, global_links: 2, slot_bandwidth: 1GB/s, chassis_bandwidth: 3GB/s, global_bandwidth: 4GB/s}\n"
 	slingshot = "dragonfly: {groups: 3, slots: 2, slot_bandwidth: 1GB/s, global_bandwidth: 4GB/s}\n"
+	uneven    = "dragonfly: {groups: 4, chassis: 2, slots: 3, slot_bandwidth: 1GB/s, chassis_bandwidth: 3GB/s, global_bandwidth: 4GB/s,\n" +
+		"  small_groups: [{groups: [1, 3], slots: 2}], bundles: [{between: [0-2], links: 7}, {between: [3], and: [0], links: 0}]}\n"
 )
+
+// changed adds keys to a dragonfly.
+func changed(dragonfly, keys string) string { return strings.Replace(dragonfly, "{", "{"+keys+", ", 1) }
+
+func TestAdaptiveRoutingPoolsTheCables(t *testing.T) {
+	f := build(t, changed(uneven, "routing: adaptive")+"links: [{at: [1, 0, 0], direction: '1,0,1', down: true}]")
+	for _, tt := range []struct {
+		at, direction string
+		want          float64
+	}{
+		{"0,1,2", "group-out", 14 * 4e9}, {"1,0,0", "group-in", 15 * 4e9}, {"3,0,0", "group-in", 2 * 4e9}, {"3,0,0", "out", 4e9}, {"3,0,1", "in", 8e9},
+	} {
+		link, err := FindLink(f, strings.Split(tt.at, ","), tt.direction)
+		if err != nil || f.Bandwidth(link) != tt.want {
+			t.Errorf("%s at %s has %g, %v; want %g", tt.direction, tt.at, f.Bandwidth(link), err, tt.want)
+		}
+	}
+	for link := range Link(f.Links()) {
+		from, _ := f.Ends(link)
+		if found, err := FindLink(f, Address(f, from), f.Direction(link)); found != link || err != nil {
+			t.Errorf("link %d is found as %d, %v", link, found, err)
+		}
+	}
+	if _, err := Find(f, []string{"1", "0", "2"}); err == nil || !strings.Contains(err.Error(), "slot=2 is outside 0-1 in group 1") {
+		t.Errorf("a switch that a small group lacks: %v", err)
+	}
+}
 
 func TestPaths(t *testing.T) {
 	for name, tt := range map[string]struct{ fabric, from, to, want string }{
@@ -54,10 +83,14 @@ func TestPaths(t *testing.T) {
 		"over both spines":  {twoSpines, "leaf1", "leaf2", "leaf1spine1/0.5 leaf1spine2/0.5 spine1leaf2/0.5 spine2leaf2/0.5"},
 		"by bandwidth": {twoSpines + "links: [{at: leaf1, direction: spine2, bandwidth: 3GB/s}]", "leaf1", "leaf2",
 			"leaf1spine1/0.25 leaf1spine2/0.75 spine1leaf2/0.25 spine2leaf2/0.75"},
-		"a spine's link is down": {twoSpines + "links: [{at: spine1, direction: leaf2, down: true}]", "leaf1", "leaf2", "leaf1spine2 spine2leaf2"},
-		"within a chassis":       {aries, "1,0,0", "1,0,2", "(1,0,0)(1,0,2)"},
-		"within a group":         {aries, "0,0,0", "0,1,2", "(0,0,0)(0,0,2)/0.5 (0,0,0)(0,1,0)/0.5 (0,0,2)(0,1,2)/0.5 (0,1,0)(0,1,2)/0.5"},
-		"between groups":         {slingshot, "0,0,1", "1,0,1", "(0,0,1)(0,0,0) (0,0,0)(1,0,0) (1,0,0)(1,0,1)"},
+		"a spine's link is down":   {twoSpines + "links: [{at: spine1, direction: leaf2, down: true}]", "leaf1", "leaf2", "leaf1spine2 spine2leaf2"},
+		"within a chassis":         {aries, "1,0,0", "1,0,2", "(1,0,0)(1,0,2)"},
+		"within a group":           {aries, "0,0,0", "0,1,2", "(0,0,0)(0,0,2)/0.5 (0,0,0)(0,1,0)/0.5 (0,0,2)(0,1,2)/0.5 (0,1,0)(0,1,2)/0.5"},
+		"between groups":           {slingshot, "0,0,1", "1,0,1", "(0,0,1)(0,0,0) (0,0,0)(1,0,0) (1,0,0)(1,0,1)"},
+		"adaptive, within a group": {changed(slingshot, "routing: adaptive"), "1,0,0", "1,0,1", "(1,0,0)out (1,0,1)in"},
+		"adaptive, between groups": {changed(slingshot, "routing: adaptive"), "0,0,1", "1,0,1", "(0,0,1)out (0,0,0)group-out (1,0,0)group-in (1,0,1)in"},
+		"a wider bundle": {changed(slingshot, "bundles: [{between: [0-1], links: 2}]"), "0,0,1", "1,0,1",
+			"(0,0,1)(0,0,0)/0.5 (0,0,0)(1,0,0)/0.5 (0,0,1)(1,0,1)/0.5 (1,0,0)(1,0,1)/0.5"},
 		"through a third group": {slingshot + "links: [{at: [0, 0, 0], direction: '1,0,0', down: true}]", "0,0,1", "1,0,1",
 			"(0,0,1)(2,0,0) (2,0,0)(2,0,1) (2,0,1)(1,0,1)"},
 	} {
@@ -112,7 +145,7 @@ func TestEveryByteArrivesWhateverLinksAreDown(t *testing.T) {
 	threeLevels := "tree:\n  - {switches: 'a[1-3]', uplinks: 'pa[1-2]', bandwidth: 1GB/s}\n  - {switches: 'b[1-3]', uplinks: 'pb[1-2]', bandwidth: 1GB/s}\n" +
 		"  - {switches: 'pa[1-2],pb[1-2]', uplinks: 'core[1-3]', bandwidth: 2GB/s}\n"
 	for _, text := range []string{torusOf(true, 4, 3, 2), torusOf(true, 1, 5), torusOf(false, 3, 3, 2), torusOf(true, 2, 2, 2, 3),
-		twoSpines, threeLevels, aries, strings.Replace(aries, "global_links: 2", "global_links: 5", 1), slingshot, "flat: true"} {
+		twoSpines, strings.Replace(twoSpines, "1-3", "1-20", 1), threeLevels, uneven, aries, strings.Replace(aries, "global_links: 2", "global_links: 5", 1), slingshot, "flat: true"} {
 		whole := build(t, text)
 		checkFlows(t, whole)
 		var all []LinkConfig
@@ -148,8 +181,13 @@ func TestFaultyConfigs(t *testing.T) {
 		"tree: [{switches: 'a,b'}]":            "no path leads both ways between a and b",
 		"tree: [{switches: a, uplinks: b}]":    "uplinks need a bandwidth",
 		"tree: [{switches: 's[1-99999]'}]":     "more than 16384 switches",
-		"dragonfly: {groups: 2, slots: 1}":     "needs a global_bandwidth",
-		"dragonfly: {groups: 9000, slots: 90}": "16384 at most",
+		changed(slingshot, "routing: valiant"): "choose adaptive",
+		changed(slingshot, "small_groups: [{groups: [2-3], slots: 1}]"):     `"2-3" is no group from 0 to 2`,
+		changed(slingshot, "small_groups: [{groups: [2], slots: 3}]"):       "slots must be 1 to 2",
+		changed(slingshot, "bundles: [{between: [0-2], links: 0}]"):         "no path leads both ways",
+		changed(slingshot, "bundles: [{between: [0-2], links: 999999}]"):    "more than 2000000 links",
+		"dragonfly: {groups: 2, slots: 1}":                                  "needs a global_bandwidth",
+		"dragonfly: {groups: 9000, slots: 90}":                              "16384 at most",
 		torusOf(false, 4) + "links: [{at: [3], direction: x+, down: true}]": `(3) has no link "x+"`,
 		torusOf(false, 4) + "links: [{at: [1], direction: x+, down: true}]": "no path leads both ways",
 		torusOf(true, 4) + "links: [{at: [4], direction: x+, down: true}]":  "site.yaml:4: x=4 is outside 0-3",
@@ -166,6 +204,7 @@ func BenchmarkPath(b *testing.B) {
 	for name, text := range map[string]string{
 		"torus":     torusOf(true, 25, 16, 24),
 		"tree":      "tree: [{switches: 'leaf[1-64]', uplinks: 'spine[1-16]', bandwidth: 1GB/s}]",
+		"wide tree": "tree: [{switches: 'leaf[1-4096]', uplinks: 'spine[1-16]', bandwidth: 1GB/s}]",
 		"dragonfly": strings.NewReplacer("groups: 3", "groups: 12", "chassis: 2", "chassis: 6", "slots: 3", "slots: 16", "links: 2", "links: 12").Replace(aries),
 	} {
 		b.Run(name, func(b *testing.B) {

@@ -19,13 +19,23 @@ type graph struct {
 	edges   []edge // by Link: sorted by sender, then receiver
 	first   []Link // by Place: its first link
 	senders [][]Place
-	hopsTo  []atomic.Pointer[[]int32] // by receiver, filled in on first use
+	hopsTo  []atomic.Pointer[distances] // by receiver, filled in on first use
 }
+
+// distances says how far every place is from one receiver.
+type distances struct {
+	hops []int32 // by Place
+	// near holds the places at 0, 1, 2 and so on hops, in rising order, for as long as they are few.
+	near [][]Place
+}
+
+// fewPlaces is the most places at one distance that are worth listing.
+const fewPlaces = 128
 
 // newGraph joins parallel edges into one link.
 func newGraph(places int, edges []edge) graph {
 	slices.SortStableFunc(edges, func(a, b edge) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.to, b.to)) })
-	g := graph{edges: edges[:0], first: make([]Link, places+1), hopsTo: make([]atomic.Pointer[[]int32], places)}
+	g := graph{edges: edges[:0], first: make([]Link, places+1), hopsTo: make([]atomic.Pointer[distances], places)}
 	for _, e := range edges {
 		if last := len(g.edges) - 1; last >= 0 && g.edges[last].from == e.from && g.edges[last].to == e.to {
 			g.edges[last].bandwidth += e.bandwidth
@@ -59,16 +69,48 @@ func (g *graph) between(from, to Place) (Link, bool) {
 	return g.first[from] + Link(at), ok
 }
 
-func (g *graph) distances(to Place) []int32 {
+func (g *graph) distances(to Place) *distances {
 	if known := g.hopsTo[to].Load(); known != nil {
-		return *known
+		return known
 	}
-	hops := hopsFrom(to, g.senders)
-	g.hopsTo[to].Store(&hops)
-	return hops
+	d := &distances{hops: hopsFrom(to, g.senders)}
+	d.near = make([][]Place, slices.Max(d.hops)+1)
+	for place, hops := range d.hops {
+		if hops < 0 || int(hops) >= len(d.near) {
+			continue
+		}
+		d.near[hops] = append(d.near[hops], Place(place))
+		if len(d.near[hops]) > fewPlaces {
+			d.near = d.near[:hops]
+		}
+	}
+	d.near = slices.Clone(d.near) // This lets go of the lists that grew too long.
+	g.hopsTo[to].Store(d)
+	return d
 }
 
-func (g *graph) Distance(from, to Place) int { return int(g.distances(to)[from]) }
+func (g *graph) Distance(from, to Place) int { return int(g.distances(to).hops[from]) }
+
+// closer appends a place's live links that lead closer to a receiver, each with its bandwidth as its Share.
+// A spine has a link to every leaf and only one of them leads closer, so where the closer places are far fewer
+// than the links, it looks those places up. A path then costs about the same however many leaves there are.
+func (g *graph) closer(dst []Hop, from Place, d *distances) []Hop {
+	next := d.hops[from] - 1
+	if int(next) < len(d.near) && 8*len(d.near[next]) < int(g.first[from+1]-g.first[from]) {
+		for _, place := range d.near[next] {
+			if link, ok := g.between(from, place); ok && g.edges[link].bandwidth > 0 {
+				dst = append(dst, Hop{link, g.edges[link].bandwidth})
+			}
+		}
+		return dst
+	}
+	for link := g.first[from]; link < g.first[from+1]; link++ {
+		if e := &g.edges[link]; d.hops[e.to] == next && e.bandwidth > 0 {
+			dst = append(dst, Hop{link, e.bandwidth})
+		}
+	}
+	return dst
+}
 
 // Path splits what reaches each switch over its links that lead closer, in proportion to their bandwidth.
 func (g *graph) Path(dst []Hop, from, to Place) []Hop {
@@ -76,16 +118,15 @@ func (g *graph) Path(dst []Hop, from, to Place) []Hop {
 		place Place
 		share float64
 	}
-	hops := g.distances(to)
+	d := g.distances(to)
 	reached := append(make([]arrival, 0, 64), arrival{from, 1})
-	for left := hops[from]; left > 0; left-- {
+	for range d.hops[from] {
 		start := len(dst)
 		for _, a := range reached {
 			mine, total := len(dst), 0.0
-			for link := g.first[a.place]; link < g.first[a.place+1]; link++ {
-				if e := &g.edges[link]; hops[e.to] == left-1 && e.bandwidth > 0 {
-					dst, total = append(dst, Hop{link, e.bandwidth}), total+e.bandwidth
-				}
+			dst = g.closer(dst, a.place, d)
+			for _, hop := range dst[mine:] {
+				total += hop.Share
 			}
 			for i := mine; i < len(dst); i++ {
 				dst[i].Share = a.share * (dst[i].Share / total)

@@ -70,7 +70,7 @@ type Site struct {
 	Controllers []Controller
 	OSTs        []OST
 	Filesystems []Filesystem
-	// Failover holds sets of servers that can take over each other's OSTs.
+	// Failover holds sets of servers that can take over each other's targets.
 	Failover [][]ServerID
 
 	Routes     *Table // the site's own table; never nil
@@ -168,11 +168,12 @@ type Filesystem struct {
 
 // Component is one extent of a progressive layout.
 type Component struct {
-	End         int64 // -1 for the end of the file
-	StripeCount int   // -1 for all OSTs
-	StripeSize  int64
-	Pool        string
-	OnMDT       bool // Data-on-MDT: the extent uses no OST
+	End           int64 // -1 for the end of the file
+	StripeCount   int   // -1 for all OSTs
+	StripeSize    int64
+	Pool          string
+	OnMDT         bool  // Data-on-MDT: the extent uses no OST
+	ExtensionSize int64 // the step by which a self-extending component grows; 0 for an ordinary one
 }
 
 // Index derives the look-up tables and the fields that say so from the rest of the site.

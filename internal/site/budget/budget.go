@@ -18,7 +18,7 @@ type Budget struct {
 	// Limit names the tier with the least Total, which is Rate. No placement does better.
 	Limit string  `json:"limit"`
 	Rate  float64 `json:"bytes_per_second"`
-	// ClientsToFill is the fewest clients whose ports carry Rate.
+	// ClientsToFill is the fewest clients that can drive Rate.
 	ClientsToFill int `json:"clients_to_fill"`
 	// EvenRate is the least Even of any tier, and EvenLimit the resource that sets it.
 	EvenRate  float64 `json:"even_bytes_per_second"`
@@ -47,7 +47,8 @@ var tierOf = map[site.Kind]int{site.KindInject: 0, site.KindLink: 1, site.KindEj
 // maxTraces bounds the work: past it, a fixed sample of the clients stands for them all.
 const maxTraces = 400_000
 
-// Of returns a file system's budget. It counts the routers and OSTs that may be used, at full bandwidth.
+// Of returns a file system's budget. It counts the routers and OSTs that may be used, at their measured or else
+// their full bandwidth.
 func Of(state *site.State, fs *site.Filesystem) Budget {
 	s := state.Site
 	b := Budget{Filesystem: fs.Name, Tiers: []Tier{}, Problems: []string{}}
@@ -68,7 +69,7 @@ func Of(state *site.State, fs *site.Filesystem) Budget {
 		return b
 	}
 	shares := spread(state, clients, osts)
-	b.addTiers(s, shares, clients)
+	b.addTiers(state, shares, clients)
 	return b
 }
 
@@ -153,7 +154,8 @@ func spread(state *site.State, clients []site.NodeID, osts []site.OSTID) []float
 	return shares
 }
 
-func (b *Budget) addTiers(s *site.Site, shares []float64, clients []site.NodeID) {
+func (b *Budget) addTiers(state *site.State, shares []float64, clients []site.NodeID) {
+	s := state.Site
 	tiers := make([]Tier, len(tierNames))
 	var exits []site.NodeID
 	var routed, controlled float64
@@ -163,7 +165,10 @@ func (b *Budget) addTiers(s *site.Site, shares []float64, clients []site.NodeID)
 			continue
 		}
 		kind, id := s.Identify(site.Resource(r))
-		tier, bandwidth := &tiers[tierOf[kind]], s.Bandwidth(site.Resource(r))
+		tier, bandwidth := &tiers[tierOf[kind]], state.Capacity(site.Resource(r), site.Write)
+		if kind == site.KindInject {
+			bandwidth = s.ClientRate(site.NodeID(id))
+		}
 		if tier.Count++; tier.Count == 1 || bandwidth/share < tier.Even {
 			tier.Even = bandwidth / share
 		}
@@ -197,7 +202,20 @@ func (b *Budget) addTiers(s *site.Site, shares []float64, clients []site.NodeID)
 	if len(exits) == 0 {
 		b.Limit, b.Rate, b.EvenRate, b.EvenLimit = "routers", 0, 0, "the lack of routes"
 	}
-	b.ClientsToFill = int(math.Ceil(b.Rate/s.Injection - 1e-9))
+	b.ClientsToFill = fewestToFill(s, clients, b.Rate)
+}
+
+// fewestToFill is the number of clients, the fastest first, that carry a rate between them.
+func fewestToFill(s *site.Site, clients []site.NodeID, rate float64) (count int) {
+	rates := make([]float64, len(clients))
+	for i, id := range clients {
+		rates[i] = s.ClientRate(id)
+	}
+	slices.Sort(rates)
+	for left := rate * (1 - 1e-9); left > 0 && count < len(rates); count++ {
+		left -= rates[len(rates)-1-count]
+	}
+	return count
 }
 
 // cut bounds what some nodes can send to, or receive from, others: at each of their places,
@@ -205,10 +223,10 @@ func (b *Budget) addTiers(s *site.Site, shares []float64, clients []site.NodeID)
 func cut(s *site.Site, nodes, others []site.NodeID, receiving bool) (total float64) {
 	ports, links := make([]float64, s.Fabric.Places()), make([]float64, s.Fabric.Places())
 	for _, id := range nodes {
-		ports[s.Nodes[id].Place] += s.Injection
+		ports[s.Nodes[id].Place] += s.Port(id)
 	}
 	for _, id := range others { // these need no link
-		links[s.Nodes[id].Place] += s.Injection
+		links[s.Nodes[id].Place] += s.Port(id)
 	}
 	for link := range fabric.Link(s.Fabric.Links()) {
 		place, to := s.Fabric.Ends(link)

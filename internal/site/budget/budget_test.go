@@ -18,6 +18,8 @@ func TestPresetsHaveThePublishedBudgets(t *testing.T) {
 		rate                float64
 	}{
 		{"red-storm", "OSTs", 12960, 320, 57, 62400e6},
+		{"lumi", "OSTs", 5026, 32, 10, 240e9},
+		{"frontier", "servers", 9856, 1350, 576, 14400e9},
 		{"kraken", "servers", 8253, 336, 18, 30e9},
 		{"jaguar-direct", "controllers", 18688, 672, 71, 120e9},
 	} {

@@ -135,7 +135,7 @@ func (w *writer) writeDragonfly() {
 	w.hardware = aries
 	size := w.grid.size
 	w.rateLine("  injection", "injection", aries.injection)
-	w.line("  dragonfly:\n    groups: %d\n    chassis: %d\n    slots: %d", size[0], size[1], size[2])
+	w.line("  dragonfly:\n    routing: adaptive\n    groups: %d\n    chassis: %d\n    slots: %d", size[0], size[1], size[2])
 	w.rateLine("    slot_bandwidth", "link", aries.links[0])
 	w.rateLine("    chassis_bandwidth", "link", aries.links[1])
 	// An XC's group has ports for 240 optical cables, and few machines use them all.

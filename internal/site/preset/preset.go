@@ -22,9 +22,11 @@ func All() []Preset {
 	return []Preset{
 		{"blue-waters", "Cray XE6/XK7 at NCSA: 27,648 nodes on a Gemini torus, 576 routers, three file systems", blueWaters},
 		{"fat-tree", "A made-up modern cluster to copy from: 256 nodes, 2:1 uplinks, servers on the fabric", fatTree},
+		{"frontier", "In the shape of Frontier at OLCF: 9,856 nodes on a Slingshot dragonfly, 1,350 OSTs in two pools", frontier},
 		{"jaguar-direct", "Cray XT5 at ORNL: 18,688 clients on a SeaStar torus, with 96 servers as its nodes", jaguarDirect},
 		{"jaguar-routed", "Jaguar reaching Spider's 192 servers through 192 routers, by projection", jaguarRouted},
 		{"kraken", "Cray XT5 at NICS: 8,253 clients, 48 servers on the torus, 336 OSTs", kraken},
+		{"lumi", "In the shape of LUMI at CSC: 5,026 nodes on a Slingshot dragonfly, five file systems of one stripe by default", lumi},
 		{"red-storm", "Sandia's Red Storm: 12,960 clients on a mesh, 160 servers, 80 shared controllers", redStorm},
 	}
 }

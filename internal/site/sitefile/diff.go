@@ -93,6 +93,9 @@ func describeComponent(c site.Component) string {
 	if c.Pool != "" {
 		text += " in " + c.Pool
 	}
+	if c.ExtensionSize > 0 {
+		text += " by " + units.ExactSize(c.ExtensionSize)
+	}
 	if c.End > 0 {
 		text += " up to " + units.ExactSize(c.End)
 	}

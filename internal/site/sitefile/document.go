@@ -27,7 +27,7 @@ type siteDocument struct {
 	Routers         []routerGroup     `yaml:"routers" doc:"LNet routers."`
 	Routes          string            `yaml:"routes" doc:"A CSV file of net, priority, routers and clients, relative to this file."`
 	Filesystems     []filesystem      `yaml:"filesystems,required" doc:"The Lustre file systems."`
-	Failover        []failoverGroup   `yaml:"failover" doc:"Object servers that take over each other's OSTs."`
+	Failover        []failoverGroup   `yaml:"failover" doc:"Servers that take over each other's targets."`
 }
 
 type portGroup struct {
@@ -38,7 +38,7 @@ type portGroup struct {
 
 type failoverGroup struct {
 	Pos     textfile.Pos
-	Servers string `yaml:"servers,required" doc:"A host list of object servers."`
+	Servers string `yaml:"servers,required" doc:"A host list of servers."`
 	SetSize int    `yaml:"set_size" doc:"Cuts the list, in order, into sets of so many; it is one set if left out."`
 }
 
@@ -93,12 +93,13 @@ type filesystem struct {
 }
 
 type component struct {
-	Pos         textfile.Pos
-	End         textfile.Size `yaml:"end" doc:"Where the extent ends; left out for the last."`
-	StripeCount int           `yaml:"stripe_count" doc:"-1 for all OSTs; 1 if left out."`
-	StripeSize  textfile.Size `yaml:"stripe_size" doc:"1MiB if left out."`
-	Pool        string        `yaml:"pool" doc:"The pool of its OSTs."`
-	OnMDT       bool          `yaml:"on_mdt" doc:"The extent lies on the MDT."`
+	Pos           textfile.Pos
+	End           textfile.Size `yaml:"end" doc:"Where the extent ends; left out for the last."`
+	StripeCount   int           `yaml:"stripe_count" doc:"-1 for all OSTs; 1 if left out."`
+	StripeSize    textfile.Size `yaml:"stripe_size" doc:"1MiB if left out."`
+	Pool          string        `yaml:"pool" doc:"The pool of its OSTs."`
+	OnMDT         bool          `yaml:"on_mdt" doc:"The extent lies on the MDT."`
+	ExtensionSize textfile.Size `yaml:"extension_size" doc:"The step by which a self-extending component grows: lfs setstripe's -z."`
 }
 
 type metadataServer struct {

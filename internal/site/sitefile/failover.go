@@ -37,8 +37,8 @@ func (b *builder) addFailover() error {
 				switch {
 				case !known:
 					return group.Pos.Errorf("servers", "the site has no server %.60q; %s", name, suggest(name, b.Servers, serverName))
-				case b.Servers[id].Bandwidth == 0:
-					return group.Pos.Errorf("servers", "%s is no object server; list it under a file system's servers, or leave it out here", name)
+				case len(set) > 0 && (b.Servers[id].Bandwidth == 0) != (b.Servers[set[0]].Bandwidth == 0):
+					return group.Pos.Errorf("servers", "only one of %s and %s is an object server; list the other under a file system's servers too, or part them", members[0], name)
 				case slices.Contains(set, id):
 					return group.Pos.Errorf("servers", "%s is in one set twice; remove one", name)
 				}

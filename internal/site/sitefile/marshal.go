@@ -83,7 +83,7 @@ func filesystemOf(s *site.Site, number int) filesystem {
 	doc := filesystem{Name: fs.Name, MaxStripes: fs.MaxStripes, Overstriping: fs.Overstriping, Reserve: new(share(fs.Reserve)), PlainPool: fs.PlainPool}
 	for _, c := range fs.Layout {
 		doc.Layout = append(doc.Layout, component{End: textfile.Size(max(0, c.End)), StripeCount: c.StripeCount,
-			StripeSize: textfile.Size(c.StripeSize), Pool: c.Pool, OnMDT: c.OnMDT})
+			StripeSize: textfile.Size(c.StripeSize), Pool: c.Pool, OnMDT: c.OnMDT, ExtensionSize: textfile.Size(c.ExtensionSize)})
 	}
 	if len(fs.Pools) > 0 {
 		doc.Pools = map[string][]span{}

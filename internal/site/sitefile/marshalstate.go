@@ -37,7 +37,7 @@ func MarshalState(state *site.State) ([]byte, error) {
 	}
 	doc := stateDocument{Version: formatVersion}
 	for link := range fabric.Link(s.Fabric.Links()) {
-		if from, to := s.Fabric.Ends(link); load(site.KindLink, int(link)) > 0 && from != to {
+		if from, _ := s.Fabric.Ends(link); load(site.KindLink, int(link)) > 0 && isNamed(s.Fabric, link) {
 			doc.Links = append(doc.Links, linkState{At: fabric.Address(s.Fabric, from), Direction: s.Fabric.Direction(link),
 				Load: load(site.KindLink, int(link)), Streams: count(site.KindLink, int(link))})
 		}
@@ -99,6 +99,13 @@ func MarshalState(state *site.State) ([]byte, error) {
 		doc.Routes = routesOf(s, state.Routes)
 	}
 	return textfile.EncodeYAML(doc), nil
+}
+
+// isNamed reports whether a file can name a link. Some numbers stand for no cable, as at the edge of a mesh.
+func isNamed(f fabric.Fabric, link fabric.Link) bool {
+	from, _ := f.Ends(link)
+	found, ok := f.LinkFrom(from, f.Direction(link))
+	return ok && found == link
 }
 
 func ostEntry(state *site.State, id int) ostState {

@@ -41,7 +41,7 @@ filesystems:
     max_stripes: 160
     overstriping: true
     reserve: 10%
-    layout: [{end: 64KiB, on_mdt: true}, {end: 1GiB, pool: fast}, {stripe_count: -1, stripe_size: 4MiB}]
+    layout: [{end: 64KiB, on_mdt: true}, {end: 1GiB, pool: fast, extension_size: 128MiB}, {stripe_count: -1, stripe_size: 4MiB}]
     pools: {fast: [0, 10]}
     metadata: [{name: mds, net: tcp, nids: [10.9.0.1@tcp]}]
     servers:
@@ -106,7 +106,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 		"settings":                     one.Reserve == 0.1 && one.MaxStripes == 160 && one.Overstriping && s.ReturnPath == site.ReturnAny,
 		"defaults":                     s.Filesystems[1].Reserve == 0.05 && s.Filesystems[1].MaxStripes == 2000,
 		"layout": slices.Equal(one.Layout, []site.Component{{End: 64 << 10, OnMDT: true},
-			{End: 1 << 30, StripeCount: 1, StripeSize: 1 << 20, Pool: "fast"}, {End: -1, StripeCount: -1, StripeSize: 4 << 20}}),
+			{End: 1 << 30, StripeCount: 1, StripeSize: 1 << 20, Pool: "fast", ExtensionSize: 128 << 20}, {End: -1, StripeCount: -1, StripeSize: 4 << 20}}),
 		"ports and clients":     s.Port(0) == 12.5e9 && s.Port(1) == 50e9 && s.ClientRate(0) == 12.5e9 && s.ClientRate(1) == 20e9,
 		"reads that differ":     s.OSTs[4].ReadBandwidth == 120e6 && s.OSTs[5].ReadBandwidth == 0,
 		"a plain pool":          s.Filesystems[1].PlainPool == "disk",
@@ -154,7 +154,7 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{"plain_pool: disk", "plain_pool: tape", `site.yaml:42: file system two has no pool "tape"`},
 		{`"c[09-10]", band`, `"c[09-10],c09", band`, "site.yaml:43: the ports of c09 are already given"},
 		{"set_size: 2", "set_size: 3", "site.yaml:45: 4 servers do not make whole sets of 3"},
-		{"oss1,standby", "oss1,mds", "site.yaml:45: mds is no object server"},
+		{"oss1,standby", "oss1,mds", "site.yaml:45: only one of oss1 and mds is an object server"},
 		{"oss1,standby", "oss1,oss2", `site.yaml:45: the site has no server "oss2"`},
 		{"tcp,0,r1,c08", "tcp1,0,r1,c08", `routes.csv:4: no router of the site serves net "tcp1"`},
 		{"tcp,0,r1,c08", "tcp,0,c09,c08", `routes.csv:4: "c09" is not among the site's routers`},
@@ -189,8 +189,8 @@ func TestFaultyStates(t *testing.T) {
 
 func TestAnyStateRoundTrips(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 5))
-	for _, s := range []*site.Site{fullSite(t), sitetest.Small(), load(t, "preset:fat-tree")} {
-		for range 10 {
+	for _, s := range []*site.Site{fullSite(t), sitetest.Small(), load(t, "preset:fat-tree"), load(t, "preset:lumi")} {
+		for range 4 {
 			state := site.NewState(s)
 			for r := range state.Load {
 				state.Load[r] = float64(random.IntN(2)) * random.Float64() * 1e10

@@ -220,7 +220,8 @@ func parseLayout(components []component, maxCount int) (layout []site.Component,
 	const stripeUnit = 64 << 10
 	var start int64
 	for i, doc := range components {
-		c := site.Component{End: cmp.Or(int64(doc.End), -1), StripeCount: doc.StripeCount, StripeSize: int64(doc.StripeSize), Pool: doc.Pool, OnMDT: doc.OnMDT}
+		c := site.Component{End: cmp.Or(int64(doc.End), -1), StripeCount: doc.StripeCount, StripeSize: int64(doc.StripeSize), Pool: doc.Pool, OnMDT: doc.OnMDT,
+			ExtensionSize: int64(doc.ExtensionSize)}
 		if !c.OnMDT {
 			c.StripeCount, c.StripeSize = cmp.Or(c.StripeCount, 1), cmp.Or(c.StripeSize, 1<<20)
 		}
@@ -235,6 +236,8 @@ func parseLayout(components []component, maxCount int) (layout []site.Component,
 			return nil, doc.Pos.Errorf("stripe_count", "stripe_count must be 1 to %d, or -1 for all OSTs", maxCount)
 		case c.StripeSize%stripeUnit != 0 || c.StripeSize >= 4<<30:
 			return nil, doc.Pos.Errorf("stripe_size", "stripe_size must be a multiple of 64KiB below 4GiB; write MiB, not MB")
+		case c.ExtensionSize != 0 && (c.OnMDT || c.ExtensionSize%stripeUnit != 0):
+			return nil, doc.Pos.Errorf("extension_size", "extension_size is for a component on OSTs, and must be a multiple of 64KiB; write MiB, not MB")
 		case c.Pool != "" && textfile.CheckName(c.Pool) != nil:
 			return nil, doc.Pos.Errorf("pool", "%w", textfile.CheckName(c.Pool))
 		}
