@@ -36,7 +36,8 @@ func newWhatIfCommand() *cobra.Command {
 It changes nothing.
 
 The jobs are those of --job, or else a controller's running jobs, each judged as if it ran
-alone, or else three sample jobs. No server is taken to fail over to a partner.
+alone, or else three sample jobs. A server's OSTs move to its partner where the site file's
+failover key gives one, and are lost otherwise. The pause while they move is left out.
 
 Exit status: 1 if a client would lose its last route, or a job or file system would stop.`,
 		Example: `  ostler whatif --site site.yaml --router 'nid[010,042]' --job job.yaml
@@ -64,7 +65,7 @@ Exit status: 1 if a client would lose its last route, or a job or file system wo
 	source.addFlags(command)
 	flags := command.Flags()
 	flags.StringArrayVar(&outage.Routers, "router", nil, "routers to take out, as a host `list`")
-	flags.StringArrayVar(&outage.Servers, "server", nil, "servers to take out with their OSTs, as a host `list`")
+	flags.StringArrayVar(&outage.Servers, "server", nil, "servers to take out, as a host `list`")
 	flags.StringArrayVar(&outage.OSTs, "ost", nil, "OSTs to take out, as `[filesystem:]0-3,8`")
 	flags.StringArrayVar(&outage.Leaves, "leaf", nil, "leaf switches to take out with their routers and servers, as a host `list`")
 	flags.StringArrayVar(&jobFiles, "job", nil, "a job `file` to judge; may be repeated")
@@ -136,6 +137,9 @@ func printWhatIf(out io.Writer, report *impact.Report) error {
 	}
 	if report.Servers != "" {
 		fmt.Fprintln(out, "Servers out:", route.Abridge(report.Servers))
+	}
+	for _, moved := range report.Failovers {
+		fmt.Fprintf(out, "%s takes over %s of %s from %s.\n", moved.To, route.Count(len(moved.Indices), "OST"), moved.Filesystem, moved.From)
 	}
 	for _, lost := range report.OSTs {
 		fmt.Fprintf(out, "%s loses %s: files on them cannot be used.\n", lost.Filesystem, route.Count(len(lost.Indices), "OST"))

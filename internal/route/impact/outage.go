@@ -42,11 +42,7 @@ func (o Outage) after(before *site.State) (state *site.State, serversOut []bool,
 	for id, server := range s.Servers {
 		servers[id] = servers[id] || server.Leaf != site.None && leaves[server.Leaf]
 	}
-	for id, ost := range state.OSTs {
-		if servers[ost.Server] {
-			state.OSTs[id].Status = site.OSTInactive
-		}
-	}
+	failOver(state, servers)
 	for _, text := range o.OSTs {
 		if err := takeOSTs(state, text); err != nil {
 			return nil, nil, err
@@ -125,11 +121,25 @@ func moveLoads(before, after *site.State) {
 		for _, net := range router.Nets {
 			survivors := liveRouters(after, net)
 			for _, other := range survivors {
-				after.Load[s.Resource(site.KindRouter, int(other))] += before.Load[from] / float64(len(router.Nets)*len(survivors))
+				addLoad(after, s.Resource(site.KindRouter, int(other)), from, 1/float64(len(router.Nets)*len(survivors)))
 			}
 		}
 		after.Load[from] = 0
 	}
+}
+
+// addLoad adds a share of one resource's load, and of its streams, to another's.
+func addLoad(state *site.State, to, from site.Resource, share float64) {
+	if state.Load[from] <= 0 {
+		return
+	}
+	has, comes := state.Streams[to], state.Streams[from]
+	if state.Load[to] <= 0 {
+		has = site.Streams{}
+	}
+	open := has.AtLeast || comes.AtLeast || comes.Count == 0 || has.Count == 0 && state.Load[to] > 0
+	state.Streams[to] = site.Streams{Count: has.Count + share*comes.Count, AtLeast: open}
+	state.Load[to] += share * state.Load[from]
 }
 
 func liveRouters(state *site.State, net site.NetID) []site.RouterID {

@@ -24,11 +24,12 @@ type Job struct {
 // Report is what an outage would do. Its JSON form is a public interface.
 type Report struct {
 	// Routers and Servers are host lists of what goes out.
-	Routers string       `json:"routers"`
-	Servers string       `json:"servers"`
-	OSTs    []LostOSTs   `json:"osts"`
-	Nets    []NetOutcome `json:"nets"`
-	// MetadataLost names the file systems that lose an MDS or MGS.
+	Routers   string       `json:"routers"`
+	Servers   string       `json:"servers"`
+	OSTs      []LostOSTs   `json:"osts"`
+	Failovers []Failover   `json:"failovers"`
+	Nets      []NetOutcome `json:"nets"`
+	// MetadataLost names the file systems that lose an MDS or MGS with no partner to take over.
 	MetadataLost []string     `json:"metadata_lost"`
 	Jobs         []JobOutcome `json:"jobs"`
 }
@@ -68,14 +69,15 @@ func (r *Report) CutsOff() bool {
 		slices.ContainsFunc(r.Jobs, func(j JobOutcome) bool { return j.Before > 0 && j.After == 0 })
 }
 
-// WhatIf works out an outage. No server is taken to fail over to a partner. Jobs come back worst hit first.
+// WhatIf works out an outage. A server that goes out fails over if the site gives it a partner.
+// Jobs come back worst hit first.
 func WhatIf(ctx context.Context, before *site.State, outage Outage, jobs []Job) (*Report, error) {
 	after, serversOut, err := outage.after(before)
 	if err != nil {
 		return nil, err
 	}
 	s := before.Site
-	report := &Report{OSTs: []LostOSTs{}, Nets: netOutcomes(before, after), MetadataLost: []string{}, Jobs: []JobOutcome{}}
+	report := &Report{OSTs: []LostOSTs{}, Failovers: failovers(before, after), Nets: netOutcomes(before, after), MetadataLost: []string{}, Jobs: []JobOutcome{}}
 	var routers []site.RouterID
 	for id := range s.Routers {
 		if after.Routers[id] != before.Routers[id] {
@@ -99,7 +101,7 @@ func WhatIf(ctx context.Context, before *site.State, outage Outage, jobs []Job) 
 		if len(lost.Indices) > 0 {
 			report.OSTs = append(report.OSTs, lost)
 		}
-		if slices.ContainsFunc(fs.Metadata, func(id site.ServerID) bool { return serversOut[id] }) {
+		if slices.ContainsFunc(fs.Metadata, func(id site.ServerID) bool { _, ok := standIn(s, id, serversOut); return !ok }) {
 			report.MetadataLost = append(report.MetadataLost, fs.Name)
 		}
 	}
@@ -170,7 +172,11 @@ func judge(ctx context.Context, before, after *site.State, serversOut []bool, j 
 			outcome.Note = fmt.Sprintf("Lustre chose its OSTs: it stalls instead if it has one that is out, a chance of up to %.0f%%", max(100*chance, 1))
 		}
 	}
-	if fs != nil && slices.ContainsFunc(fs.Metadata, func(id site.ServerID) bool { return serversOut[id] || unreachable(before, after, id, j) }) {
+	cutOff := func(id site.ServerID) bool {
+		server, ok := standIn(before.Site, id, serversOut)
+		return !ok || unreachable(before, after, server, j)
+	}
+	if fs != nil && slices.ContainsFunc(fs.Metadata, cutOff) {
 		outcome.After, outcome.Loss, outcome.Note = 0, 1, "it stalls: it cannot reach a metadata server"
 		return outcome, nil
 	}
