@@ -11,6 +11,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"ostler.example/ostler/internal/cli"
@@ -28,7 +29,8 @@ func init() { register("", newSimulateCommand) }
 
 type simulateFlags struct {
 	source                   stateSource
-	job, trace               string
+	job                      simulatedJob
+	trace                    string
 	strategies, policies     []string
 	arbitration              choice
 	streamRate, bytesPerNode string
@@ -39,10 +41,10 @@ type simulateFlags struct {
 	replay                   sim.ReplayOptions
 }
 
-// These flags mean something only with --job, or only with --trace.
+// These flags mean something only for one job, or only with --trace.
 var (
 	simulateJobFlags   = []string{"runs", "relocate"}
-	simulateTraceFlags = []string{"filesystem", "bytes-per-node", "interval", "stripe-count", "unadvised", "processors-per-node"}
+	simulateTraceFlags = []string{"bytes-per-node", "interval", "unadvised", "processors-per-node"}
 )
 
 func newSimulateCommand() *cobra.Command {
@@ -51,14 +53,16 @@ func newSimulateCommand() *cobra.Command {
 		Use:   "simulate",
 		Short: "Run a job or a trace of jobs as flows, and compare strategies and route policies",
 		Long: `Run a job, or a trace of jobs in the Standard Workload Format, as flows that share the site's links,
-routers, servers and OSTs over time. Each strategy runs under each route policy. Every figure is modelled.`,
+routers, servers and OSTs over time. Each strategy runs under each route policy. Every figure is modelled.
+
+A job comes from a file, from flags, or from both, as for advise.`,
 		Example: `  ostler simulate --site examples/small/site.yaml --job examples/small/job.yaml --strategy all --policy site,balanced
+  ostler simulate --site preset:lumi --filesystem lustrep1 --nodes 'nid[005000-005007]' --pattern shared-file --bytes-per-rank 4GiB
   ostler simulate --site examples/small/site.yaml --trace examples/small/jobs.swf --unadvised 0.5 -o html > report.html`,
 		Args: cobra.NoArgs,
 	}
 	f.source.addFlags(command)
 	flags := command.Flags()
-	flags.StringVar(&f.job, "job", "", "job `file` to run")
 	flags.StringVar(&f.trace, "trace", "", "SWF `file` of jobs to replay")
 	flags.StringSliceVar(&f.strategies, "strategy", nil, "`strategies` to compare: "+joinNames(job.Strategies)+", most-free (traces only) or all (default: default,best)")
 	flags.StringSliceVar(&f.policies, "policy", nil, "route `policies` to compare: site, "+joinNames(route.Policies)+" or all (default: site, the routes in force)")
@@ -67,14 +71,15 @@ routers, servers and OSTs over time. Each strategy runs under each route policy.
 	flags.Uint64Var(&f.common.Seed, "seed", 1, "seed of all that is left to chance")
 	flags.BoolVar(&f.common.FixedLoad, "fixed-load", false, "let the state's load yield nothing, as the planner assumes")
 	flags.StringVar(&f.streamRate, "stream-rate", "", "`bandwidth` of each stream in the state's load (default: that of an OST)")
-	flags.IntVar(&f.runs.Runs, "runs", sim.DefaultRuns, "with --job: how many times to run it")
-	flags.BoolVar(&f.runs.Relocate, "relocate", false, "with --job: move it to other nodes for each run")
-	flags.StringVar(&f.replay.Filesystem, "filesystem", "", "with --trace: `name` of the file system (default: the site's first)")
+	flags.IntVar(&f.runs.Runs, "runs", sim.DefaultRuns, "how many times to run one job")
+	flags.BoolVar(&f.runs.Relocate, "relocate", false, "move the job to other nodes for each run")
+	flags.StringVar(&f.replay.Filesystem, "filesystem", "", "`name` of the file system (default with --trace: the site's first)")
 	flags.StringVar(&f.bytesPerNode, "bytes-per-node", units.ExactSize(sim.DefaultBytesPerNode), "with --trace: `size` that each node writes in a checkpoint")
 	flags.DurationVar(&f.interval, "interval", sim.DefaultInterval*time.Second, "with --trace: time between checkpoints")
-	flags.IntVar(&f.replay.StripeCount, "stripe-count", 0, "with --trace: stripes of each file (default: the strategy's choice)")
+	flags.IntVar(&f.replay.StripeCount, "stripe-count", 0, "stripes of each file (default: the strategy's choice)")
 	flags.Float64Var(&f.replay.Unadvised, "unadvised", 0, "with --trace: `share` of jobs, from 0 to 1, that keep Lustre's default")
 	flags.IntVar(&f.processors, "processors-per-node", 0, "with --trace: processors that make a node (default: as its header says, or 1)")
+	f.job.addTo(command)
 	format := outputFlag(command, "table", "json", "html")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := f.check(command); err != nil {
@@ -82,7 +87,7 @@ routers, servers and OSTs over time. Each strategy runs under each route policy.
 		}
 		step, finish := simulateProgress(command.ErrOrStderr())
 		f.common.Step = step
-		result, written, err := f.run(command.Context())
+		result, written, err := f.run(command.Context(), flags)
 		finish()
 		switch {
 		case err != nil:
@@ -101,11 +106,11 @@ routers, servers and OSTs over time. Each strategy runs under each route policy.
 func (f *simulateFlags) check(command *cobra.Command) (err error) {
 	foreign, other, strategies := simulateTraceFlags, "--trace", job.Strategies
 	if f.trace != "" {
-		foreign, other, strategies = simulateJobFlags, "--job", append(slices.Clone(strategies), sim.MostFree)
+		foreign, other, strategies = slices.Concat(simulateJobFlags, f.job.own), "one job, not with --trace", append(slices.Clone(strategies), sim.MostFree)
 	}
 	switch at := slices.IndexFunc(foreign, command.Flags().Changed); {
-	case (f.job == "") == (f.trace == ""):
-		return cli.Usagef("give either --job FILE or --trace FILE")
+	case f.trace == "" && f.job.path == "" && !command.Flags().Changed("nodes"), f.trace != "" && f.job.path != "":
+		return cli.Usagef("give either --trace FILE or one job: --job FILE, or --filesystem, --nodes and --bytes-per-rank")
 	case at >= 0:
 		return cli.Usagef("--%s goes with %s", foreign[at], other)
 	case f.runs.Runs < 1 || f.runs.Runs > sim.MaxRuns:
@@ -139,14 +144,14 @@ func (f *simulateFlags) check(command *cobra.Command) (err error) {
 	return nil
 }
 
-func (f *simulateFlags) run(ctx context.Context) (any, *report.Report, error) {
+func (f *simulateFlags) run(ctx context.Context, flags *pflag.FlagSet) (any, *report.Report, error) {
 	state, err := f.source.load(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	f.runs.Options, f.replay.Options = f.common, f.common
-	if f.job != "" {
-		spec, origin, err := job.Load(f.job)
+	if f.trace == "" {
+		spec, origin, err := f.job.load(flags)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -154,7 +159,7 @@ func (f *simulateFlags) run(ctx context.Context) (any, *report.Report, error) {
 		if err != nil {
 			return nil, nil, origin.Locate(err)
 		}
-		return comparison, report.OfJob(comparison), nil
+		return comparison, report.OfJob(comparison, spec.Explain), nil
 	}
 	text, err := textfile.Read(f.trace)
 	if err != nil {

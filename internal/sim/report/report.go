@@ -24,6 +24,7 @@ type Report struct {
 	subject string
 	curves  []curve
 	busy    table
+	explain bool
 }
 
 type table struct {
@@ -38,11 +39,11 @@ type curve struct {
 	seconds []float64
 }
 
-// OfJob reports on one job.
-func OfJob(c *sim.Comparison) *Report {
+// OfJob reports on one job. With explain, the text lists the busiest resources, as the HTML always does.
+func OfJob(c *sim.Comparison, explain bool) *Report {
 	first := c.Results[0]
 	r := &Report{
-		title: "One job on " + c.Site, subject: "writers",
+		title: "One job on " + c.Site, subject: "writers", explain: explain,
 		summary: fmt.Sprintf("%d ranks of a job on %d nodes of %s move %s. Modelled, with %s arbitration; median of %d runs.",
 			c.Ranks, c.Nodes, c.Site, units.Size(int64(first.Bytes)), c.Arbitration, len(first.Runs)),
 		notes: []string{"Gain is over the first row. Spread is the runs' standard deviation over their mean."},
@@ -116,7 +117,11 @@ func (r *Report) addCurve(name string, completion []float64, links, others []sim
 func (r *Report) WriteText(w io.Writer) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s\n\n", r.summary)
-	for _, t := range r.tables {
+	tables := r.tables
+	if r.explain {
+		tables = append(slices.Clip(tables), r.busy)
+	}
+	for _, t := range tables {
 		columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(columns, strings.ToUpper(strings.Join(t.Head, "\t")))
 		for _, row := range t.Rows {

@@ -10,7 +10,7 @@ import (
 func TestHTMLStandsAloneAndKeepsTextAsText(t *testing.T) {
 	run := sim.Run{Rate: 2e9, Bytes: 8e9, Completion: []float64{1, 2, 4}, Slowest: sim.Writer{Node: "<script>", Seconds: 4}}
 	var page strings.Builder
-	if err := OfJob(&sim.Comparison{Site: "<script>", Results: []sim.Result{{Run: run, Runs: []float64{2e9}}}}).WriteHTML(&page); err != nil {
+	if err := OfJob(&sim.Comparison{Site: "<script>", Results: []sim.Result{{Run: run, Runs: []float64{2e9}}}}, false).WriteHTML(&page); err != nil {
 		t.Fatal(err)
 	}
 	// The axis runs to 4.5 s over 880 units from 56, and to 100% over 340 units up from 352.
