@@ -274,6 +274,7 @@ func TestRefusals(t *testing.T) {
 		"o2ib1 10.*.*.1@tcp 10.1.*.*@tcp 1.[1-9].*.*@tcp\n": "the limits",
 		"SwitchName=s Nodes=n[1-9999999]\n":                 "file1:1: host list",
 		"SwitchName=s Nodes=n1, n2\n":                       "file1:1: \"n2\" is no KEY=VALUE",
+		`SwitchName="s Nodes=n1"`:                           "file1:1: the name \"s Nodes=n1\" takes in the next key",
 		"SwitchName=s Nodes=$(reboot)\n":                    "file1:1: the name",
 		cables[:strings.Index(cables, `Switch 4 "S-3"`)]:    "has no record; copy the whole file",
 	} {

@@ -51,7 +51,9 @@ func readSlurmTopology(m *machine, text []byte) error {
 		if values["ringname"] != "" {
 			m.assume("each of Slurm's rings is one switch")
 		}
-		if name := cmp.Or(values["switchname"], values["blockname"], values["ringname"]); name != "" {
+		if name := cmp.Or(values["switchname"], values["blockname"], values["ringname"]); strings.Contains(name, " ") && strings.Contains(name, "=") {
+			return fmt.Errorf("the name %.60q takes in the next key; put quotes round one value only", name)
+		} else if name != "" {
 			return m.addSlurmSwitch(name, values["switches"], values["nodes"])
 		} else if len(values) > 0 && values["aggregatedblock"]+values["blocksizes"] == "" {
 			return errors.New("the line gives no SwitchName, BlockName or RingName; check its spelling and its value")
