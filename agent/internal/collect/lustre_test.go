@@ -88,7 +88,8 @@ func TestAJobsEntriesAreAddedBeforeTheBusiestAreChosen(t *testing.T) {
 				text += jobText(fmt.Sprintf(id, i), 5) + jobText(fmt.Sprint(71000+i), 50)
 			}
 			n.write(ostSys, "job_stats", text)
-			if got := n.sample().Osts[0].Jobs[0]; got.JobId != "7100" || got.WrittenBytesPerSecond != 2*maxJobs || got.Bytes != 10*maxJobs {
+			if got := n.sample().Osts[0].Jobs[0]; got.JobId != "7100" || got.WrittenBytesPerSecond != 2*maxJobs || got.Bytes != 10*maxJobs ||
+				got.GetUid() != 1500 || got.Nodes != 2*maxJobs {
 				t.Errorf("with jobid_name=%s the busiest job is %v", format, got)
 			}
 		})
@@ -134,6 +135,28 @@ func TestServerLoad(t *testing.T) {
 		n.forbid("sys/kernel/debug")
 		n.expect(active + `}`)
 		n.expectState("obdfilter", "forbidden", "stats")
+	})
+}
+
+func TestServerCountsTheClientsThatMoveData(t *testing.T) {
+	onNode(t, "server", func(n *fakeNode) {
+		streams := func(written ...int) string {
+			total := 0
+			for i, count := range written {
+				n.write(ostDebug, fmt.Sprintf("exports/%d@gni/stats", i), statsText(0, count, 0))
+				total += count
+			}
+			n.write(ostDebug, "stats", statsText(0, total, 0), "exports/clear", "")
+			if view := n.sample().Osts[0]; view.Streams != nil {
+				return fmt.Sprint(view.GetStreams())
+			}
+			return "unknown"
+		}
+		got := []string{streams(5, 5), streams(9, 5, 1), streams(9, 5, 1), streams(9, 6, 1)}
+		n.write(ostSys, "num_exports", fmt.Sprint(maxExports+1))
+		if got, want := append(got, streams(10, 7, 2)), []string{"unknown", "2", "0", "1", "unknown"}; !slices.Equal(got, want) {
+			t.Errorf("the streams are %q, want %q", got, want)
+		}
 	})
 }
 

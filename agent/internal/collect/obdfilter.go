@@ -28,6 +28,7 @@ type servedOST struct {
 	seen                time.Time
 	read, written, busy counter
 	jobs                jobCounters
+	exports             exportCounters
 }
 
 func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) error {
@@ -69,6 +70,7 @@ func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) er
 		// The jobs' counters are read straight after the OST's, so that both cover the same time.
 		failure = cmp.Or(failure, ost.readLoad(node.Root, folder, view))
 		jobsFailure = cmp.Or(jobsFailure, ost.jobs.read(node.Root, folder+"job_stats", format, view))
+		ost.exports.read(node.Root, folder, maxExports/len(o.osts), view)
 		failure = cmp.Or(failure, readServedState(node.Root, folder, view), readSpace(node.Root, name, view))
 	}
 	switch {

@@ -1106,8 +1106,10 @@ type OstReport struct {
 	SyncJournal *bool  `protobuf:"varint,11,opt,name=sync_journal,json=syncJournal,proto3,oneof" json:"sync_journal,omitempty"`
 	// The mean time that the server took for each MiB read or written since the last report.
 	SecondsPerMebibyte *float64 `protobuf:"fixed64,12,opt,name=seconds_per_mebibyte,json=secondsPerMebibyte,proto3,oneof" json:"seconds_per_mebibyte,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// The clients that have read or written since the last report. A server with very many clients does not count them.
+	Streams       *uint32 `protobuf:"varint,13,opt,name=streams,proto3,oneof" json:"streams,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OstReport) Reset() {
@@ -1224,14 +1226,26 @@ func (x *OstReport) GetSecondsPerMebibyte() float64 {
 	return 0
 }
 
+func (x *OstReport) GetStreams() uint32 {
+	if x != nil && x.Streams != nil {
+		return *x.Streams
+	}
+	return 0
+}
+
 type JobRate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Lustre's job id: free text, usually the scheduler's number.
+	// The scheduler's id, for the sum of all the entries in job_stats that name it. For a process
+	// outside any job it is Lustre's whole id, which is free text such as "dd.1000".
 	JobId                 string  `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	ReadBytesPerSecond    float64 `protobuf:"fixed64,2,opt,name=read_bytes_per_second,json=readBytesPerSecond,proto3" json:"read_bytes_per_second,omitempty"`
 	WrittenBytesPerSecond float64 `protobuf:"fixed64,3,opt,name=written_bytes_per_second,json=writtenBytesPerSecond,proto3" json:"written_bytes_per_second,omitempty"`
 	// The bytes, read and written, since the last report.
-	Bytes         uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Bytes uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The user, where the ids name one. If they name several, it is the user of the busiest entry.
+	Uid *uint32 `protobuf:"varint,5,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	// The clients that moved those bytes, where the ids name them, and otherwise 0.
+	Nodes         uint32 `protobuf:"varint,6,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1290,6 +1304,20 @@ func (x *JobRate) GetWrittenBytesPerSecond() float64 {
 func (x *JobRate) GetBytes() uint64 {
 	if x != nil {
 		return x.Bytes
+	}
+	return 0
+}
+
+func (x *JobRate) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
+func (x *JobRate) GetNodes() uint32 {
+	if x != nil {
+		return x.Nodes
 	}
 	return 0
 }
@@ -1543,7 +1571,7 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
 	"\acredits\x18\x03 \x01(\x03H\x00R\acredits\x88\x01\x01B\n" +
 	"\n" +
-	"\b_credits\"\x9b\x05\n" +
+	"\b_credits\"\xc6\x05\n" +
 	"\tOstReport\x12\x1e\n" +
 	"\n" +
 	"filesystem\x18\x01 \x01(\tR\n" +
@@ -1560,18 +1588,24 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"server_nid\x18\n" +
 	" \x01(\tR\tserverNid\x12&\n" +
 	"\fsync_journal\x18\v \x01(\bH\x04R\vsyncJournal\x88\x01\x01\x125\n" +
-	"\x14seconds_per_mebibyte\x18\f \x01(\x01H\x05R\x12secondsPerMebibyte\x88\x01\x01B\x18\n" +
+	"\x14seconds_per_mebibyte\x18\f \x01(\x01H\x05R\x12secondsPerMebibyte\x88\x01\x01\x12\x1d\n" +
+	"\astreams\x18\r \x01(\rH\x06R\astreams\x88\x01\x01B\x18\n" +
 	"\x16_read_bytes_per_secondB\x1b\n" +
 	"\x19_written_bytes_per_secondB\x11\n" +
 	"\x0f_capacity_bytesB\x12\n" +
 	"\x10_available_bytesB\x0f\n" +
 	"\r_sync_journalB\x17\n" +
-	"\x15_seconds_per_mebibyte\"\xa2\x01\n" +
+	"\x15_seconds_per_mebibyteB\n" +
+	"\n" +
+	"\b_streams\"\xd7\x01\n" +
 	"\aJobRate\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x121\n" +
 	"\x15read_bytes_per_second\x18\x02 \x01(\x01R\x12readBytesPerSecond\x127\n" +
 	"\x18written_bytes_per_second\x18\x03 \x01(\x01R\x15writtenBytesPerSecond\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\"X\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x15\n" +
+	"\x03uid\x18\x05 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x14\n" +
+	"\x05nodes\x18\x06 \x01(\rR\x05nodesB\x06\n" +
+	"\x04_uid\"X\n" +
 	"\x0fFilesystemPools\x12\x1e\n" +
 	"\n" +
 	"filesystem\x18\x01 \x01(\tR\n" +
@@ -1703,6 +1737,7 @@ func file_ostler_v1_agent_proto_init() {
 	file_ostler_v1_agent_proto_msgTypes[9].OneofWrappers = []any{}
 	file_ostler_v1_agent_proto_msgTypes[10].OneofWrappers = []any{}
 	file_ostler_v1_agent_proto_msgTypes[11].OneofWrappers = []any{}
+	file_ostler_v1_agent_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
