@@ -56,8 +56,10 @@ type Result struct {
 type Run struct {
 	// Rate is Bytes over the time of the slowest writer.
 	Rate float64 `json:"bytes_per_second"`
-	// Predicted is what the planner expects, with other people's load fixed.
+	// Predicted is what the planner expects under the firm reading of other people's load.
 	Predicted float64 `json:"predicted_bytes_per_second"`
+	// Advised is the gain over the default that the planner claims. A job that is left to Lustre has none.
+	Advised job.Gain `json:"advised_gain,omitzero"`
 	// Abstained says that the strategy left the job to Lustre's default.
 	Abstained bool    `json:"abstained"`
 	Bytes     float64 `json:"bytes"`
@@ -90,6 +92,7 @@ func Compare(ctx context.Context, state *site.State, spec job.Spec, options JobO
 	if options.Runs = cmp.Or(options.Runs, DefaultRuns); options.Runs < 1 || options.Runs > MaxRuns {
 		return nil, fmt.Errorf("%d runs are outside 1-%d", options.Runs, MaxRuns)
 	}
+	state = options.counted(state)
 	c := &Comparison{Site: state.Site.Name, Modelled: true, Arbitration: options.Arbitration, Seed: options.Seed, Nodes: nodes, Ranks: ranks}
 	for _, policy := range options.Policies {
 		withRoutes, err := routed(ctx, state, policy)
@@ -141,6 +144,9 @@ func repeat(ctx context.Context, state *site.State, spec job.Spec, strategy job.
 			return result, err
 		}
 		runs[i].Predicted, runs[i].Abstained = predicted, planned == nil && strategy != job.RoundRobin
+		if planned != nil {
+			runs[i].Advised = advice.Gain
+		}
 		result.Runs = append(result.Runs, runs[i].Rate)
 	}
 	slices.SortStableFunc(runs, func(a, b Run) int { return cmp.Compare(a.Rate, b.Rate) })
@@ -173,29 +179,34 @@ func Simulate(ctx context.Context, state *site.State, transfers []place.Transfer
 	if len(transfers) == 0 {
 		return Run{}, fmt.Errorf("the job moves no data to or from an OST, so there is nothing to simulate")
 	}
-	m := newMachine(state, options)
-	if err := m.start(transfers, direction, func(i int) int { return i }); err != nil {
+	m := newMachine(state, direction, options)
+	streams, _, err := m.start(transfers, func(i int) int { return i })
+	if err != nil {
 		return Run{}, err
 	}
-	m.startLoad()
-	run, ends := Run{Flows: len(transfers)}, map[int]float64{}
+	run, ends, contested := Run{Flows: len(streams)}, map[int]float64{}, m.contested()
 	var finished []flow.Progress
-	for left := len(transfers); left > 0; left -= len(finished) {
+	var displacedBytes float64
+	for left := len(streams); left > 0; left -= len(finished) {
 		if err := ctx.Err(); err != nil {
 			return Run{}, err
 		}
+		since, displaced := m.Now(), m.displaced(contested)
 		if finished = m.Advance(finished[:0], math.Inf(1)); len(finished) == 0 {
 			return Run{}, fmt.Errorf("%d flows cross a resource with no bandwidth; run `ostler site check`", left)
 		}
+		displacedBytes += displaced * (m.Now() - since)
 		for _, p := range finished {
-			t := transfers[p.Tag]
-			run.Bytes, ends[t.Rank] = run.Bytes+t.Bytes, max(ends[t.Rank], p.Time)
-			if p.Time > run.Slowest.Seconds {
-				run.Slowest = Writer{t.Rank, state.Site.Nodes[t.Node].Name, p.Time}
+			for _, i := range streams[p.Tag].transfers {
+				t := transfers[i]
+				run.Bytes, ends[t.Rank] = run.Bytes+t.Bytes, max(ends[t.Rank], p.Time)
+				if p.Time > run.Slowest.Seconds {
+					run.Slowest = Writer{t.Rank, state.Site.Nodes[t.Node].Name, p.Time}
+				}
 			}
 		}
 	}
-	run.Rate, run.Displaced = run.Bytes/run.Slowest.Seconds, m.displaced()
+	run.Rate, run.Displaced = run.Bytes/run.Slowest.Seconds, displacedBytes/m.Now()
 	run.Completion = curve(slices.Sorted(maps.Values(ends)))
 	run.BusiestLinks, run.BusiestOther = m.busiest(run.Slowest.Seconds)
 	return run, nil

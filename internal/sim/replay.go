@@ -57,6 +57,7 @@ func Replay(ctx context.Context, state *site.State, trace *Trace, options Replay
 		Jobs: len(trace.Jobs), Skipped: trace.Skipped, Phases: len(phases), Filesystem: options.Filesystem,
 		BytesPerNode: options.BytesPerNode, Interval: options.Interval, StripeCount: options.StripeCount, Unadvised: options.Unadvised,
 	}
+	state = options.counted(state)
 	var yardstick []float64
 	steps := len(options.Policies) * len(strategies) * len(phases)
 	for _, policy := range options.Policies {
@@ -94,7 +95,13 @@ type replay struct {
 
 	seconds   []float64 // by phase
 	abstained int
-	flowing   int
+	// writing holds the phases in progress.
+	writing map[int]*progress
+}
+
+type progress struct {
+	flows int // that have not finished
+	claim claim
 }
 
 // holding is the part of a checkpoint that lies on one OST.
@@ -105,15 +112,14 @@ type holding struct {
 
 func newReplay(state *site.State, phases []phase, strategy job.Strategy, options ReplayOptions) *replay {
 	return &replay{
-		machine: newMachine(state, options.Options), options: options, phases: phases, strategy: strategy, view: state.Clone(),
-		stored: make([]float64, len(state.OSTs)), kept: map[int][]holding{}, seconds: make([]float64, len(phases)),
+		machine: newMachine(state, site.Write, options.Options), options: options, phases: phases, strategy: strategy, view: state.Clone(),
+		stored: make([]float64, len(state.OSTs)), kept: map[int][]holding{}, seconds: make([]float64, len(phases)), writing: map[int]*progress{},
 	}
 }
 
 func (r *replay) run(ctx context.Context, step func(started int)) error {
-	r.startLoad()
 	var finished []flow.Progress
-	for next := 0; next < len(r.phases) || r.flowing > 0; {
+	for next := 0; next < len(r.phases) || len(r.writing) > 0; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -130,12 +136,17 @@ func (r *replay) run(ctx context.Context, step func(started int)) error {
 			continue
 		}
 		if finished = r.Advance(finished[:0], until); len(finished) == 0 && next == len(r.phases) {
-			return fmt.Errorf("%d flows cross a resource with no bandwidth; run `ostler site check`", r.flowing)
+			return fmt.Errorf("%d phases cross a resource with no bandwidth; run `ostler site check`", len(r.writing))
 		}
 		for _, p := range finished {
 			r.seconds[p.Tag] = max(r.seconds[p.Tag], p.Time-r.phases[p.Tag].start)
+			phase := r.writing[p.Tag]
+			phase.flows--
+			if phase.flows == 0 {
+				r.release(phase.claim)
+				delete(r.writing, p.Tag)
+			}
 		}
-		r.flowing -= len(finished)
 	}
 	return nil
 }
@@ -166,14 +177,24 @@ func (r *replay) begin(ctx context.Context, index int) error {
 		}
 	}
 	r.store(p.job, transfers)
-	r.flowing += len(transfers)
-	return r.start(transfers, site.Write, func(int) int { return index })
+	streams, claimed, err := r.start(transfers, func(int) int { return index })
+	if len(streams) > 0 {
+		r.writing[index] = &progress{len(streams), claimed}
+	}
+	return err
 }
 
+// observe adds the phases in progress to the state. Their streams are known, as a controller knows its bookings'.
 func (r *replay) observe() {
-	if r.Load(r.view.Load); r.options.FixedLoad {
-		for i, load := range r.state.Load {
-			r.view.Load[i] += load
+	for i, flows := range r.Flows() {
+		resource := site.Resource(i)
+		r.view.Load[i], r.view.Streams[i] = r.state.Load[i], r.state.Streams[i]
+		if flows > 0 {
+			r.view.Load[i] += r.Carrying(resource)
+			r.view.Streams[i] = site.Streams{
+				Count:   flows + r.sharing.Others(resource, site.Yielding),
+				AtLeast: math.IsInf(r.sharing.Others(resource, site.Firm), 1),
+			}
 		}
 	}
 	for id := range r.view.OSTs {

@@ -26,20 +26,45 @@ func flat(t *testing.T) *site.State {
 func near(got, want float64) bool { return math.Abs(got-want) <= 0.003*want }
 
 func TestLoadPushesBackAndYields(t *testing.T) {
-	state := flat(t)
-	state.AddOSTLoad(0, 1e9)
+	file := place.Transfer{Node: 0, OST: 0, Bytes: 1e9}
 	for name, tt := range map[string]struct {
 		options         Options
+		others          float64
+		transfers       []place.Transfer
 		rate, displaced float64
 	}{
-		"one stream shares evenly": {Options{}, 0.5e9, 0.5e9},
-		"four streams keep more":   {Options{StreamRate: 0.25e9}, 0.2e9, 0.2e9},
-		"fixed leaves a twentieth": {Options{FixedLoad: true}, 0.05e9, 0},
+		"one stream shares evenly":      {Options{}, 0, []place.Transfer{file}, 0.5e9, 0.5e9},
+		"four streams keep more":        {Options{StreamRate: 0.25e9}, 0, []place.Transfer{file}, 0.2e9, 0.2e9},
+		"firm leaves a twentieth":       {Options{FixedLoad: true}, 0, []place.Transfer{file}, 0.05e9, 0.05e9},
+		"streams that are given hold":   {Options{FixedLoad: true}, 3, []place.Transfer{file}, 0.25e9, 0.25e9},
+		"a crowd leaves a twentieth":    {Options{}, 999, []place.Transfer{file}, 0.05e9, 0.05e9},
+		"a node's files are one stream": {Options{}, 0, []place.Transfer{file, file, file}, 0.5e9, 0.5e9},
+		"two nodes are two":             {Options{}, 2, []place.Transfer{file, {Rank: 1, Node: 1, Bytes: 1e9}}, 0.5e9, 0.5e9},
+		"locks slow a transfer":         {Options{}, 0, []place.Transfer{{OST: 1, Bytes: 1e9, Slowdown: 4}}, 0.25e9, 0},
 	} {
-		run, err := Simulate(t.Context(), state, []place.Transfer{{Node: 0, OST: 0, Bytes: 1e9}}, site.Write, tt.options)
+		state := flat(t)
+		state.AddOSTLoad(0, 1e9)
+		state.Streams[state.Site.Resource(site.KindOST, 0)].Count = tt.others
+		run, err := Simulate(t.Context(), tt.options.counted(state), tt.transfers, site.Write, tt.options)
 		if err != nil || !near(run.Rate, tt.rate) || !near(run.Displaced, tt.displaced) {
 			t.Errorf("%s: rate %g, displaced %g, %v; want %g and %g", name, run.Rate, run.Displaced, err, tt.rate, tt.displaced)
 		}
+	}
+}
+
+func TestAPhaseGivesBackItsShare(t *testing.T) {
+	state := flat(t)
+	for id := range site.OSTID(4) {
+		state.AddOSTLoad(id, 1e9)
+	}
+	// Each phase has one stream on each OST, beside one of the state's.
+	trace := &Trace{Jobs: []TraceJob{{Nodes: 4, Duration: 100}, {Nodes: 4, Duration: 200}}}
+	c, err := Replay(t.Context(), state, trace, ReplayOptions{BytesPerNode: 10e9, Options: Options{Strategies: []job.Strategy{job.RoundRobin}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if times := c.Results[0].All.Completion; !near(times[0], 20) || !near(times[100], 20) {
+		t.Errorf("the phases take %g and %g s, want 20 each", times[0], times[100])
 	}
 }
 

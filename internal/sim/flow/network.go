@@ -204,10 +204,25 @@ func (n *Network) Running() []Progress {
 	return running
 }
 
-// Load writes what each resource carries now.
-func (n *Network) Load(load []float64) {
+// SetCapacity changes what a resource can carry from now on.
+func (n *Network) SetCapacity(r site.Resource, capacity float64) {
+	n.unsettle(0)
+	n.capacity[r], n.filler.left[r] = capacity, capacity
+}
+
+// Carrying is the rate at which bytes cross a resource now.
+func (n *Network) Carrying(r site.Resource) float64 {
 	n.settle()
-	for r, capacity := range n.capacity {
-		load[r] = max(capacity-n.filler.left[r], 0)
+	return max(n.capacity[r]-n.filler.left[r], 0)
+}
+
+// Flows counts the flows on each resource, a split one by its share.
+func (n *Network) Flows() []float64 {
+	counts := make([]float64, len(n.capacity))
+	for _, f := range n.flows {
+		for _, u := range f.uses {
+			counts[u.resource] += float64(u.share)
+		}
 	}
+	return counts
 }

@@ -46,15 +46,18 @@ func OfJob(c *sim.Comparison, explain bool) *Report {
 		title: "One job on " + c.Site, subject: "writers", explain: explain,
 		summary: fmt.Sprintf("%d ranks of a job on %d nodes of %s move %s. Modelled, with %s arbitration; median of %d runs.",
 			c.Ranks, c.Nodes, c.Site, units.Size(int64(first.Bytes)), c.Arbitration, len(first.Runs)),
-		notes: []string{"Gain is over the first row. Spread is the runs' standard deviation over their mean."},
+		notes: []string{
+			"Gain is over the first row. Advised is the range that the planner claims over the default on the same routes.",
+			"Spread is the runs' standard deviation over their mean.",
+		},
 	}
-	t := table{Head: []string{"Routes", "Strategy", "Bandwidth", "Gain", "Spread", "Worst run", "First done", "Slowest writer", "Busiest link"}}
+	t := table{Head: []string{"Routes", "Strategy", "Bandwidth", "Gain", "Advised", "Spread", "Worst run", "First done", "Slowest writer", "Busiest link"}}
 	for _, result := range c.Results {
 		link, name := "-", label(result.Policy, result.Strategy)
 		if len(result.BusiestLinks) > 0 {
 			link = strings.TrimPrefix(result.BusiestLinks[0].Resource, "link ") + ", " + percent(result.BusiestLinks[0].Utilization)
 		}
-		t.add(string(result.Policy), string(result.Strategy), units.Rate(result.Rate), fmt.Sprintf("%.2fx", result.Rate/first.Rate),
+		t.add(string(result.Policy), string(result.Strategy), units.Rate(result.Rate), fmt.Sprintf("%.2fx", result.Rate/first.Rate), advised(result.Advised),
 			percent(result.Spread), units.Rate(slices.Min(result.Runs)), seconds(result.Completion[0]),
 			seconds(result.Slowest.Seconds)+" on "+result.Slowest.Node, link)
 		if result.Abstained {
@@ -141,6 +144,13 @@ func label(policy route.Policy, strategy job.Strategy) string {
 		return string(strategy)
 	}
 	return fmt.Sprintf("%s on %s routes", strategy, policy)
+}
+
+func advised(gain job.Gain) string {
+	if gain == (job.Gain{}) {
+		return "-"
+	}
+	return gain.String()
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
