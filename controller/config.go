@@ -40,7 +40,8 @@ type Config struct {
 	Listen, Advertise string
 	// HTTP is the address of the metrics, the probes and the page; empty serves none.
 	HTTP string
-	// TLS secures Listen. Without it, Listen must be on loopback unless Insecure is set.
+	// TLS secures Listen. Without it, Listen must be on loopback, where the kernel says which user calls.
+	// Insecure allows any address without TLS, and lets anyone do anything.
 	TLS      transport.Files
 	Insecure bool
 	Auth     auth.Config

@@ -86,14 +86,14 @@ func Run(ctx context.Context, config Config) error {
 	if !r.db.Embedded() {
 		r.sites.replica = r.address
 	}
-	if secured == nil {
+	if config.Insecure {
 		r.log.Warn("serving without TLS: whoever can reach the port may do anything", "address", listener.Addr().String())
 	}
 	return r.serve(ctx, server, listener, httpAddress)
 }
 
 func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
-	r.config.Auth.Insecure = secured == nil
+	r.config.Auth.Insecure = r.config.Insecure
 	guard, err := auth.New(r.config.Auth)
 	if err != nil {
 		return nil, err
@@ -105,6 +105,8 @@ func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
 	options := transport.ServerOptions()
 	if secured != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(secured)))
+	} else if !r.config.Insecure {
+		options = append(options, grpc.Creds(auth.LocalCredentials()))
 	}
 	server := grpc.NewServer(slices.Concat(options, []grpc.ServerOption{
 		// TLS has a read buffer of its own, and 32 KiB more for each of 20,000 agents would be 625 MiB.

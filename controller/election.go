@@ -72,7 +72,7 @@ func (f *follower) observe(leader store.Leader, err error) {
 	if leader.Address == "" || leader.Address == f.address {
 		return // a restore holds the office, or this replica's last run does
 	}
-	conn, err := transport.Client{Controllers: []string{leader.Address}, Insecure: f.config.Auth.Insecure, TLS: f.config.TLS}.Dial()
+	conn, err := transport.Client{Controllers: []string{leader.Address}, Insecure: f.config.TLS == transport.Files{}, TLS: f.config.TLS}.Dial()
 	if err != nil {
 		f.log.Error("cannot follow the leader", "leader", leader.Address, "error", err)
 		return

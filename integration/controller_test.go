@@ -70,7 +70,7 @@ func TestWhichSiteHolds(t *testing.T) {
 			who = append(who, strings.Fields(change.GetWho())[0])
 		}
 	}
-	if want := []string{"--site", "--site", "anonymous", "--site"}; !slices.Equal(who, want) {
+	if want := []string{"--site", "--site", "uid", "--site"}; !slices.Equal(who, want) {
 		t.Errorf("sites were recorded as applied by %q (%v), want %q", who, err, want)
 	}
 }

@@ -88,12 +88,18 @@ func (s *securedSite) connect(t *testing.T, stem string) *grpc.ClientConn {
 // asUser runs ostler as an ordinary user, who has only MUNGE.
 func (s *securedSite) asUser(t *testing.T, uid uint32, args ...string) result {
 	t.Helper()
+	return runAs(t, uid, []string{"OSTLER_CONTROLLER=" + s.Address, "OSTLER_TLS_CA=" + s.publicCA, "OSTLER_MUNGE_SOCKET=" + s.munge}, args...)
+}
+
+// runAs runs ostler as another user, with some more variables in its environment.
+func runAs(t *testing.T, uid uint32, variables []string, args ...string) result {
+	t.Helper()
 	if os.Geteuid() != 0 {
 		testenv.Missing(t, "root, to act as several users")
 	}
 	var stdout, stderr bytes.Buffer
 	command := exec.Command(binary(t, "ostler"), args...)
-	command.Env = append(rig.Environment(), "OSTLER_CONTROLLER="+s.Address, "OSTLER_TLS_CA="+s.publicCA, "OSTLER_MUNGE_SOCKET="+s.munge)
+	command.Env = append(rig.Environment(), variables...)
 	command.Dir, command.Stdout, command.Stderr = "/", &stdout, &stderr
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
 	if err := command.Run(); command.ProcessState == nil {

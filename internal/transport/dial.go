@@ -100,6 +100,8 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 		grpc.WithTransportCredentials(c.secured),
 		grpc.WithResolvers(replicas),
 		grpc.WithNoProxy(),
+		grpc.WithChainUnaryInterceptor(c.explainCall),
+		grpc.WithChainStreamInterceptor(c.explainStream),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, Jitter: 0.5, MaxDelay: 10 * time.Second},
 			MinConnectTimeout: 20 * time.Second,

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net"
+	"os"
 	"slices"
 	"time"
 
@@ -25,7 +26,7 @@ import (
 
 // Config says whom to believe. Its zero value checks everyone, with the default quota.
 type Config struct {
-	// Insecure lets anyone do anything. It is for a server without TLS.
+	// Insecure lets anyone do anything.
 	Insecure    bool
 	MungeSocket string
 	// AdminUIDs and SchedulerUIDs give users the rights of those certificates. Root is always a scheduler,
@@ -82,7 +83,7 @@ func (g *Guard) admit(ctx context.Context) (context.Context, error) {
 		return nil, err
 	}
 	passedOn := metadata.ValueFromIncomingContext(ctx, forwardedHeader)
-	if len(passedOn) == 1 && (caller.Kind == pki.Controller || caller.Unchecked) && need != needsReplica {
+	if len(passedOn) == 1 && (caller.Kind == pki.Controller || caller.Unrestricted) && need != needsReplica {
 		// The replica that the caller reached has charged the quota.
 		caller = Identity{}
 		if err := json.Unmarshal([]byte(passedOn[0]), &caller); err != nil {
@@ -104,7 +105,10 @@ func (g *Guard) identify(ctx context.Context, method string) (Identity, error) {
 	}
 	host, _, _ := net.SplitHostPort(from.Addr.String())
 	if g.config.Insecure {
-		return Identity{Name: host, Admin: true, Scheduler: true, Unchecked: true}, nil
+		return Identity{Name: host, Admin: true, Scheduler: true, Unrestricted: true}, nil
+	}
+	if local, ok := from.AuthInfo.(localPeer); ok {
+		return g.localUser(local)
 	}
 	if secured, ok := from.AuthInfo.(credentials.TLSInfo); ok && len(secured.State.VerifiedChains) > 0 {
 		certificate := secured.State.VerifiedChains[0][0]
@@ -120,8 +124,25 @@ func (g *Guard) identify(ctx context.Context, method string) (Identity, error) {
 		g.failures.wait(ctx, host)
 		return Identity{}, err
 	}
+	return g.user(uid), nil
+}
+
+// user gives a uid the rights that the settings grant it.
+func (g *Guard) user(uid uint32) Identity {
 	admin := slices.Contains(g.config.AdminUIDs, uint(uid))
-	return Identity{UID: &uid, Admin: admin, Scheduler: admin || uid == 0 || slices.Contains(g.config.SchedulerUIDs, uint(uid))}, nil
+	return Identity{UID: &uid, Admin: admin, Scheduler: admin || uid == 0 || slices.Contains(g.config.SchedulerUIDs, uint(uid))}
+}
+
+// localUser trusts root and the controller's own user with everything, since they could change its data anyway.
+func (g *Guard) localUser(local localPeer) (Identity, error) {
+	switch {
+	case local.err != nil:
+		return Identity{}, status.Errorf(codes.Unauthenticated,
+			"the controller cannot tell which local user is calling (%v); start it with the --tls flags, or with --insecure", local.err)
+	case local.uid == 0 || int(local.uid) == os.Geteuid():
+		return Identity{UID: &local.uid, Admin: true, Scheduler: true, Unrestricted: true}, nil
+	}
+	return g.user(local.uid), nil
 }
 
 func (g *Guard) openCredential(ctx context.Context, method string) (uint32, error) {

@@ -16,17 +16,18 @@ import (
 
 // Identity is who makes a call.
 type Identity struct {
-	// Kind and Name come from a certificate. Without TLS, Name is the caller's address.
+	// Kind and Name come from a certificate. Under --insecure, Name is the caller's address.
 	Kind pki.Kind `json:"kind,omitempty"`
 	Name string   `json:"name,omitempty"`
-	// UID is the user that MUNGE vouches for, or nil.
+	// UID is the user that MUNGE or the kernel vouches for, or nil.
 	UID *uint32 `json:"uid,omitempty"`
 	// Admin may do everything but speak as an agent or a replica.
 	Admin bool `json:"admin,omitempty"`
 	// Scheduler may act on every user's jobs. Every Admin is one too.
 	Scheduler bool `json:"scheduler,omitempty"`
-	// Unchecked is true on a controller without TLS, where anyone may do anything.
-	Unchecked bool `json:"unchecked,omitempty"`
+	// Unrestricted may also speak as any agent or replica. Under --insecure everyone is, and on a controller
+	// that has no TLS, root and the controller's own user are.
+	Unrestricted bool `json:"unchecked,omitempty"`
 }
 
 // String names the caller in the record of changes.
@@ -59,13 +60,13 @@ func Caller(ctx context.Context) Identity {
 	if caller, ok := ctx.Value(identityKey{}).(Identity); ok {
 		return caller
 	}
-	return Identity{Admin: true, Scheduler: true, Unchecked: true}
+	return Identity{Admin: true, Scheduler: true, Unrestricted: true}
 }
 
 // MayRegister refuses an agent that speaks for another node. The role is the site's, not the agent's claim.
 func MayRegister(ctx context.Context, name string, role site.Role) error {
 	switch caller := Caller(ctx); {
-	case caller.Unchecked, caller.Kind == pki.Node && caller.Name == name, caller.Kind == pki.Compute && role == site.RoleCompute:
+	case caller.Unrestricted, caller.Kind == pki.Node && caller.Name == name, caller.Kind == pki.Compute && role == site.RoleCompute:
 		return nil
 	case caller.Kind == pki.Compute:
 		return status.Errorf(codes.PermissionDenied,

@@ -45,7 +45,7 @@ func needOf(fullMethod string) need {
 }
 
 func (n need) metBy(caller Identity) bool {
-	if caller.Unchecked {
+	if caller.Unrestricted {
 		return true
 	}
 	switch n {
