@@ -9,26 +9,30 @@ import (
 	"ostler.example/ostler/controller/internal/store"
 )
 
-// Restore puts the backup in a file into the storage that config names, and returns when it was taken.
-// No controller may be running on that storage. Data that is there is discarded only if replace is set.
-func Restore(ctx context.Context, config Config, path string, replace bool) (taken time.Time, err error) {
+// Restored describes a restore that succeeded.
+type Restored struct {
+	// Taken is when the backup was made.
+	Taken time.Time
+	// SetAside is the folder that now holds the embedded etcd's old data, if there was any.
+	SetAside string
+}
+
+// Restore puts the backup in a file into the storage that config names. No controller may be running on
+// that storage. Data that is there is given up only if replace is set.
+func Restore(ctx context.Context, config Config, path string, replace bool) (Restored, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return taken, err
+		return Restored{}, err
 	}
 	defer file.Close()
 	archive, err := store.ReadArchive(file)
 	if err != nil {
-		return taken, fmt.Errorf("%s: %w", path, err)
+		return Restored{}, fmt.Errorf("%s: %w", path, err)
 	}
 	storage, err := config.storage()
 	if err != nil {
-		return taken, err
+		return Restored{}, err
 	}
-	db, err := store.Open(ctx, storage)
-	if err != nil {
-		return taken, err
-	}
-	defer db.Close()
-	return archive.Taken, db.Restore(ctx, archive, replace)
+	setAside, err := store.Restore(ctx, storage, archive, replace)
+	return Restored{archive.Taken, setAside}, err
 }

@@ -63,7 +63,7 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 	}
 	current, record, err := r.sites.load(ctx, kv)
 	if err != nil {
-		return err
+		return r.unreadable(err)
 	}
 	hub := r.api.NewHub(ctx, office.Held)
 	admin := &adminService{db: r.db, kv: kv, current: current, endTerm: end}
@@ -83,7 +83,7 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 			Routing: r.config.Routing, Jobs: r.config.Jobs,
 		})
 		if err != nil {
-			return err
+			return r.unreadable(err)
 		}
 		tasks.Go(l.Run)
 		if record.What != "" {
@@ -114,6 +114,14 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 	tasks.Go(func() { r.sweep(ctx, kv) })
 	r.api.Lead(hub, backend)
 	return nil
+}
+
+// unreadable adds what to do to an error from loading the stored data.
+func (r *replica) unreadable(err error) error {
+	if r.db.Embedded() {
+		return fmt.Errorf("%w; if the data is damaged, %s", err, store.Remedy(r.config.DataDir))
+	}
+	return fmt.Errorf("%w; if the data is damaged, stop every replica and restore a backup with `ostler restore --replace`", err)
 }
 
 // rolesOf returns the role of every node that is not a compute node, and so needs a certificate of its own.

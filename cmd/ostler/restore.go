@@ -23,14 +23,17 @@ anything is changed. Agents need no restart: they take the restored data as the 
 		Example: "  ostler restore --data-dir /var/lib/ostler --replace ostler.backup",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			taken, err := controller.Restore(command.Context(), config, args[0], replace)
+			restored, err := controller.Restore(command.Context(), config, args[0], replace)
+			if restored.SetAside != "" {
+				command.PrintErrf("The old data is in %s; delete it when you no longer need it.\n", restored.SetAside)
+			}
 			if err == nil {
-				command.PrintErrf("Restored the data of %s. Start the controllers again.\n", taken.Format(time.RFC3339))
+				command.PrintErrf("Restored the data of %s. Start the controllers again.\n", restored.Taken.Format(time.RFC3339))
 			}
 			return err
 		},
 	}
 	config.AddStorageFlags(command.Flags())
-	command.Flags().BoolVar(&replace, "replace", false, "discard the data that is there")
+	command.Flags().BoolVar(&replace, "replace", false, "give up the data that is there, even if it is damaged; a data folder's is set aside")
 	return command
 }

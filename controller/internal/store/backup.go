@@ -9,8 +9,6 @@ import (
 	"io"
 	"strings"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // A backup is gzipped lines of JSON: a header, and then etcd's keys and values just as they are stored.
@@ -101,47 +99,4 @@ func ReadArchive(r io.Reader) (*Archive, error) {
 		}
 		archive.entries = append(archive.entries, entry)
 	}
-}
-
-// Restore makes the stored data the archive's, in a new epoch. No controller may be leading, and data
-// that is there is replaced only if replace is set. If it is interrupted, no controller leads until it is run again.
-func (db *DB) Restore(ctx context.Context, archive *Archive, replace bool) error {
-	seen, err := db.look(ctx)
-	newer := errors.Is(err, ErrFormat) // going back to an older release is one reason to restore
-	if err != nil && !newer {
-		return err
-	}
-	if (newer || seen.meta.Installation != "") && !seen.meta.Restoring && !replace {
-		return errors.New("there is stored data already; give --replace to discard it")
-	}
-	office, err := db.Candidate("", 10*time.Second).claim(ctx)
-	if err != nil {
-		return err
-	}
-	if office == nil {
-		return fmt.Errorf("a controller is running at %s; stop every replica first", seen.leader.Address)
-	}
-	defer office.Resign()
-
-	m := archive.meta
-	m.Epoch, m.Restoring = after(max(m.Epoch, seen.meta.Epoch)), true
-	batch, size := []clientv3.Op{
-		clientv3.OpPut(db.prefix+metaKey, m.String()),
-		clientv3.OpDelete(db.prefix+dataPrefix, clientv3.WithPrefix()),
-		clientv3.OpDelete(db.prefix+chunksPrefix, clientv3.WithPrefix()),
-	}, maxInlineTotal+1 // etcd refuses a put and a delete of one key together
-	for _, entry := range archive.entries {
-		if len(batch) == 2*MaxChanges || size+len(entry.Value) > maxInlineTotal {
-			if err := office.commit(ctx, ctx, batch...); err != nil {
-				return err
-			}
-			batch, size = nil, 0
-		}
-		batch, size = append(batch, clientv3.OpPut(db.prefix+entry.Key, string(entry.Value))), size+len(entry.Value)
-	}
-	if err := office.commit(ctx, ctx, batch...); err != nil {
-		return err
-	}
-	m.Restoring = false
-	return office.commit(ctx, ctx, clientv3.OpPut(db.prefix+metaKey, m.String()))
 }

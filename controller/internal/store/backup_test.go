@@ -26,12 +26,12 @@ func TestBackupAndRestore(t *testing.T) {
 	check(t, w.Apply(t.Context(), Change{"later", noise(chunkSize, 3)}, Change{"large", nil}))
 	archive := must(ReadArchive(bytes.NewReader(file.Bytes())))(t)
 
-	wantError(t, db.Restore(t.Context(), archive, true), "a controller is running at here:1")
+	wantError(t, db.restore(t.Context(), archive, true), "a controller is running at here:1")
 	office.Resign()
-	wantError(t, db.Restore(t.Context(), archive, false), "--replace")
+	wantError(t, db.restore(t.Context(), archive, false), "--replace")
 	last := w.Term()
 	for range 2 {
-		check(t, db.Restore(t.Context(), archive, true))
+		check(t, db.restore(t.Context(), archive, true))
 		office, w = lead(t, db)
 		if got := must(w.List(t.Context(), ""))(t); !cmp.Equal(got, want, cmp.Comparer(bytes.Equal)) {
 			t.Errorf("restored %d values, which are not the %d saved", len(got), len(want))
@@ -56,7 +56,7 @@ func TestInterruptedRestoreElectsNobody(t *testing.T) {
 	if office, _, err := db.Candidate("here:1", time.Minute).try(t.Context()); office != nil || !errors.Is(err, errRestoring) {
 		t.Fatalf("the election returned %v, %v", office, err)
 	}
-	check(t, db.Restore(t.Context(), &Archive{meta: meta{Format: 1, Installation: "x"}}, false))
+	check(t, db.restore(t.Context(), &Archive{meta: meta{Format: 1, Installation: "x"}}, false))
 	lead(t, db)
 }
 

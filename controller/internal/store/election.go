@@ -108,10 +108,10 @@ func (db *DB) lookAt(ctx context.Context, client *clientv3.Client) (seen sightin
 	}
 	seen.revision = found.Header.Revision
 	for _, pair := range found.Responses[0].GetResponseRange().Kvs {
-		if err := json.Unmarshal(pair.Value, &seen.leader); err != nil {
-			return seen, fmt.Errorf("%w: the key %q was not written by ostler", ErrFormat, pair.Key)
-		}
 		seen.leader.Revision = pair.CreateRevision
+		if err := json.Unmarshal(pair.Value, &seen.leader); err != nil {
+			return seen, fmt.Errorf("%w: the key %q %s", ErrFormat, pair.Key, foreignKey)
+		}
 	}
 	for _, pair := range found.Responses[1].GetResponseRange().Kvs {
 		seen.meta, err = parseMeta(pair.Value)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -17,6 +18,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
+
+// etcdFolder is the embedded etcd's folder within the data folder.
+const etcdFolder = "etcd"
 
 // embedded is an etcd server in this process. It listens on no socket, so nobody else can reach it.
 type embedded struct {
@@ -35,7 +39,7 @@ func (db *DB) embed(ctx context.Context, config Config) error {
 	}
 	e := &embedded{lock: lock}
 	settings := embed.NewConfig()
-	settings.Dir = filepath.Join(config.DataDir, "etcd")
+	settings.Dir = filepath.Join(config.DataDir, etcdFolder)
 	settings.ListenPeerUrls, settings.ListenClientUrls = nil, nil
 	settings.QuotaBackendBytes = config.Quota
 	// A lone member waits out one election when it first starts.
@@ -44,22 +48,17 @@ func (db *DB) embed(ctx context.Context, config Config) error {
 	settings.SnapshotCount, settings.SnapshotCatchUpEntries = 200, 10
 	settings.MaxWalFiles, settings.MaxSnapFiles = 2, 2
 	settings.WarningApplyDuration, settings.WarningUnaryRequestDuration = 5*time.Second, 5*time.Second
-	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(etcdLog{db.log, &e.closing}))
-	if err = os.MkdirAll(settings.Dir, 0o700); err == nil {
-		err = os.Chmod(settings.Dir, 0o700)
-	}
-	if err == nil {
-		e.server, err = embed.StartEtcd(settings)
-	}
-	if err != nil {
+	// etcd would otherwise end the process on a fatal error, and leave no chance to say what to do.
+	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(etcdLog{db.log, &e.closing}, zap.WithFatalHook(zapcore.WriteThenPanic)))
+	if err := e.start(settings, config.DataDir); err != nil {
 		lock.Close()
-		return fmt.Errorf("starting etcd in %s: %w", settings.Dir, err)
+		return err
 	}
 	select {
 	case <-e.server.Server.ReadyNotify():
 	case <-e.server.Server.StopNotify():
 		e.close()
-		return fmt.Errorf("etcd in %s stopped as it started; see the log", settings.Dir)
+		return fmt.Errorf("etcd in %s stopped as it started; see the log, and if the data is damaged, %s", settings.Dir, Remedy(config.DataDir))
 	case <-ctx.Done():
 		e.close()
 		return ctx.Err()
@@ -69,6 +68,22 @@ func (db *DB) embed(ctx context.Context, config Config) error {
 	if _, err := db.members[0].Delete(ctx, db.prefix+leaderKey); err != nil {
 		db.Close()
 		return fmt.Errorf("etcd in %s: %w", settings.Dir, err)
+	}
+	return nil
+}
+
+func (e *embedded) start(settings *embed.Config, dataDir string) error {
+	if err := checkFiles(settings.Dir); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; run this as the user who owns %s", err, settings.Dir)
+	} else if err != nil {
+		return fmt.Errorf("the stored data is damaged (%w); %s", err, Remedy(dataDir))
+	}
+	if err := errors.Join(os.MkdirAll(settings.Dir, 0o700), os.Chmod(settings.Dir, 0o700)); err != nil {
+		return fmt.Errorf("%w; give a --data-dir that this user may write", err)
+	}
+	err := catchingFaults(func() (err error) { e.server, err = embed.StartEtcd(settings); return err })
+	if err != nil {
+		return fmt.Errorf("starting etcd in %s: %w; if the data is damaged, %s", settings.Dir, err, Remedy(dataDir))
 	}
 	return nil
 }

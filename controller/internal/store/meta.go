@@ -13,6 +13,8 @@ const Format = 1
 // ErrFormat marks data that this release must not touch.
 var ErrFormat = errors.New("unknown data format")
 
+const foreignKey = "was not written by ostler; check --etcd-prefix, or restore a backup with `ostler restore --replace`"
+
 var errRestoring = errors.New("a restore is under way or was interrupted; let `ostler restore` finish, or run it again")
 
 // meta describes the stored data as a whole. The zero value stands for an empty store.
@@ -28,13 +30,16 @@ func parseMeta(text []byte) (m meta, err error) {
 	// A later format may give the other fields other types.
 	var head struct{ Format int }
 	if err := json.Unmarshal(text, &head); err != nil || head.Format < 1 {
-		return m, fmt.Errorf("%w: the key %q was not written by ostler", ErrFormat, metaKey)
+		return m, fmt.Errorf("%w: the key %q %s", ErrFormat, metaKey, foreignKey)
 	}
 	if head.Format > Format {
 		return m, fmt.Errorf("%w: the data has format version %d and this ostler reads up to version %d; "+
 			"run the newer release again, or restore a backup from before the upgrade", ErrFormat, head.Format, Format)
 	}
-	return m, json.Unmarshal(text, &m)
+	if json.Unmarshal(text, &m) != nil {
+		return meta{}, fmt.Errorf("%w: the key %q %s", ErrFormat, metaKey, foreignKey)
+	}
+	return m, nil
 }
 
 func (m meta) String() string {
