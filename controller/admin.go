@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -29,10 +30,11 @@ type adminService struct {
 	kv      store.KV
 	endTerm func()
 	current *parsedSite // nil if there is no site yet
-	record  siteRecord
+	log     *slog.Logger
 	view    func() *site.State
 
-	applying sync.Mutex
+	recording sync.Mutex // held while record is changed and stored
+	record    siteRecord
 
 	marshalling sync.Mutex
 	routes      *site.Table     // the table in force when files was made
@@ -102,28 +104,42 @@ func (a *adminService) ApplySite(stream pb.AdminService_ApplySiteServer) error {
 	if err != nil {
 		return status.Errorf(codes.InvalidArgument, "%v", err)
 	}
-	response := &pb.ApplySiteResponse{PreviousDigest: a.record.Digest, Changes: []string{"the first site, " + next.site.Name}}
+	response := &pb.ApplySiteResponse{Changes: []string{"the first site, " + next.site.Name}}
 	if a.current != nil {
-		response.Changes = sitefile.Diff(a.current.site, next.site)
+		response.PreviousDigest, response.Changes = a.current.digest, sitefile.Diff(a.current.site, next.site)
 	}
-	if first.GetDryRun() || next.digest == a.record.Digest {
+	if first.GetDryRun() || next.digest == response.PreviousDigest {
 		return stream.SendAndClose(response)
 	}
-	if expected := first.GetExpectedDigest(); expected != "" && expected != a.record.Digest {
+	if expected := first.GetExpectedDigest(); expected != "" && expected != response.PreviousDigest {
 		return status.Error(codes.Aborted, "the controller's site has changed since the differences were shown; look at them again")
 	}
-
-	a.applying.Lock()
-	defer a.applying.Unlock()
-	// Even a write that fails may have happened, and only a new term finds out.
 	ctx := stream.Context()
-	_, err = next.save(ctx, a.kv, a.record, auth.Caller(ctx).String(), response.Changes)
-	a.endTerm()
+	err = a.changeRecord(func(record siteRecord) (siteRecord, error) {
+		record = record.applied(next, auth.Caller(ctx).String(), response.Changes)
+		return record, a.kv.Apply(ctx, next.storedAs(siteFilesKey), record.change())
+	})
 	if err != nil {
-		return status.Errorf(codes.Unavailable, "storing the site: %v", err)
+		return err
 	}
 	response.Applied = true
 	return stream.SendAndClose(response)
+}
+
+// changeRecord lets one caller at a time store a new record, and ends the term if the site has changed.
+// Even a write that fails may have happened, and only a new term finds that out.
+func (a *adminService) changeRecord(write func(siteRecord) (siteRecord, error)) error {
+	a.recording.Lock()
+	defer a.recording.Unlock()
+	next, err := write(a.record)
+	if err != nil || next.Digest != a.record.Digest {
+		a.endTerm()
+	}
+	if err != nil {
+		return status.Errorf(codes.Unavailable, "storing the site: %v", err)
+	}
+	a.record = next
+	return nil
 }
 
 // Backup implements pb.AdminServiceServer.

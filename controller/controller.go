@@ -33,7 +33,10 @@ type replica struct {
 	db       *store.DB
 	api      *api.Server
 	registry *prometheus.Registry
-	sites    siteSource
+	// offer is the --site file until a leader has considered it, and otherwise nil.
+	offer atomic.Pointer[siteOffer]
+	// lastSite is the site that was parsed last. Only the goroutine that leads uses it.
+	lastSite *parsedSite
 	// term is nil unless this replica leads and has a site.
 	term atomic.Pointer[term]
 	// following is the address of the leader, while that is another replica.
@@ -55,7 +58,8 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	if err := r.sites.readFile(config.Site); err != nil {
+	offer, err := readOffer(config.Site)
+	if err != nil {
 		return err
 	}
 	server, err := r.newServer(secured)
@@ -83,8 +87,12 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer r.db.Close()
-	if !r.db.Embedded() {
-		r.sites.replica = r.address
+	if offer != nil {
+		if !r.db.Embedded() {
+			offer.replica = r.address
+		}
+		r.offer.Store(offer)
+		r.lastSite = offer.parsedSite
 	}
 	if config.Insecure {
 		r.log.Warn("serving without TLS: whoever can reach the port may do anything", "address", listener.Addr().String())

@@ -82,6 +82,7 @@ func (f *follower) observe(leader store.Leader, err error) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	var following sync.WaitGroup
 	following.Go(func() { f.api.Follow(ctx, conn) })
+	following.Go(func() { f.sendOffer(ctx, conn) })
 	f.leader, f.cancel = leader, func() {
 		cancel()
 		following.Wait()

@@ -20,12 +20,15 @@ import (
 const (
 	siteFilesKey  = "site/files"
 	siteRecordKey = "site/record"
+	// startedPrefix and a digest name the files of a --site that the record mentions.
+	startedPrefix = "site/started/"
 )
 
 // siteRecord says which site is stored, and how it came there.
 type siteRecord struct {
 	Digest string `json:"digest"`
-	// Started holds the digest of the --site file with which each replica last led, and Taken that of the last one taken.
+	// Started holds the digest of the --site file with which each replica last started, by its address.
+	// Taken is the digest of the last such file that became the site.
 	Started map[string]string `json:"started,omitempty"`
 	Taken   string            `json:"taken,omitempty"`
 	// Who and What are written with the site, and cleared once the record of changes has them.
@@ -33,23 +36,37 @@ type siteRecord struct {
 	What string `json:"what,omitempty"`
 }
 
-// takes reports whether a replica's --site file is news, rather than what it or another replica started with before.
-func (r siteRecord) takes(replica, digest string) bool {
-	if last, known := r.Started[replica]; known {
-		return digest != last && digest != r.Taken
+func readSiteRecord(ctx context.Context, kv store.KV) (record siteRecord, err error) {
+	text, err := kv.Get(ctx, siteRecordKey)
+	if err == nil && text != nil {
+		err = json.Unmarshal(text, &record)
 	}
-	return !slices.Contains(slices.Collect(maps.Values(r.Started)), digest)
+	return record, err
 }
 
 func (r siteRecord) change() store.Change {
-	text, _ := json.Marshal(r) // strings always marshal
+	text, _ := json.Marshal(r) // Strings always marshal.
 	return store.Change{Key: siteRecordKey, Value: text}
+}
+
+// applied returns the record after somebody has made next the site, with these differences.
+func (r siteRecord) applied(next *parsedSite, who string, differences []string) siteRecord {
+	const listed = 5
+	r.Digest, r.Who, r.What = next.digest, who, "applied the site "+next.site.Name
+	if len(differences) > 0 {
+		r.What += ": " + strings.Join(differences[:min(listed, len(differences))], "; ")
+	}
+	if len(differences) > listed {
+		r.What += fmt.Sprintf("; and %d more", len(differences)-listed)
+	}
+	return r
 }
 
 // parsedSite is a valid site with its files.
 type parsedSite struct {
-	site   *site.Site
-	files  sitefile.Bundle
+	site  *site.Site
+	files sitefile.Bundle
+	// digest is of the files' bytes, so even a comment changes it.
 	digest string
 }
 
@@ -65,114 +82,52 @@ func parseSite(files sitefile.Bundle) (*parsedSite, error) {
 	return &parsedSite{s, files, fmt.Sprintf("%x", sum.Sum(nil))}, nil
 }
 
-// save makes p the stored site, and returns its record.
-func (p *parsedSite) save(ctx context.Context, kv store.KV, record siteRecord, who string, changes []string) (siteRecord, error) {
-	const listed = 5
-	record.Digest, record.Who, record.What = p.digest, who, "applied the site "+p.site.Name
-	if len(changes) > 0 {
-		record.What += ": " + strings.Join(changes[:min(listed, len(changes))], "; ")
-	}
-	if len(changes) > listed {
-		record.What += fmt.Sprintf("; and %d more", len(changes)-listed)
-	}
+// storedAs returns the change that stores the site's files under a key, as gzipped JSON.
+func (p *parsedSite) storedAs(key string) store.Change {
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
-	if err := errors.Join(json.NewEncoder(packer).Encode(p.files), packer.Close()); err != nil {
-		return record, err
-	}
-	return record, kv.Apply(ctx, store.Change{Key: siteFilesKey, Value: packed.Bytes()}, record.change())
+	// Bytes always marshal, and a buffer takes every write.
+	_ = errors.Join(json.NewEncoder(packer).Encode(p.files), packer.Close())
+	return store.Change{Key: key, Value: packed.Bytes()}
 }
 
-// siteSource finds each term's site. Only the goroutine that leads uses it.
-type siteSource struct {
-	replica string      // empty for a controller that has no replicas
-	path    string      // of the --site file
-	file    *parsedSite // that file, until this replica has first led
-	last    *parsedSite // kept so that a new term need not parse it again
-}
-
-func (s *siteSource) readFile(path string) error {
-	if path == "" {
-		return nil
-	}
-	files, err := sitefile.ReadBundle(path)
+// loadSite reads what storedAs wrote.
+func loadSite(ctx context.Context, kv store.KV, key string) (*parsedSite, error) {
+	packed, err := kv.Get(ctx, key)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if s.file, err = parseSite(files); err != nil {
-		// Load names the files by their paths, which the bundle has forgotten.
-		if _, better := sitefile.Load(path); better != nil {
-			return better
-		}
-		return err
-	}
-	s.path, s.last = path, s.file
-	return nil
-}
-
-// load returns the stored site, or nil if there is none, after storing the --site file if that is news.
-func (s *siteSource) load(ctx context.Context, kv store.KV) (_ *parsedSite, record siteRecord, err error) {
-	text, err := kv.Get(ctx, siteRecordKey)
-	if err == nil && text != nil {
-		err = json.Unmarshal(text, &record)
-	}
+	parsed, err := unpackSite(packed)
 	if err != nil {
-		return nil, record, err
+		return nil, fmt.Errorf("the stored site cannot be read, and a start with a changed --site file would replace it: %w", err)
 	}
-	if s.file != nil && record.Started[s.replica] != s.file.digest {
-		if record, err = s.offerFile(ctx, kv, record); err != nil {
-			return nil, record, err
-		}
-	}
-	s.file = nil
-	stored, err := s.stored(ctx, kv, record)
-	return stored, record, err
+	return parsed, nil
 }
 
-func (s *siteSource) offerFile(ctx context.Context, kv store.KV, record siteRecord) (siteRecord, error) {
-	news := record.takes(s.replica, s.file.digest)
-	if record.Started == nil {
-		record.Started = map[string]string{}
-	}
-	record.Started[s.replica] = s.file.digest
-	if news {
-		record.Taken = s.file.digest
-	}
-	if !news || record.Digest == s.file.digest {
-		return record, kv.Apply(ctx, record.change())
-	}
-	var changes []string
-	// A stored site that cannot be read must not keep a good file out.
-	if old, err := s.stored(ctx, kv, record); err == nil && old != nil {
-		changes = sitefile.Diff(old.site, s.file.site)
-	}
-	s.last = s.file
-	return s.file.save(ctx, kv, record, "--site "+s.path, changes)
-}
-
-func (s *siteSource) stored(ctx context.Context, kv store.KV, record siteRecord) (*parsedSite, error) {
-	if record.Digest == "" {
-		return nil, nil
-	}
-	if s.last != nil && s.last.digest == record.Digest {
-		return s.last, nil
-	}
-	packed, err := kv.Get(ctx, siteFilesKey)
+func unpackSite(packed []byte) (*parsedSite, error) {
+	unpacker, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil, err
 	}
 	var files sitefile.Bundle
-	var parsed *parsedSite
-	unpacker, err := gzip.NewReader(bytes.NewReader(packed))
-	if err == nil {
-		err = json.NewDecoder(unpacker).Decode(&files)
+	if err := json.NewDecoder(unpacker).Decode(&files); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		parsed, err = parseSite(files)
+	return parseSite(files)
+}
+
+// currentSite returns the stored site, or nil if there is none. It keeps the last one, so that a replica that is
+// elected need not parse a large site again.
+func (r *replica) currentSite(ctx context.Context, kv store.KV, record siteRecord) (*parsedSite, error) {
+	if record.Digest == "" {
+		return nil, nil
 	}
-	if err != nil {
-		return nil, fmt.Errorf("the stored site cannot be read; start with a changed --site file, or restore a backup: %w", err)
+	if r.lastSite == nil || r.lastSite.digest != record.Digest {
+		parsed, err := loadSite(ctx, kv, siteFilesKey)
+		if err != nil {
+			return nil, err
+		}
+		r.lastSite = parsed
 	}
-	s.last = parsed
-	return parsed, nil
+	return r.lastSite, nil
 }

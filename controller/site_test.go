@@ -1,32 +1,64 @@
 package controller
 
 import (
+	"bytes"
+	"log/slog"
 	"strings"
 	"testing"
 
 	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/controller/internal/store/storetest"
 	"ostler.example/ostler/internal/site/sitefile"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-func TestWhichSiteFileIsNews(t *testing.T) {
-	// Replica a has brought in the file "new"; b last led with "old".
-	record := siteRecord{Started: map[string]string{"a": "new", "b": "old"}, Taken: "new"}
-	for name, tt := range map[string]struct {
-		replica, file string
-		want          bool
-	}{
-		"a restart":                           {"a", "new", false},
-		"a replica that is not yet updated":   {"b", "old", false},
-		"a replica that catches up":           {"b", "new", false},
-		"a first lead with the newest file":   {"c", "new", false},
-		"a first lead with an earlier file":   {"c", "old", false},
-		"a first lead with a file of its own": {"c", "newer", true},
-		"an edit":                             {"a", "newer", true},
-		"an edit that is undone":              {"a", "old", true},
+// Each step starts a replica with a file, or applies one. A file is a site's name, with "#" if it has a comment too.
+func TestWhichSiteHoldsAfterEachStart(t *testing.T) {
+	file := func(name string) *parsedSite {
+		files := got(sitefile.ReadBundle("../examples/small/site.yaml"))(t)
+		files["site.yaml"] = bytes.Replace(files["site.yaml"], []byte("name: small"), []byte("name: "+strings.Replace(name, "#", " # a comment", 1)), 1)
+		return got(parseSite(files))(t)
+	}
+	for name, tt := range map[string]struct{ steps, want string }{
+		"a restart":                          {"a=one apply=two a=one", "two"},
+		"a comment":                          {"a=one apply=two a=one#", "two"},
+		"a comment that comes and goes":      {"a=one apply=two a=one# a=one", "two"},
+		"an edit":                            {"a=one apply=two a=three", "three"},
+		"an edit that is undone":             {"a=one a=two a=one", "one"},
+		"a replica that is not yet updated":  {"a=one b=one a=two b=one", "two"},
+		"a comment on such a replica":        {"a=one b=one a=two b=one#", "two"},
+		"a replica that catches up":          {"a=one b=one a=two apply=three b=two#", "three"},
+		"one that catches up after a return": {"a=one b=one a=two apply=one b=two", "one"},
+		"a new replica with an earlier file": {"a=one b=one a=two c=one#", "two"},
+		"a new replica with its own file":    {"a=one b=two", "two"},
+		"a file that is put back":            {"a=one b=one a=two b=two b=one a=one", "one"},
+		"one put back during a roll-out":     {"a=one b=one a=two b=one a=one", "one"},
+		"a comment after an upgrade":         {"a=one apply=two upgrade= a=one#", "two"},
+		"an edit after an upgrade":           {"a=one apply=two upgrade= a=one a=three", "three"},
+		"an edit with an upgrade":            {"a=one upgrade= a=two", "two"},
 	} {
-		if got := record.takes(tt.replica, tt.file); got != tt.want {
-			t.Errorf("%s: takes(%q, %q) = %t, want %t", name, tt.replica, tt.file, got, tt.want)
+		ctx, kv := t.Context(), &storetest.Memory{}
+		for step := range strings.FieldsSeq(tt.steps) {
+			record := got(readSiteRecord(ctx, kv))(t)
+			switch who, what, _ := strings.Cut(step, "="); who {
+			case "apply":
+				got(0, kv.Apply(ctx, file(what).storedAs(siteFilesKey), record.applied(file(what), "", nil).change()))(t)
+			case "upgrade":
+				for key := range got(kv.List(ctx, startedPrefix))(t) {
+					got(0, kv.Apply(ctx, store.Change{Key: key}))(t)
+				}
+			default:
+				got((&siteOffer{file(what), who, what}).consider(ctx, kv, record, slog.New(slog.DiscardHandler)))(t)
+			}
+		}
+		if holds := got(loadSite(ctx, kv, siteFilesKey))(t).site.Name; holds != tt.want {
+			t.Errorf("%s: after %s the site is %s, want %s", name, tt.steps, holds, tt.want)
+		}
+		record := got(readSiteRecord(ctx, kv))(t)
+		for key := range got(kv.List(ctx, startedPrefix))(t) {
+			if !bytes.Contains(record.change().Value, []byte(strings.TrimPrefix(key, startedPrefix))) {
+				t.Errorf("%s: a file is kept that the record does not mention", name)
+			}
 		}
 	}
 }

@@ -61,13 +61,13 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 	if err != nil {
 		return err
 	}
-	current, record, err := r.sites.load(ctx, kv)
+	current, record, err := r.openSite(ctx, kv)
 	if err != nil {
 		return r.unreadable(err)
 	}
 	hub := r.api.NewHub(ctx, office.Held)
-	admin := &adminService{db: r.db, kv: kv, current: current, endTerm: end}
-	backend := api.Backend{Services: map[string]any{pb.AdminService_ServiceDesc.ServiceName: admin}}
+	admin := &adminService{db: r.db, kv: kv, current: current, endTerm: end, log: r.log}
+	backend := api.Backend{Services: map[string]any{pb.AdminService_ServiceDesc.ServiceName: admin}, OfferSite: admin.receiveOffer}
 	switch {
 	case current == nil && r.db.Embedded():
 		return fmt.Errorf("%s holds no site yet; give --site FILE", r.config.DataDir)
@@ -114,6 +114,20 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 	tasks.Go(func() { r.sweep(ctx, kv) })
 	r.api.Lead(hub, backend)
 	return nil
+}
+
+// openSite returns the term's site, or nil if there is none yet, once this replica's --site file has been considered.
+func (r *replica) openSite(ctx context.Context, kv store.KV) (*parsedSite, siteRecord, error) {
+	record, err := readSiteRecord(ctx, kv)
+	if offer := r.offer.Load(); offer != nil && err == nil {
+		record, err = offer.consider(ctx, kv, record, r.log)
+	}
+	if err != nil {
+		return nil, record, err
+	}
+	r.offer.Store(nil)
+	current, err := r.currentSite(ctx, kv, record)
+	return current, record, err
 }
 
 // unreadable adds what to do to an error from loading the stored data.

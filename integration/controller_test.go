@@ -53,6 +53,9 @@ func TestWhichSiteHolds(t *testing.T) {
 
 	c.restart(t)
 	c.wantSite(t, "applied")
+	writeRenamedSite(t, dir, "first # and a comment")
+	c.restart(t)
+	c.wantSite(t, "applied")
 	for _, name := range []string{"edited", "first"} {
 		writeRenamedSite(t, dir, name)
 		c.restart(t)
@@ -72,6 +75,24 @@ func TestWhichSiteHolds(t *testing.T) {
 	}
 	if want := []string{"--site", "--site", "uid", "--site"}; !slices.Equal(who, want) {
 		t.Errorf("sites were recorded as applied by %q (%v), want %q", who, err, want)
+	}
+}
+
+func TestAFollowersChangedSiteFileIsTakenAtOnce(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, rig.ClusterConfig{})
+	leader, dir := c.leader(t), t.TempDir()
+	follower, conn := c.others(leader)[0], dial(t, leader.Address)
+	follower.Args = append(follower.Args, "--site", filepath.Join(dir, "site.yaml"))
+	// The second file is the first one put back, which the other two replicas still have.
+	for _, name := range []string{"edited", "small"} {
+		writeRenamedSite(t, dir, name)
+		follower.Stop()
+		mustStart(t, &follower.Process)
+		testenv.Eventually(t, "the site is "+name, func() bool {
+			state, err := liveState(t.Context(), conn)
+			return err == nil && state.Site.Name == name
+		})
 	}
 }
 

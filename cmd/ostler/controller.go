@@ -20,8 +20,8 @@ func newControllerCommand() *cobra.Command {
 		Long: `Run the controller, which hears from the agents, advises jobs and keeps routes.
 
 Alone it keeps its data in --data-dir. Replicas share an etcd cluster, named by --etcd.
-The site is stored too, so --site is needed only at the first start. A file that has changed
-since the last start is taken; an unchanged one does not undo a later "ostler site apply".`,
+The site is stored too, so --site is needed only at the first start. A file that describes another
+machine than at the last start is taken; any other does not undo a later "ostler site apply".`,
 		Example: "  ostler controller --site site.yaml --data-dir /var/lib/ostler",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

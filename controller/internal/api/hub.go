@@ -31,6 +31,8 @@ type Backend struct {
 	Roles map[string]string
 	// Services holds the implementation of each service by its full name.
 	Services map[string]any
+	// OfferSite implements that call of the PeerService.
+	OfferSite func(pb.PeerService_OfferSiteServer) error
 }
 
 // Hub connects the leader of one term with the agents on all replicas, its own included.

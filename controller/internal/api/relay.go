@@ -109,6 +109,15 @@ type peerService struct {
 	*Server
 }
 
+// OfferSite implements pb.PeerServiceServer.
+func (s peerService) OfferSite(stream pb.PeerService_OfferSiteServer) error {
+	l, err := s.await(stream.Context(), true)
+	if err != nil {
+		return err
+	}
+	return l.hub.backend.OfferSite(stream)
+}
+
 // Relay serves one follower until its stream or the term ends.
 func (s peerService) Relay(stream pb.PeerService_RelayServer) error {
 	l, err := s.await(stream.Context(), true)

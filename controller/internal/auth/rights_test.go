@@ -44,7 +44,7 @@ func TestEveryMethodIsOpenOnlyToItsCallers(t *testing.T) {
 		{Identity{Kind: pki.Admin, Admin: true, Scheduler: true}, ofUsers + ofAdmins},
 		{Identity{Kind: pki.Compute}, "Connect"},
 		{Identity{Kind: pki.Node}, "Connect"},
-		{Identity{Kind: pki.Controller}, "Relay"},
+		{Identity{Kind: pki.Controller}, "OfferSite Relay"},
 	} {
 		got := slices.DeleteFunc(slices.Sorted(maps.Keys(methods)), func(name string) bool { return !needOf(methods[name]).metBy(tt.caller) })
 		if want := slices.Sorted(strings.FieldsSeq(tt.open)); !slices.Equal(got, want) {

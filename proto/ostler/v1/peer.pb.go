@@ -21,6 +21,104 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type OfferSiteRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The replica's --advertise address, and the file's path there.
+	Replica string `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
+	Path    string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The next part of the site's files, which are a gzipped JSON object of their contents by name.
+	Files         []byte `protobuf:"bytes,3,opt,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OfferSiteRequest) Reset() {
+	*x = OfferSiteRequest{}
+	mi := &file_ostler_v1_peer_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OfferSiteRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OfferSiteRequest) ProtoMessage() {}
+
+func (x *OfferSiteRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_peer_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OfferSiteRequest.ProtoReflect.Descriptor instead.
+func (*OfferSiteRequest) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *OfferSiteRequest) GetReplica() string {
+	if x != nil {
+		return x.Replica
+	}
+	return ""
+}
+
+func (x *OfferSiteRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *OfferSiteRequest) GetFiles() []byte {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type OfferSiteResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OfferSiteResponse) Reset() {
+	*x = OfferSiteResponse{}
+	mi := &file_ostler_v1_peer_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OfferSiteResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OfferSiteResponse) ProtoMessage() {}
+
+func (x *OfferSiteResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_peer_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OfferSiteResponse.ProtoReflect.Descriptor instead.
+func (*OfferSiteResponse) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{1}
+}
+
 type RelayRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Events        []*AgentEvent          `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
@@ -30,7 +128,7 @@ type RelayRequest struct {
 
 func (x *RelayRequest) Reset() {
 	*x = RelayRequest{}
-	mi := &file_ostler_v1_peer_proto_msgTypes[0]
+	mi := &file_ostler_v1_peer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -42,7 +140,7 @@ func (x *RelayRequest) String() string {
 func (*RelayRequest) ProtoMessage() {}
 
 func (x *RelayRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_peer_proto_msgTypes[0]
+	mi := &file_ostler_v1_peer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -55,7 +153,7 @@ func (x *RelayRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayRequest.ProtoReflect.Descriptor instead.
 func (*RelayRequest) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{0}
+	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RelayRequest) GetEvents() []*AgentEvent {
@@ -82,7 +180,7 @@ type AgentEvent struct {
 
 func (x *AgentEvent) Reset() {
 	*x = AgentEvent{}
-	mi := &file_ostler_v1_peer_proto_msgTypes[1]
+	mi := &file_ostler_v1_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -94,7 +192,7 @@ func (x *AgentEvent) String() string {
 func (*AgentEvent) ProtoMessage() {}
 
 func (x *AgentEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_peer_proto_msgTypes[1]
+	mi := &file_ostler_v1_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -107,7 +205,7 @@ func (x *AgentEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentEvent.ProtoReflect.Descriptor instead.
 func (*AgentEvent) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{1}
+	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *AgentEvent) GetNode() string {
@@ -194,7 +292,7 @@ type RelayResponse struct {
 
 func (x *RelayResponse) Reset() {
 	*x = RelayResponse{}
-	mi := &file_ostler_v1_peer_proto_msgTypes[2]
+	mi := &file_ostler_v1_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -206,7 +304,7 @@ func (x *RelayResponse) String() string {
 func (*RelayResponse) ProtoMessage() {}
 
 func (x *RelayResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_peer_proto_msgTypes[2]
+	mi := &file_ostler_v1_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -219,7 +317,7 @@ func (x *RelayResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayResponse.ProtoReflect.Descriptor instead.
 func (*RelayResponse) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{2}
+	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RelayResponse) GetRoles() map[string]string {
@@ -257,7 +355,7 @@ type AgentDirective struct {
 
 func (x *AgentDirective) Reset() {
 	*x = AgentDirective{}
-	mi := &file_ostler_v1_peer_proto_msgTypes[3]
+	mi := &file_ostler_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -269,7 +367,7 @@ func (x *AgentDirective) String() string {
 func (*AgentDirective) ProtoMessage() {}
 
 func (x *AgentDirective) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_peer_proto_msgTypes[3]
+	mi := &file_ostler_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -282,7 +380,7 @@ func (x *AgentDirective) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentDirective.ProtoReflect.Descriptor instead.
 func (*AgentDirective) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_ostler_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AgentDirective) GetNode() string {
@@ -324,7 +422,12 @@ var File_ostler_v1_peer_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_peer_proto_rawDesc = "" +
 	"\n" +
-	"\x14ostler/v1/peer.proto\x12\tostler.v1\x1a\x15ostler/v1/agent.proto\"=\n" +
+	"\x14ostler/v1/peer.proto\x12\tostler.v1\x1a\x15ostler/v1/agent.proto\"V\n" +
+	"\x10OfferSiteRequest\x12\x18\n" +
+	"\areplica\x18\x01 \x01(\tR\areplica\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n" +
+	"\x05files\x18\x03 \x01(\fR\x05files\"\x13\n" +
+	"\x11OfferSiteResponse\"=\n" +
 	"\fRelayRequest\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.ostler.v1.AgentEventR\x06events\"\xd5\x01\n" +
 	"\n" +
@@ -350,9 +453,10 @@ const file_ostler_v1_peer_proto_rawDesc = "" +
 	"\asession\x18\x02 \x01(\x04R\asession\x128\n" +
 	"\tdirective\x18\x03 \x01(\v2\x1a.ostler.v1.ConnectResponseR\tdirective\x12!\n" +
 	"\frefusal_code\x18\x04 \x01(\rR\vrefusalCode\x12\x18\n" +
-	"\arefusal\x18\x05 \x01(\tR\arefusal2M\n" +
+	"\arefusal\x18\x05 \x01(\tR\arefusal2\x97\x01\n" +
 	"\vPeerService\x12>\n" +
-	"\x05Relay\x12\x17.ostler.v1.RelayRequest\x1a\x18.ostler.v1.RelayResponse(\x010\x01B0Z.ostler.example/ostler/proto/ostler/v1;ostlerv1b\x06proto3"
+	"\x05Relay\x12\x17.ostler.v1.RelayRequest\x1a\x18.ostler.v1.RelayResponse(\x010\x01\x12H\n" +
+	"\tOfferSite\x12\x1b.ostler.v1.OfferSiteRequest\x1a\x1c.ostler.v1.OfferSiteResponse(\x01B0Z.ostler.example/ostler/proto/ostler/v1;ostlerv1b\x06proto3"
 
 var (
 	file_ostler_v1_peer_proto_rawDescOnce sync.Once
@@ -366,29 +470,33 @@ func file_ostler_v1_peer_proto_rawDescGZIP() []byte {
 	return file_ostler_v1_peer_proto_rawDescData
 }
 
-var file_ostler_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_ostler_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_ostler_v1_peer_proto_goTypes = []any{
-	(*RelayRequest)(nil),    // 0: ostler.v1.RelayRequest
-	(*AgentEvent)(nil),      // 1: ostler.v1.AgentEvent
-	(*RelayResponse)(nil),   // 2: ostler.v1.RelayResponse
-	(*AgentDirective)(nil),  // 3: ostler.v1.AgentDirective
-	nil,                     // 4: ostler.v1.RelayResponse.RolesEntry
-	(*Registration)(nil),    // 5: ostler.v1.Registration
-	(*Report)(nil),          // 6: ostler.v1.Report
-	(*ConnectResponse)(nil), // 7: ostler.v1.ConnectResponse
+	(*OfferSiteRequest)(nil),  // 0: ostler.v1.OfferSiteRequest
+	(*OfferSiteResponse)(nil), // 1: ostler.v1.OfferSiteResponse
+	(*RelayRequest)(nil),      // 2: ostler.v1.RelayRequest
+	(*AgentEvent)(nil),        // 3: ostler.v1.AgentEvent
+	(*RelayResponse)(nil),     // 4: ostler.v1.RelayResponse
+	(*AgentDirective)(nil),    // 5: ostler.v1.AgentDirective
+	nil,                       // 6: ostler.v1.RelayResponse.RolesEntry
+	(*Registration)(nil),      // 7: ostler.v1.Registration
+	(*Report)(nil),            // 8: ostler.v1.Report
+	(*ConnectResponse)(nil),   // 9: ostler.v1.ConnectResponse
 }
 var file_ostler_v1_peer_proto_depIdxs = []int32{
-	1, // 0: ostler.v1.RelayRequest.events:type_name -> ostler.v1.AgentEvent
-	5, // 1: ostler.v1.AgentEvent.registration:type_name -> ostler.v1.Registration
-	6, // 2: ostler.v1.AgentEvent.report:type_name -> ostler.v1.Report
-	4, // 3: ostler.v1.RelayResponse.roles:type_name -> ostler.v1.RelayResponse.RolesEntry
-	3, // 4: ostler.v1.RelayResponse.directives:type_name -> ostler.v1.AgentDirective
-	7, // 5: ostler.v1.RelayResponse.broadcast:type_name -> ostler.v1.ConnectResponse
-	7, // 6: ostler.v1.AgentDirective.directive:type_name -> ostler.v1.ConnectResponse
-	0, // 7: ostler.v1.PeerService.Relay:input_type -> ostler.v1.RelayRequest
-	2, // 8: ostler.v1.PeerService.Relay:output_type -> ostler.v1.RelayResponse
-	8, // [8:9] is the sub-list for method output_type
-	7, // [7:8] is the sub-list for method input_type
+	3, // 0: ostler.v1.RelayRequest.events:type_name -> ostler.v1.AgentEvent
+	7, // 1: ostler.v1.AgentEvent.registration:type_name -> ostler.v1.Registration
+	8, // 2: ostler.v1.AgentEvent.report:type_name -> ostler.v1.Report
+	6, // 3: ostler.v1.RelayResponse.roles:type_name -> ostler.v1.RelayResponse.RolesEntry
+	5, // 4: ostler.v1.RelayResponse.directives:type_name -> ostler.v1.AgentDirective
+	9, // 5: ostler.v1.RelayResponse.broadcast:type_name -> ostler.v1.ConnectResponse
+	9, // 6: ostler.v1.AgentDirective.directive:type_name -> ostler.v1.ConnectResponse
+	2, // 7: ostler.v1.PeerService.Relay:input_type -> ostler.v1.RelayRequest
+	0, // 8: ostler.v1.PeerService.OfferSite:input_type -> ostler.v1.OfferSiteRequest
+	4, // 9: ostler.v1.PeerService.Relay:output_type -> ostler.v1.RelayResponse
+	1, // 10: ostler.v1.PeerService.OfferSite:output_type -> ostler.v1.OfferSiteResponse
+	9, // [9:11] is the sub-list for method output_type
+	7, // [7:9] is the sub-list for method input_type
 	7, // [7:7] is the sub-list for extension type_name
 	7, // [7:7] is the sub-list for extension extendee
 	0, // [0:7] is the sub-list for field type_name
@@ -400,7 +508,7 @@ func file_ostler_v1_peer_proto_init() {
 		return
 	}
 	file_ostler_v1_agent_proto_init()
-	file_ostler_v1_peer_proto_msgTypes[1].OneofWrappers = []any{
+	file_ostler_v1_peer_proto_msgTypes[3].OneofWrappers = []any{
 		(*AgentEvent_Registration)(nil),
 		(*AgentEvent_Report)(nil),
 		(*AgentEvent_Disconnected)(nil),
@@ -411,7 +519,7 @@ func file_ostler_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_peer_proto_rawDesc), len(file_ostler_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,7 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PeerService_Relay_FullMethodName = "/ostler.v1.PeerService/Relay"
+	PeerService_Relay_FullMethodName     = "/ostler.v1.PeerService/Relay"
+	PeerService_OfferSite_FullMethodName = "/ostler.v1.PeerService/OfferSite"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -30,6 +31,8 @@ const (
 type PeerServiceClient interface {
 	// Relay carries all of a replica's agents for one term. When it ends, they count as disconnected.
 	Relay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayRequest, RelayResponse], error)
+	// OfferSite gives the leader the --site file with which a replica has started.
+	OfferSite(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[OfferSiteRequest, OfferSiteResponse], error)
 }
 
 type peerServiceClient struct {
@@ -53,6 +56,19 @@ func (c *peerServiceClient) Relay(ctx context.Context, opts ...grpc.CallOption) 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PeerService_RelayClient = grpc.BidiStreamingClient[RelayRequest, RelayResponse]
 
+func (c *peerServiceClient) OfferSite(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[OfferSiteRequest, OfferSiteResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &PeerService_ServiceDesc.Streams[1], PeerService_OfferSite_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[OfferSiteRequest, OfferSiteResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_OfferSiteClient = grpc.ClientStreamingClient[OfferSiteRequest, OfferSiteResponse]
+
 // PeerServiceServer is the server API for PeerService service.
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
@@ -61,6 +77,8 @@ type PeerService_RelayClient = grpc.BidiStreamingClient[RelayRequest, RelayRespo
 type PeerServiceServer interface {
 	// Relay carries all of a replica's agents for one term. When it ends, they count as disconnected.
 	Relay(grpc.BidiStreamingServer[RelayRequest, RelayResponse]) error
+	// OfferSite gives the leader the --site file with which a replica has started.
+	OfferSite(grpc.ClientStreamingServer[OfferSiteRequest, OfferSiteResponse]) error
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -73,6 +91,9 @@ type UnimplementedPeerServiceServer struct{}
 
 func (UnimplementedPeerServiceServer) Relay(grpc.BidiStreamingServer[RelayRequest, RelayResponse]) error {
 	return status.Error(codes.Unimplemented, "method Relay not implemented")
+}
+func (UnimplementedPeerServiceServer) OfferSite(grpc.ClientStreamingServer[OfferSiteRequest, OfferSiteResponse]) error {
+	return status.Error(codes.Unimplemented, "method OfferSite not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -102,6 +123,13 @@ func _PeerService_Relay_Handler(srv interface{}, stream grpc.ServerStream) error
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PeerService_RelayServer = grpc.BidiStreamingServer[RelayRequest, RelayResponse]
 
+func _PeerService_OfferSite_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(PeerServiceServer).OfferSite(&grpc.GenericServerStream[OfferSiteRequest, OfferSiteResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_OfferSiteServer = grpc.ClientStreamingServer[OfferSiteRequest, OfferSiteResponse]
+
 // PeerService_ServiceDesc is the grpc.ServiceDesc for PeerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -114,6 +142,11 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Relay",
 			Handler:       _PeerService_Relay_Handler,
 			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "OfferSite",
+			Handler:       _PeerService_OfferSite_Handler,
 			ClientStreams: true,
 		},
 	},
