@@ -32,6 +32,10 @@ func records(data []byte, h header) iter.Seq[record] {
 	return func(yield func(record) bool) {
 		s := splitter{comma: h.comma}
 		for rest, line := data, 1; len(rest) > 0; {
+			if rest[0] == '\n' {
+				line, rest = line+1, rest[1:]
+				continue
+			}
 			r, length := record{line: line, hash: rest[0] == '#'}, 0
 			r.cells, length, r.err = s.next(rest, line > h.line && !r.hash)
 			if !yield(r) {
@@ -56,7 +60,7 @@ func (s *splitter) next(data []byte, multiline bool) (cells []string, length int
 	commas, inQuotes, anyQuotes, closed := 0, false, false, false
 	for _, c := range data {
 		length++
-		if c == '\n' && !(inQuotes && multiline) {
+		if c == '\n' && (!inQuotes || !multiline) {
 			break
 		}
 		if c == ' ' && closed {

@@ -106,7 +106,9 @@ func readLnetctl(m *machine, text []byte) error {
 				}
 				record[key] = value
 			case block == "peer" && (key == "primary nid" || key == "nid" && len(m.peers) > 0):
-				if key == "primary nid" {
+				if len(m.peers) > sitefile.MaxNodes {
+					return lineErrorf(number, "there are more than %d peers, the limit; check that this is the right file", sitefile.MaxNodes)
+				} else if key == "primary nid" {
 					m.peers = append(m.peers, nil)
 				}
 				if parsed, err := nid.Parse(value); err == nil {

@@ -80,6 +80,9 @@ func countRows(data []byte) (rows int) {
 	return rows
 }
 
+// maxNIDsCell holds thousands of NIDs, and bounds what parting them can cost.
+const maxNIDsCell = 64 << 10
+
 func (b *builder) parseNode(cells []string) (node site.Node, err error) {
 	role := slices.Index(roles, strings.ToLower(cells[1]))
 	if role < 0 {
@@ -88,6 +91,9 @@ func (b *builder) parseNode(cells []string) (node site.Node, err error) {
 	node.Role = site.Role(roles[role])
 	if node.Place, err = fabric.Find(b.Fabric, cells[2:len(cells)-1]); err != nil || cells[len(cells)-1] == "" {
 		return node, err
+	}
+	if len(cells[len(cells)-1]) > maxNIDsCell {
+		return node, fmt.Errorf("its NIDs take more than %d KiB, the limit; list only this node's", maxNIDsCell>>10)
 	}
 	node.NIDs, err = parseNIDs(strings.FieldsFunc(cells[len(cells)-1], func(r rune) bool { return strings.ContainsRune(" ,;\n", r) }))
 	return node, err
