@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"fmt"
 	"log/slog"
 	"regexp"
 	"strings"
@@ -11,7 +12,7 @@ import (
 )
 
 // story runs the demo, and checks that what it prints matches each pattern.
-func story(t *testing.T, config Config, patterns ...string) {
+func story(t *testing.T, config Config, patterns ...string) string {
 	t.Helper()
 	var out strings.Builder
 	config.Listen, config.Out, config.Log = "127.0.0.1:0", &out, slog.New(slog.DiscardHandler)
@@ -24,6 +25,7 @@ func story(t *testing.T, config Config, patterns ...string) {
 		}
 	}
 	t.Log(&out)
+	return out.String()
 }
 
 func TestTheBuiltInMachine(t *testing.T) {
@@ -39,9 +41,15 @@ func TestASiteWithoutRouters(t *testing.T) {
 func TestJobsKeepComing(t *testing.T) {
 	t.Parallel()
 	began, length := time.Now(), 12*time.Second
-	story(t, Config{Site: testenv.Root(t) + "/examples/small/site.yaml", For: length, HTTP: "127.0.0.1:0"}, `Its page is at http://127`, `is pushed new advice`)
+	told := story(t, Config{Site: testenv.Root(t) + "/examples/small/site.yaml", For: length, HTTP: "127.0.0.1:0"}, `Its page is at http://127`, `is pushed new advice`)
 	if time.Since(began) < length {
 		t.Errorf("the demo ended after %v, want %v", time.Since(began), length)
+	}
+	// The opening story has three jobs of its own.
+	var jobs int
+	_, summary, _ := strings.Cut(told, "In all, ")
+	if _, err := fmt.Sscan(summary, &jobs); err != nil || jobs < 3+2 {
+		t.Errorf("%d jobs got advice (%v), want at least two after the opening story's three", jobs, err)
 	}
 }
 
