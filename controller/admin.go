@@ -29,16 +29,18 @@ type adminService struct {
 	db      *store.DB
 	kv      store.KV
 	endTerm func()
-	current *parsedSite // nil if there is no site yet
+	current *parsedSite // It is nil if there is no site yet.
 	log     *slog.Logger
 	view    func() *site.State
 
-	recording sync.Mutex // held while record is changed and stored
+	// recording is held while record is changed and stored.
+	recording sync.Mutex
 	record    siteRecord
 
+	// marshalling guards files, which is the site as it was last written out, with the table routes.
 	marshalling sync.Mutex
-	routes      *site.Table     // the table in force when files was made
-	files       sitefile.Bundle // the site with that table
+	routes      *site.Table
+	files       sitefile.Bundle
 }
 
 // GetSnapshot implements pb.AdminServiceServer.
@@ -73,7 +75,8 @@ func (a *adminService) snapshot() (files sitefile.Bundle, state []byte, err erro
 	if view.Routes != a.routes {
 		routed := *view.Site
 		routed.Routes = view.Routes
-		if files, err = sitefile.Marshal(&routed); err != nil {
+		files, err = sitefile.Marshal(&routed)
+		if err != nil {
 			return nil, nil, err
 		}
 		a.routes, a.files = view.Routes, files

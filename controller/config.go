@@ -23,8 +23,8 @@ import (
 
 // Config is a controller's settings. All but DataDir or Etcd may be left at their zero values.
 type Config struct {
-	// Site is a site file, or "preset:NAME". It is taken at the first start and whenever it has changed
-	// since the last one; otherwise the stored site holds.
+	// Site is a site file, or "preset:NAME". It is taken at the first start, and whenever it describes another
+	// machine than at the last one. Otherwise the stored site holds.
 	Site string
 
 	// DataDir is where the embedded etcd keeps its data. It is not used with Etcd.
@@ -33,7 +33,7 @@ type Config struct {
 	Etcd       []string
 	EtcdPrefix string
 	EtcdTLS    transport.Files
-	// Lease is how long a silent leader keeps its office: whole seconds, and at least two.
+	// Lease is how long a silent leader stays the leader. It must be whole seconds, and at least two.
 	Lease time.Duration
 
 	// Listen is the gRPC address, and Advertise is where other replicas reach it.
@@ -63,7 +63,7 @@ const (
 func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Site, "site", "", "site `file`, or preset:NAME; needed at the first start")
 	c.AddStorageFlags(flags)
-	flags.DurationVar(&c.Lease, "lease", defaultLease, "how long a silent leader keeps its office")
+	flags.DurationVar(&c.Lease, "lease", defaultLease, "how long a silent leader stays the leader")
 	flags.StringVar(&c.Listen, "listen", defaultListen, "`address` of the gRPC API")
 	flags.StringVar(&c.Advertise, "advertise", "", "`address` at which other replicas reach this one (default: --listen, or this host's name)")
 	flags.StringVar(&c.HTTP, "http", "127.0.0.1:7468", "`address` of /metrics, /healthz, /readyz and the page; empty for none")

@@ -1,5 +1,8 @@
 // Package controller runs ostler's controller: alone with an embedded etcd, or as one of several
 // replicas on an etcd cluster.
+//
+// Every replica serves the API and holds agents' streams (internal/api). The one that wins the election in etcd
+// (election.go) loads the stored state and runs a term (term.go), in which internal/leader makes every decision.
 package controller
 
 import (
@@ -29,7 +32,7 @@ import (
 type replica struct {
 	config   Config
 	log      *slog.Logger
-	address  string // at which other replicas reach this one
+	address  string // Other replicas reach this one here.
 	db       *store.DB
 	api      *api.Server
 	registry *prometheus.Registry
@@ -71,7 +74,8 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("%w; give another --listen", err)
 	}
 	defer listener.Close()
-	if r.address, err = config.advertised(listener.Addr()); err != nil {
+	r.address, err = config.advertised(listener.Addr())
+	if err != nil {
 		return err
 	}
 	httpAddress, stopHTTP, err := r.serveHTTP()
@@ -80,7 +84,8 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer stopHTTP()
 	storage.Metrics = r.registry
-	if r.db, err = store.Open(ctx, storage); err != nil {
+	r.db, err = store.Open(ctx, storage)
+	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -119,9 +124,9 @@ func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
 	server := grpc.NewServer(slices.Concat(options, []grpc.ServerOption{
 		// TLS has a read buffer of its own, and 32 KiB more for each of 20,000 agents would be 625 MiB.
 		grpc.ReadBufferSize(0),
-		// A directive to all agents has each connection hold its write buffer at the same moment.
+		// During a broadcast every connection holds its write buffer at once, so the default would cost as much again.
 		grpc.WriteBufferSize(4 << 10),
-		// Fixed windows spare every report the ping by which gRPC would size them.
+		// With windows of a fixed size, gRPC does not answer each report with a ping to measure the bandwidth.
 		grpc.StaticStreamWindowSize(256 << 10), grpc.StaticConnWindowSize(4 << 20),
 		grpc.MaxHeaderListSize(64 << 10), api.Codec(),
 		grpc.ConnectionTimeout(30 * time.Second),
@@ -132,18 +137,20 @@ func (r *replica) newServer(secured *tls.Config) (*grpc.Server, error) {
 	return server, nil
 }
 
-// drainTime is how long calls may go on once a replica is told to stop. Watches last that long, and no longer.
+// drainTime is how long calls may go on once a replica is told to stop. Watches never end by themselves,
+// so they are cut off then.
 const drainTime = 3 * time.Second
 
+// serve runs the replica until ctx ends or a part of it fails.
 func (r *replica) serve(ctx context.Context, server *grpc.Server, listener net.Listener, httpAddress string) error {
-	// This outlives ctx, so that calls under way can be passed on to the next leader.
+	// The replica keeps following after ctx has ended, so that calls under way can be passed on to the next leader.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer stop()
 	failed := make(chan error, 2)
 	tasks.Go(func() { failed <- server.Serve(listener) })
-	tasks.Go(func() { failed <- r.takePart(running, ctx) })
+	tasks.Go(func() { failed <- r.runElections(running, ctx) })
 	tasks.Go(func() { r.db.Maintain(running) })
 	if !r.db.Embedded() {
 		tasks.Go(func() { r.api.ShedWhenCutOff(running) })
@@ -164,11 +171,11 @@ func (r *replica) serve(ctx context.Context, server *grpc.Server, listener net.L
 	case <-ctx.Done():
 	}
 	r.log.Info("stopping")
-	patience := drainTime
+	timeout := drainTime
 	if r.db.Embedded() {
-		patience = drainTime / 10 // there is no next leader to wait for
+		timeout = drainTime / 10 // There is no next leader to wait for.
 	}
-	defer time.AfterFunc(patience, server.Stop).Stop()
+	defer time.AfterFunc(timeout, server.Stop).Stop()
 	// The listener closes first, so that agents that are sent away cannot come straight back.
 	tasks.Go(func() {
 		time.Sleep(20 * time.Millisecond)

@@ -10,34 +10,35 @@ import (
 	"ostler.example/ostler/internal/transport"
 )
 
-// takePart leads or follows until ctx ends. Once willing has ended it only follows.
-func (r *replica) takePart(ctx, willing context.Context) error {
+// runElections campaigns, leads while it is elected, and follows whoever else is, until ctx ends.
+// The context eligible ends when the replica is told to stop. From then on it only follows.
+func (r *replica) runElections(ctx, eligible context.Context) error {
 	candidate := r.db.Candidate(r.address, r.config.Lease)
-	follower := &follower{replica: r, ctx: ctx}
-	defer follower.stop()
+	f := &follower{replica: r, ctx: ctx}
+	defer f.stop()
 	for {
-		office, err := candidate.Campaign(willing, follower.observe)
-		if office == nil && willing.Err() != nil {
-			candidate.Observe(ctx, follower.observe)
+		leadership, err := candidate.Campaign(eligible, f.observe)
+		if leadership == nil && eligible.Err() != nil {
+			candidate.Observe(ctx, f.observe)
 			return nil
 		} else if err != nil {
 			return err
 		}
-		follower.stop()
-		err = r.lead(willing, office)
-		office.Resign()
+		f.stop()
+		err = r.lead(eligible, leadership)
+		leadership.Resign()
 		switch {
-		case willing.Err() != nil:
-		case office.Lost() != nil:
-			r.log.Warn("no longer leading", "reason", office.Lost())
+		case eligible.Err() != nil:
+		case leadership.Lost() != nil:
+			r.log.Warn("no longer leading", "reason", leadership.Lost())
 		case errors.Is(err, store.ErrFormat), r.db.Embedded() && !errors.Is(err, store.ErrFull):
 			return err
 		default:
-			// The pause lets another replica try, which may be of a release that can.
+			// The pause gives another replica its turn. During an upgrade, that one may be able to read the data.
 			r.log.Error("cannot lead", "error", err)
 			select {
 			case <-time.After(time.Second):
-			case <-willing.Done():
+			case <-eligible.Done():
 			}
 		}
 	}
@@ -48,13 +49,14 @@ type follower struct {
 	*replica
 	ctx    context.Context
 	leader store.Leader
-	cancel func()    // nil while it follows nobody
-	logged time.Time // when trouble was last logged; zero while there is none
+	cancel func()    // It is nil while there is no leader to follow.
+	logged time.Time // This is when trouble was last logged, or zero while there is none.
 }
 
+// observe is told who leads each time that the election is read.
 func (f *follower) observe(leader store.Leader, err error) {
 	if err != nil {
-		// Keep to the leader that is known, which may well reach etcd itself.
+		// The known leader is kept, since it may still reach etcd even though this replica cannot.
 		if time.Since(f.logged) > time.Minute {
 			f.log.Error("cannot take part in the election", "error", err)
 			f.logged = time.Now()
@@ -70,7 +72,7 @@ func (f *follower) observe(leader store.Leader, err error) {
 	}
 	f.stop()
 	if leader.Address == "" || leader.Address == f.address {
-		return // a restore holds the office, or this replica's last run does
+		return // The leader's key belongs to a restore, or is left from this replica's last run.
 	}
 	conn, err := transport.Client{Controllers: []string{leader.Address}, Insecure: f.config.TLS == transport.Files{}, TLS: f.config.TLS}.Dial()
 	if err != nil {

@@ -64,7 +64,7 @@ func (r *replica) serveHTTP() (address string, stop func(), err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_ = server.Serve(listener) // it retries all that can be retried, and otherwise ends with Close
+		_ = server.Serve(listener) // It retries all that can be retried, and otherwise ends with Close.
 	}()
 	return listener.Addr().String(), func() { server.Close(); <-done }, nil
 }

@@ -24,8 +24,8 @@ var services = []*grpc.ServiceDesc{
 	&pb.AdminService_ServiceDesc, &pb.JobService_ServiceDesc, &pb.RouteService_ServiceDesc, &pb.StatusService_ServiceDesc,
 }
 
-// term is what one leader knows about one site. A new leader or a new site starts a new term,
-// with everything loaded afresh from etcd.
+// term is what the HTTP server shows of the present term. A term is one leader's time with one site:
+// a new leader or a new site starts another, which loads everything afresh from etcd.
 type term struct {
 	registry *prometheus.Registry
 	page     *web.Machine
@@ -38,26 +38,28 @@ const (
 	flushTime = time.Second
 )
 
-// lead runs one term after another, until ctx or the office ends or a term cannot start.
-func (r *replica) lead(ctx context.Context, office *store.Office) error {
-	for ctx.Err() == nil && office.Context().Err() == nil {
-		if err := r.runTerm(ctx, office); err != nil {
+// lead runs one term after another, until ctx or the leadership ends or a term cannot start.
+func (r *replica) lead(ctx context.Context, leadership *store.Leadership) error {
+	for ctx.Err() == nil && leadership.Context().Err() == nil {
+		if err := r.runTerm(ctx, leadership); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *replica) runTerm(willing context.Context, office *store.Office) error {
+// runTerm loads the site and the stored state, and serves them until the leadership or eligible ends,
+// or the site is replaced.
+func (r *replica) runTerm(eligible context.Context, leadership *store.Leadership) error {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	ctx, end := context.WithCancel(office.Context())
+	ctx, end := context.WithCancel(leadership.Context())
 	defer end()
-	stopOpening := context.AfterFunc(willing, end)
+	stopOpening := context.AfterFunc(eligible, end)
 	defer stopOpening()
 
 	began := time.Now()
-	kv, err := office.NewTerm(ctx)
+	kv, err := leadership.NewTerm(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,7 +67,7 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 	if err != nil {
 		return r.unreadable(err)
 	}
-	hub := r.api.NewHub(ctx, office.Held)
+	hub := r.api.NewHub(ctx, leadership.Held)
 	admin := &adminService{db: r.db, kv: kv, current: current, endTerm: end, log: r.log}
 	backend := api.Backend{Services: map[string]any{pb.AdminService_ServiceDesc.ServiceName: admin}, OfferSite: admin.receiveOffer}
 	switch {
@@ -86,6 +88,7 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 			return r.unreadable(err)
 		}
 		tasks.Go(l.Run)
+		// A change of site ends the term in which it is made, so it is this term that adds it to the record of changes.
 		if record.What != "" {
 			if err := l.Record(ctx, record.Who, record.What); err != nil {
 				return err
@@ -109,8 +112,9 @@ func (r *replica) runTerm(willing context.Context, office *store.Office) error {
 		r.log.Info("leading", "site", current.site.Name, "epoch", kv.Term().Epoch, "term", kv.Term().Number, "took", time.Since(began).Round(time.Millisecond))
 	}
 	admin.record = record
+	// From here on there is state to store, so a replica that is told to stop ends its term in good order.
 	stopOpening()
-	defer context.AfterFunc(willing, admin.endTerm)()
+	defer context.AfterFunc(eligible, admin.endTerm)()
 	tasks.Go(func() { r.sweep(ctx, kv) })
 	r.api.Lead(hub, backend)
 	return nil
@@ -152,6 +156,7 @@ func rolesOf(s *site.Site) map[string]string {
 	return roles
 }
 
+// sweep clears away what interrupted writes of large values left in etcd.
 func (r *replica) sweep(ctx context.Context, kv *store.Writer) {
 	for {
 		if err := kv.Sweep(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrDeposed) {

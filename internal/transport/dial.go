@@ -40,7 +40,7 @@ type Client struct {
 	// Options override those that Dial sets, as simulated nodes need.
 	Options []grpc.DialOption
 
-	secured credentials.TransportCredentials // once prepared
+	secured credentials.TransportCredentials // It is set by Prepare.
 }
 
 // AddFlags adds --controller and the flags that secure the connection.
@@ -63,7 +63,7 @@ func (c *Client) Prepare() (err error) {
 func (c Client) addresses() (addresses []resolver.Address, err error) {
 	for _, address := range c.Controllers {
 		if strings.TrimSpace(address) == "" {
-			continue // a stray comma must not name this host
+			continue // A stray comma must not name this host.
 		}
 		host, port, err := SplitAddress(address)
 		if err != nil {
@@ -89,7 +89,8 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 	replicas.InitialState(resolver.State{Addresses: addresses})
 
 	if c.secured == nil {
-		if c.secured, err = c.credentials(); err != nil {
+		c.secured, err = c.credentials()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +126,8 @@ func Backoff(failures int) time.Duration { return 20 * time.Millisecond << min(f
 // SplitAddress reads HOST or HOST:PORT, where an IPv6 host needs brackets only before a port.
 func SplitAddress(address string) (host, port string, err error) {
 	address = strings.TrimSpace(address)
-	if host, port, err = net.SplitHostPort(address); err != nil {
+	host, port, err = net.SplitHostPort(address)
+	if err != nil {
 		host, port = address, DefaultPort
 		if strings.HasPrefix(host, "[") {
 			host = strings.TrimSuffix(host[1:], "]")

@@ -12,7 +12,7 @@ import (
 // remedies say what to do when the two ends disagree about TLS. gRPC passes on only the text of a
 // failed connection's error, so that is what they go by. The first that matches holds.
 var remedies = []struct {
-	insecure      bool // whether it is for a client without TLS
+	insecure      bool // The remedy is for a client without TLS.
 	sign, message string
 }{
 	{false, "does not look like a TLS handshake", "it serves without TLS; give --insecure, or set OSTLER_INSECURE=true"},

@@ -71,7 +71,8 @@ func (f Files) read() (m material, err error) {
 		if err != nil {
 			return m, err
 		}
-		if m.authorities = x509.NewCertPool(); !m.authorities.AppendCertsFromPEM(text) {
+		m.authorities = x509.NewCertPool()
+		if !m.authorities.AppendCertsFromPEM(text) {
 			return m, fmt.Errorf("%s holds no PEM certificate; name the authority's .crt file", f.CA)
 		}
 	}
@@ -79,7 +80,8 @@ func (f Files) read() (m material, err error) {
 		return m, fmt.Errorf("%s%s is half of a pair; give both the certificate and its key", f.Cert, f.Key)
 	}
 	if f.Cert != "" {
-		if m.certificate, err = tls.LoadX509KeyPair(f.Cert, f.Key); err != nil {
+		m.certificate, err = tls.LoadX509KeyPair(f.Cert, f.Key)
+		if err != nil {
 			return m, fmt.Errorf("%s and %s: %w", f.Cert, f.Key, err)
 		}
 	}
@@ -120,9 +122,11 @@ func (w *watched) changed() (changed bool) {
 func (w *watched) current() material {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if changed := w.changed(); changed || w.faulty {
+	changed := w.changed()
+	if changed || w.faulty {
 		fresh, err := w.files.read()
-		if w.faulty = err != nil; err == nil {
+		w.faulty = err != nil
+		if err == nil {
 			w.good = fresh
 		} else if changed {
 			slog.Warn("keeping the old TLS files", "error", err)

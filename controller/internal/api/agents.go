@@ -21,12 +21,12 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// What one agent may send. A router reports twice a second, and an MDS with 2,000 OSTs about 100 kB.
+// These limits bound what one agent may send. A router reports twice a second, and an MDS with 2,000 OSTs about 100 kB.
 const (
 	maxRegistration  = 64 << 10
 	maxReport        = 2 << 20
 	reportsPerSecond = 50
-	// Each reportUnit of a report counts as one report more.
+	// A large report is charged as one more report for each reportUnit bytes.
 	reportUnit  = 32 << 10
 	reportBurst = 200
 	// registerWithin is how long a stream may stay anonymous.
@@ -38,18 +38,21 @@ type agentService struct {
 	*Server
 }
 
-// session is one agent's stream.
+// session is one agent's stream. It outlives leaders: the agent is registered with each in turn.
 type session struct {
 	ctx          context.Context
 	id           uint64
 	registration *pb.Registration
 
-	telling sync.Mutex      // keeps the events in order
-	joined  context.Context // that of the leader that has the registration
-	left    bool
+	// posting keeps the session's events in order, and guards the next two fields.
+	posting sync.Mutex
+	// registeredWith is the context of the leader that has this agent's registration.
+	registeredWith context.Context
+	left           bool
 
-	mu      sync.Mutex
-	pending *pb.ConnectResponse // the newest value of each directive that is not yet sent
+	mu sync.Mutex
+	// pending holds the newest value of each directive that has not been sent yet.
+	pending *pb.ConnectResponse
 	// welcomedBy is the leader whose broadcasts are for this agent.
 	welcomedBy *leader
 	ended      bool
@@ -73,39 +76,41 @@ func (a *session) end(reason error) {
 	})
 }
 
-// tell gives a leader the registration if it lacks it, and then the event, if there is one.
-func (a *session) tell(l *leader, event *pb.AgentEvent) {
-	a.telling.Lock()
-	defer a.telling.Unlock()
+// post gives a leader an event, which may be nil. A leader that has not yet heard of this agent is given its
+// registration first, if the agent may speak for that node.
+func (a *session) post(l *leader, event *pb.AgentEvent) {
+	a.posting.Lock()
+	defer a.posting.Unlock()
 	if l == nil || l.ctx.Err() != nil || a.left {
 		return
 	}
 	name := a.registration.GetName()
-	if a.joined != l.ctx {
+	if a.registeredWith != l.ctx {
 		if err := auth.MayRegister(a.ctx, name, cmp.Or(site.Role(l.roles[name]), site.RoleCompute)); err != nil {
 			a.end(err)
 			return
 		}
-		a.joined = l.ctx
-		l.tell(&pb.AgentEvent{Node: name, Session: a.id, Event: &pb.AgentEvent_Registration{Registration: a.registration}})
+		a.registeredWith = l.ctx
+		l.post(&pb.AgentEvent{Node: name, Session: a.id, Event: &pb.AgentEvent_Registration{Registration: a.registration}})
 	}
 	if event != nil {
 		event.Node, event.Session = name, a.id
-		l.tell(event)
+		l.post(event)
 	}
 }
 
+// leave tells the leader that the stream has ended. No event is posted after that.
 func (a *session) leave(l *leader) {
-	a.telling.Lock()
-	defer a.telling.Unlock()
+	a.posting.Lock()
+	defer a.posting.Unlock()
 	a.left = true
-	if l != nil && a.joined == l.ctx {
-		l.tell(&pb.AgentEvent{Node: a.registration.GetName(), Session: a.id, Event: &pb.AgentEvent_Disconnected{Disconnected: true}})
+	if l != nil && a.registeredWith == l.ctx {
+		l.post(&pb.AgentEvent{Node: a.registration.GetName(), Session: a.id, Event: &pb.AgentEvent_Disconnected{Disconnected: true}})
 	}
 }
 
-// Connect sends directives until the stream ends. Another goroutine receives, since nothing but
-// this one's return interrupts it.
+// Connect sends directives until the stream ends. Receiving needs a goroutine of its own, since a blocked Recv
+// can be interrupted only by returning from this handler.
 func (s agentService) Connect(stream pb.AgentService_ConnectServer) error {
 	a := &session{ctx: stream.Context(), wake: make(chan struct{}, 1)}
 	go func() { a.end(s.receive(stream, a)) }()
@@ -129,6 +134,7 @@ func (s agentService) Connect(stream pb.AgentService_ConnectServer) error {
 	}
 }
 
+// receive reads the registration, and then passes each report on to whoever leads.
 func (s *Server) receive(stream pb.AgentService_ConnectServer, a *session) error {
 	late := time.AfterFunc(registerWithin, func() { a.end(status.Error(codes.DeadlineExceeded, "no registration came")) })
 	first, err := stream.Recv()
@@ -136,7 +142,8 @@ func (s *Server) receive(stream pb.AgentService_ConnectServer, a *session) error
 	if err != nil {
 		return err
 	}
-	switch a.registration = first.GetRegistration(); {
+	a.registration = first.GetRegistration()
+	switch {
 	case a.registration.GetName() == "":
 		return status.Error(codes.InvalidArgument, "the first message must be a registration with the node's name")
 	case proto.Size(first) > maxRegistration:
@@ -147,7 +154,7 @@ func (s *Server) receive(stream pb.AgentService_ConnectServer, a *session) error
 	}
 	defer s.remove(a)
 	l, _ := s.current()
-	a.tell(l, nil)
+	a.post(l, nil)
 
 	allowance := rate.NewLimiter(reportsPerSecond, reportBurst)
 	for {
@@ -162,7 +169,7 @@ func (s *Server) receive(stream pb.AgentService_ConnectServer, a *session) error
 		case request.GetRegistration() != nil:
 			return status.Error(codes.InvalidArgument, "a stream carries one registration; open another to register again")
 		case size > maxReport:
-			s.complain("refusing a huge report", "node", a.registration.GetName(), "bytes", size)
+			s.warn("refusing a huge report", "node", a.registration.GetName(), "bytes", size)
 			return status.Errorf(codes.ResourceExhausted, "a report of %d bytes is over the limit of %d", size, maxReport)
 		}
 		// Reports carry changes, so none is dropped: flow control makes the agent itself wait.
@@ -177,7 +184,7 @@ func (s *Server) receive(stream pb.AgentService_ConnectServer, a *session) error
 		if report := request.GetReport(); report != nil {
 			s.metrics.reports.Inc()
 			l, _ := s.current()
-			a.tell(l, &pb.AgentEvent{Event: &pb.AgentEvent_Report{Report: report}})
+			a.post(l, &pb.AgentEvent{Event: &pb.AgentEvent_Report{Report: report}})
 		}
 	}
 }
@@ -233,7 +240,7 @@ func (s *Server) all() []*session {
 }
 
 // inOrder returns the sessions in the order in which a new leader should learn of them: routers and
-// servers first, and older before newer, since of two for one node the later holds.
+// servers first, and older before newer, so that a node with two streams keeps its newer one.
 func (s *Server) inOrder(l *leader) []*session {
 	var urgent, rest []*session
 	for _, a := range slices.SortedFunc(slices.Values(s.all()), func(a, b *session) int { return cmp.Compare(a.id, b.id) }) {
@@ -266,7 +273,7 @@ const (
 	shedEachSecond = 0.1
 )
 
-// ShedWhenCutOff runs until ctx ends.
+// ShedWhenCutOff sends agents away while this replica has no leader, until ctx ends.
 func (s *Server) ShedWhenCutOff(ctx context.Context) {
 	for sleep(ctx, time.Second) {
 		s.mu.Lock()

@@ -26,7 +26,7 @@ func Codec() grpc.ServerOption {
 type boundedCodec struct{ encoding.CodecV2 }
 
 // Marshal gives a directive no more memory than it needs, since thousands may wait for their agents.
-// gRPC's pool has no size between 32 KiB and 1 MiB.
+// gRPC's own pool of buffers would give a whole MiB to each that is over 32 KiB.
 func (c boundedCodec) Marshal(message any) (mem.BufferSlice, error) {
 	directive, ok := message.(*pb.ConnectResponse)
 	if !ok {
@@ -37,7 +37,7 @@ func (c boundedCodec) Marshal(message any) (mem.BufferSlice, error) {
 }
 
 func (c boundedCodec) Unmarshal(data mem.BufferSlice, into any) error {
-	_, relayed := into.(*pb.RelayRequest) // each report in it has passed on its replica
+	_, relayed := into.(*pb.RelayRequest) // A follower has already checked each report in it.
 	if message, ok := into.(proto.Message); ok && !relayed && data.Len() > 2*maxParts {
 		if countParts(data.Materialize(), message.ProtoReflect().Descriptor(), 0) > maxParts {
 			return fmt.Errorf("the request has more than %d parts", maxParts)

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// leaderWait is how long a call waits for a leader: a lease, an election and a start.
+	// leaderWait is how long a call waits for a leader. It covers a lease, an election and loading the state.
 	leaderWait = 8 * time.Second
 	// handoverWait is how long a call that another replica passed on waits for this one to lead.
 	handoverWait = time.Second
@@ -28,8 +28,8 @@ const (
 	maxTries = 12
 	// maxRequests bounds the bytes of all requests of one call.
 	maxRequests = 256 << 20
-	// passedOnHeader marks a call from another replica, which is not passed on again.
-	passedOnHeader = "ostler-passed-on"
+	// forwardedHeader marks a call from another replica, which is not passed on again.
+	forwardedHeader = "ostler-passed-on"
 )
 
 var (
@@ -49,7 +49,7 @@ type method struct {
 func describe(service, name string) method {
 	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + name))
 	if err != nil {
-		panic(err) // generated code registers its descriptors
+		panic(err) // Generated code registers its descriptors.
 	}
 	rpc := found.(protoreflect.MethodDescriptor)
 	request, requestErr := protoregistry.GlobalTypes.FindMessageByName(rpc.Input().FullName())
@@ -67,8 +67,8 @@ func (m method) repeatable() bool {
 	return m.service == "ostler.v1.JobService" || strings.HasPrefix(m.name, "Get") || strings.HasPrefix(m.name, "List")
 }
 
-// dispatching returns a service whose every method finds the leader first.
-func (s *Server) dispatching(service *grpc.ServiceDesc) *grpc.ServiceDesc {
+// routeToLeader wraps a service, so that each of its methods runs on whichever replica leads.
+func (s *Server) routeToLeader(service *grpc.ServiceDesc) *grpc.ServiceDesc {
 	front := &grpc.ServiceDesc{ServiceName: service.ServiceName, HandlerType: service.HandlerType, Metadata: service.Metadata}
 	for _, unary := range service.Methods {
 		m := describe(service.ServiceName, unary.MethodName)
@@ -121,25 +121,26 @@ func (m method) read(stream grpc.ServerStream) (requests []proto.Message, err er
 	return nil, status.Errorf(codes.ResourceExhausted, "the call is over the limit of %d MiB", maxRequests>>20)
 }
 
-// await returns the leader, which for a call from another replica must be this one.
+// await waits for a leader. A call from another replica is refused unless this one leads, so that
+// replicas which disagree about the leader cannot pass a call round in a circle.
 func (s *Server) await(ctx context.Context, fromReplica bool) (*leader, error) {
-	patience, refusal := leaderWait, errNoLeader
+	timeout, refusal := leaderWait, errNoLeader
 	if fromReplica {
-		patience, refusal = handoverWait, errNotLeader
+		timeout, refusal = handoverWait, errNotLeader
 	}
-	var timeout <-chan time.Time
+	var expired <-chan time.Time
 	for {
 		l, changed := s.current()
 		if l != nil && fromReplica && l.hub == nil {
 			return nil, refusal
 		} else if l != nil {
 			return l, nil
-		} else if timeout == nil {
-			timeout = time.After(patience)
+		} else if expired == nil {
+			expired = time.After(timeout)
 		}
 		select {
 		case <-changed:
-		case <-timeout:
+		case <-expired:
 			return nil, refusal
 		case <-ctx.Done():
 			return nil, status.FromContextError(ctx.Err()).Err()
@@ -150,11 +151,11 @@ func (s *Server) await(ctx context.Context, fromReplica bool) (*leader, error) {
 // call runs a method on the leader. If the leader changes before anything is answered, it tries the next,
 // provided that the call is repeatable or cannot have started.
 func (s *Server) call(ctx context.Context, m method, requests []proto.Message, send func(any) error) error {
-	passedOn := len(metadata.ValueFromIncomingContext(ctx, passedOnHeader)) > 0
+	forwarded := len(metadata.ValueFromIncomingContext(ctx, forwardedHeader)) > 0
 	answered := false
 	answer := func(response any) error { answered = true; return send(response) }
 	for try := 1; ; try++ {
-		l, err := s.await(ctx, passedOn)
+		l, err := s.await(ctx, forwarded)
 		if err != nil {
 			return err
 		}
@@ -171,18 +172,19 @@ func (s *Server) call(ctx context.Context, m method, requests []proto.Message, s
 			return err
 		}
 		if l.hub == nil && status.Code(err) == codes.Unavailable {
-			sleep(l.ctx, 100*time.Millisecond) // if the leader is gone, the relay is about to notice
+			sleep(l.ctx, 100*time.Millisecond) // If the leader is gone, the relay is about to notice.
 		}
 		unstarted := errors.Is(err, errNotLeader)
 		if l.ctx.Err() == nil && !unstarted {
 			return err
 		}
-		if answered || passedOn || try == maxTries || !unstarted && !m.repeatable() {
+		if answered || forwarded || try == maxTries || !unstarted && !m.repeatable() {
 			return errLeaderChanged
 		}
 	}
 }
 
+// run calls a method on this replica's own term.
 func (s *Server) run(ctx context.Context, hub *Hub, m method, requests []proto.Message, send func(any) error) (err error) {
 	service := hub.backend.Services[m.service]
 	if service == nil {
@@ -205,9 +207,10 @@ func (s *Server) run(ctx context.Context, hub *Hub, m method, requests []proto.M
 	return send(response)
 }
 
+// forward calls a method on the leader, in the name of the original caller.
 func (s *Server) forward(ctx context.Context, conn *grpc.ClientConn, m method, requests []proto.Message, send func(any) error) error {
 	s.metrics.forwarded.Inc()
-	ctx = metadata.AppendToOutgoingContext(auth.Forward(ctx), passedOnHeader, "1")
+	ctx = metadata.AppendToOutgoingContext(auth.Forward(ctx), forwardedHeader, "1")
 	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, m.path(), grpc.MaxCallRecvMsgSize(maxRelayed))
 	if status.Code(err) == codes.Unavailable {
 		return errNotLeader
@@ -216,7 +219,7 @@ func (s *Server) forward(ctx context.Context, conn *grpc.ClientConn, m method, r
 	}
 	for _, request := range requests {
 		if stream.SendMsg(request) != nil {
-			break // RecvMsg has the reason
+			break // RecvMsg has the reason.
 		}
 	}
 	if err := stream.CloseSend(); err != nil {

@@ -44,7 +44,7 @@ type Hub struct {
 	backend Backend
 
 	mu       sync.Mutex
-	streams  map[string]*agentStream // by node
+	streams  map[string]*agentStream // The key is the node's name.
 	replicas map[*outbox]bool
 }
 
@@ -67,7 +67,7 @@ func (s *Server) NewHub(ctx context.Context, held func() bool) *Hub {
 func (s *Server) Lead(hub *Hub, backend Backend) {
 	hub.backend = backend
 	here := hub.join()
-	l := &leader{ctx: hub.ctx, roles: backend.Roles, hub: hub, tell: func(event *pb.AgentEvent) { hub.post(here, event) }}
+	l := &leader{ctx: hub.ctx, roles: backend.Roles, hub: hub, post: func(event *pb.AgentEvent) { hub.post(here, event) }}
 	var delivering sync.WaitGroup
 	defer delivering.Wait()
 	delivering.Go(func() {
@@ -182,7 +182,7 @@ func (h *Hub) handle(now time.Time, from *outbox, event *pb.AgentEvent) {
 		h.backend.Agents.Disconnect(now, node)
 	case event.GetReport() != nil:
 		if err := h.backend.Agents.Report(now, node, event.GetReport()); err != nil {
-			h.server.complain("ignoring a bad report", "node", node, "error", err)
+			h.server.warn("ignoring a bad report", "node", node, "error", err)
 		}
 	}
 }
@@ -200,7 +200,7 @@ func (h *Hub) register(now time.Time, stream *agentStream, registration *pb.Regi
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err != nil {
-		h.server.complain("refusing an agent", "node", node, "error", err)
+		h.server.warn("refusing an agent", "node", node, "error", err)
 		stream.replica.refuse(node, stream.session, err)
 		delete(h.streams, node)
 		if old != nil {

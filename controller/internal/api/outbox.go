@@ -15,7 +15,7 @@ import (
 type outbox struct {
 	mu      sync.Mutex
 	forAll  *pb.ConnectResponse
-	waiting map[uint64]*pb.AgentDirective // by session
+	waiting map[uint64]*pb.AgentDirective // The key is the session.
 	order   []uint64
 	wake    chan struct{}
 }

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// A batch gathers for batchEvery, or until it has batchBytes. With one report more it stays under gRPC's 4 MiB.
+	// A follower collects events for batchEvery, or until it has batchBytes of them. Even with the largest
+	// report on top of that, a batch stays under gRPC's 4 MiB.
 	batchEvery = 20 * time.Millisecond
 	batchBytes = 1 << 20
 	// relayQueue is how many events may wait for the leader before agents have to.
@@ -41,7 +42,7 @@ func (s *Server) Follow(ctx context.Context, conn *grpc.ClientConn) {
 			return
 		}
 		if failures >= quietFailures && !errors.Is(err, errNotLeader) {
-			s.complain("cannot reach the leader; check its --advertise address and certificate", "error", err)
+			s.warn("cannot reach the leader; check its --advertise address and certificate", "error", err)
 			conn.ResetConnectBackoff()
 		}
 	}
@@ -62,13 +63,13 @@ func (s *Server) relay(ctx context.Context, conn *grpc.ClientConn) (bool, error)
 		return false, err
 	}
 	events := make(chan *pb.AgentEvent, relayQueue)
-	tell := func(event *pb.AgentEvent) {
+	post := func(event *pb.AgentEvent) {
 		select {
 		case events <- event:
 		case <-ctx.Done():
 		}
 	}
-	l := &leader{ctx: ctx, roles: first.GetRoles(), conn: conn, tell: tell}
+	l := &leader{ctx: ctx, roles: first.GetRoles(), conn: conn, post: post}
 	running.Go(func() { s.serve(l) })
 	running.Go(func() {
 		defer cancel()

@@ -1,5 +1,8 @@
 // Package api is a replica's gRPC front. It holds the agents' streams across changes of leader,
 // and brings their reports and every other call to the leader, here or on another replica.
+//
+// A report goes from its agent's session (agents.go) to the leader's Hub (hub.go), by way of a relay if this
+// replica follows (relay.go). Directives return through an outbox (outbox.go). Other calls take dispatch.go.
 package api
 
 import (
@@ -22,30 +25,32 @@ import (
 // Server is one replica's API. Lead and Follow, one at a time, tell it where the leader is.
 type Server struct {
 	log *slog.Logger
-	// complaints bounds the logging that agents can cause.
-	complaints *rate.Limiter
-	health     *health.Server
-	metrics    metrics
+	// warnings bounds the logging that agents can cause.
+	warnings *rate.Limiter
+	health   *health.Server
+	metrics  metrics
 
 	mu       sync.Mutex
-	leader   *leader       // nil while there is none
-	changed  chan struct{} // closed when leader changes
-	lost     time.Time     // when leader last became nil
+	leader   *leader       // It is nil while there is none.
+	changed  chan struct{} // It is closed when leader changes.
+	lost     time.Time     // This is when leader last became nil.
 	sessions map[uint64]*session
 	lastID   uint64
 	draining bool
 }
 
-// leader is the way to the leader of one term.
+// leader is how this replica reaches the leader of one term.
 type leader struct {
-	ctx context.Context // ends with the term, or with the way to it
+	// ctx ends with the term, or when the relay to its leader breaks.
+	ctx context.Context
 	// roles lists every node that is not a compute node.
 	roles map[string]string
-	// tell passes on what an agent did. It may wait for room, until ctx ends.
-	tell func(*pb.AgentEvent)
+	// post passes on what an agent did. It may wait for room, until ctx ends.
+	post func(*pb.AgentEvent)
 
-	hub  *Hub             // if this replica leads
-	conn *grpc.ClientConn // if another does
+	// hub is set if this replica leads, and conn if another does.
+	hub  *Hub
+	conn *grpc.ClientConn
 }
 
 type metrics struct {
@@ -57,11 +62,11 @@ type metrics struct {
 // and the given services, which each term's Backend implements.
 func New(server *grpc.Server, services []*grpc.ServiceDesc, registry prometheus.Registerer, log *slog.Logger) *Server {
 	s := &Server{
-		log:        log,
-		complaints: rate.NewLimiter(1, 20),
-		health:     health.NewServer(),
-		changed:    make(chan struct{}),
-		sessions:   map[uint64]*session{},
+		log:      log,
+		warnings: rate.NewLimiter(1, 20),
+		health:   health.NewServer(),
+		changed:  make(chan struct{}),
+		sessions: map[uint64]*session{},
 	}
 	s.register(registry)
 	s.setLeader(nil)
@@ -70,7 +75,7 @@ func New(server *grpc.Server, services []*grpc.ServiceDesc, registry prometheus.
 	healthpb.RegisterHealthServer(server, s.health)
 	reflection.Register(server)
 	for _, service := range services {
-		server.RegisterService(s.dispatching(service), nil)
+		server.RegisterService(s.routeToLeader(service), nil)
 	}
 	return s
 }
@@ -107,8 +112,9 @@ func count(b bool) int {
 	return 0
 }
 
-func (s *Server) complain(message string, args ...any) {
-	if s.complaints.Allow() {
+// warn logs a problem that an agent caused, unless too many have been logged lately.
+func (s *Server) warn(message string, args ...any) {
+	if s.warnings.Allow() {
 		s.log.Warn(message, args...)
 	}
 }
@@ -136,11 +142,11 @@ func (s *Server) current() (*leader, <-chan struct{}) {
 	return l, changed
 }
 
-// serve uses a leader until its context ends.
+// serve registers every connected agent with a leader, and sends it all calls until its context ends.
 func (s *Server) serve(l *leader) {
 	s.setLeader(l)
 	for _, agent := range s.inOrder(l) {
-		agent.tell(l, nil)
+		agent.post(l, nil)
 	}
 	<-l.ctx.Done()
 	s.setLeader(nil)

@@ -112,7 +112,7 @@ func (g *Guard) identify(ctx context.Context, method string) (Identity, error) {
 	}
 	if secured, ok := from.AuthInfo.(credentials.TLSInfo); ok && len(secured.State.VerifiedChains) > 0 {
 		certificate := secured.State.VerifiedChains[0][0]
-		if time.Now().After(certificate.NotAfter) { // a connection can outlive its handshake by months
+		if time.Now().After(certificate.NotAfter) { // A connection can outlive its handshake by months.
 			return Identity{}, status.Error(codes.Unauthenticated, "the certificate has expired; renew it with `ostler certs`")
 		}
 		kind, name := pki.Holder(certificate)

@@ -81,7 +81,7 @@ const forwardedHeader = "ostler-caller-bin"
 // Forward returns the context in which a replica passes its caller's call on to the leader.
 // It drops whatever the caller itself sent under the same key.
 func Forward(ctx context.Context) context.Context {
-	text, _ := json.Marshal(Caller(ctx)) // strings, numbers and booleans always marshal
+	text, _ := json.Marshal(Caller(ctx)) // Strings, numbers and booleans always marshal.
 	headers, ok := metadata.FromOutgoingContext(ctx)
 	if !ok {
 		headers = metadata.MD{}

@@ -41,7 +41,7 @@ func (q *quota) charge(caller Identity) error {
 }
 
 func (q *quota) wait(ctx context.Context, caller string) {
-	_ = q.bucket(caller).Wait(ctx) // the call is refused either way
+	_ = q.bucket(caller).Wait(ctx) // The call is refused either way.
 }
 
 func (q *quota) bucket(caller string) *rate.Limiter {

@@ -28,12 +28,12 @@ func needOf(fullMethod string) need {
 		return needsAgent
 	case "ostler.v1.PeerService":
 		return needsReplica
-	case "ostler.v1.JobService": // which checks who owns each job
+	case "ostler.v1.JobService": // The service itself checks who owns each job.
 		if !strings.Contains(method, "Grant") {
 			return needsUser
 		}
 	case "ostler.v1.StatusService", "ostler.v1.RouteService":
-		if reads && method != "ListChanges" { // the record names other users and their jobs
+		if reads && method != "ListChanges" { // The record names other users and their jobs.
 			return needsUser
 		}
 	case "ostler.v1.AdminService":

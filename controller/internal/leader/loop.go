@@ -42,7 +42,7 @@ type Agents interface {
 type Loop struct {
 	Agents
 
-	ctx   context.Context // ends with the term
+	ctx   context.Context // It ends with the term.
 	log   *slog.Logger
 	inbox chan func(now time.Time)
 	// tasks counts the goroutines that may touch the store, which must have ended before the term has.
@@ -92,7 +92,7 @@ func (l *Loop) postTicks() {
 }
 
 func (l *Loop) fireTimers(now time.Time) {
-	l.writes.changed = len(l.writes.waiting) > 0 // a failed write may be due for another try
+	l.writes.changed = len(l.writes.waiting) > 0 // A failed write may be due for another try.
 	for i := range l.timers {
 		// Ticks jitter, so one that comes a little early must count, or the timer would wait for the next.
 		if t := &l.timers[i]; now.Add(tick / 2).After(t.due) {

@@ -26,7 +26,7 @@ const (
 type computation = func(ctx context.Context) func(now time.Time)
 
 type workQueue struct {
-	idle    int // workers
+	idle    int // This many more workers may start.
 	waiting []computation
 }
 

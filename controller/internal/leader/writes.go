@@ -31,7 +31,7 @@ type write struct {
 	// alone is set once a transaction that this write shared has failed, to find out whose fault that was.
 	alone bool
 
-	failure  error // of the last try
+	failure  error // It is that of the last try.
 	failures int
 	retryAt  time.Time
 }
@@ -100,7 +100,7 @@ func (l *Loop) startWrites() {
 // ready returns the writes that share no key with an older one, and are not waiting to be tried again.
 // Stuck are those that wait behind a write that has failed. They are given its failure, so that no caller hangs.
 func (q *writeQueue) ready(now time.Time) (ready, stuck []*write) {
-	last := map[string]*write{} // by key
+	last := map[string]*write{} // It holds the newest write of each key so far.
 	for _, w := range q.waiting {
 		blocked, failure := false, error(nil)
 		for _, change := range w.changes {

@@ -33,7 +33,7 @@ const (
 // Backup writes all stored data as it is at one moment. It reads first and writes afterwards,
 // so that a slow reader cannot be overtaken by compaction.
 func (db *DB) Backup(ctx context.Context, w io.Writer) error {
-	seen, err := db.look(ctx)
+	seen, err := db.readElection(ctx)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,8 @@ func ReadArchive(r io.Reader) (*Archive, error) {
 		return nil, notOurs
 	}
 	archive := &Archive{Taken: header.Taken}
-	if archive.meta, err = parseMeta(header.Meta); err != nil {
+	archive.meta, err = parseMeta(header.Meta)
+	if err != nil {
 		return nil, err
 	}
 	for limited.N = maxBackup; ; {

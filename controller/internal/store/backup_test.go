@@ -13,7 +13,7 @@ import (
 
 func TestBackupAndRestore(t *testing.T) {
 	db := open(t, Config{})
-	office, w := lead(t, db)
+	leadership, w := lead(t, db)
 	want := map[string][]byte{"large": noise(5*chunkSize, 1), "empty": {}}
 	for i := range 3 * MaxChanges {
 		want[fmt.Sprint("small/", i)] = noise(i, 2)
@@ -27,12 +27,12 @@ func TestBackupAndRestore(t *testing.T) {
 	archive := must(ReadArchive(bytes.NewReader(file.Bytes())))(t)
 
 	wantError(t, db.restore(t.Context(), archive, true), "a controller is running at here:1")
-	office.Resign()
+	leadership.Resign()
 	wantError(t, db.restore(t.Context(), archive, false), "--replace")
 	last := w.Term()
 	for range 2 {
 		check(t, db.restore(t.Context(), archive, true))
-		office, w = lead(t, db)
+		leadership, w = lead(t, db)
 		if got := must(w.List(t.Context(), ""))(t); !cmp.Equal(got, want, cmp.Comparer(bytes.Equal)) {
 			t.Errorf("restored %d values, which are not the %d saved", len(got), len(want))
 		}
@@ -40,7 +40,7 @@ func TestBackupAndRestore(t *testing.T) {
 			t.Errorf("after a restore, term %+v followed %+v", w.Term(), last)
 		}
 		last = w.Term()
-		office.Resign()
+		leadership.Resign()
 	}
 
 	for _, size := range []int{0, 10, file.Len() / 2, file.Len() - 1} {
@@ -53,8 +53,8 @@ func TestBackupAndRestore(t *testing.T) {
 func TestInterruptedRestoreElectsNobody(t *testing.T) {
 	db := open(t, Config{})
 	must(db.members[0].Put(t.Context(), db.prefix+metaKey, meta{Format: 1, Installation: "x", Restoring: true}.String()))(t)
-	if office, _, err := db.Candidate("here:1", time.Minute).try(t.Context()); office != nil || !errors.Is(err, errRestoring) {
-		t.Fatalf("the election returned %v, %v", office, err)
+	if leadership, _, err := db.Candidate("here:1", time.Minute).try(t.Context()); leadership != nil || !errors.Is(err, errRestoring) {
+		t.Fatalf("the election returned %v, %v", leadership, err)
 	}
 	check(t, db.restore(t.Context(), &Archive{meta: meta{Format: 1, Installation: "x"}}, false))
 	lead(t, db)

@@ -52,7 +52,7 @@ type DB struct {
 	prefix   string
 	log      *slog.Logger
 	metrics  *metrics
-	embedded *embedded // nil for a cluster
+	embedded *embedded // It is nil for a cluster.
 
 	// One client for all members would send each a share of the requests, even one that hangs.
 	// So there is a client for each, and all requests go to the preferred one until it fails.
@@ -110,35 +110,35 @@ func (db *DB) Close() {
 // Embedded reports whether etcd runs in this process, which then has no replicas.
 func (db *DB) Embedded() bool { return db.embedded != nil }
 
-// How long one request may take before another member is tried. It doubles with each round of the
+// The first two say how long one request may take before another member is tried. That doubles with each round of the
 // members, so that a cluster that is merely slow gets its work done.
 const (
-	briefly   = 400 * time.Millisecond
-	patiently = time.Second
-	// giveUp bounds all tries of one request together.
-	giveUp = 30 * time.Second
+	shortTimeout = 400 * time.Millisecond
+	longTimeout  = time.Second
+	// totalTimeout bounds all tries of one request together.
+	totalTimeout = 30 * time.Second
 )
 
-// ask makes a request that is safe to repeat, on one member after another until one answers.
-func ask[T any](ctx context.Context, db *DB, patience time.Duration, request func(context.Context, *clientv3.Client) (T, error)) (T, error) {
+// request sends a request that is safe to repeat, on one member after another until one answers.
+func request[T any](ctx context.Context, db *DB, timeout time.Duration, try func(context.Context, *clientv3.Client) (T, error)) (T, error) {
 	if db.Embedded() {
-		patience = giveUp
+		timeout = totalTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, giveUp)
+	ctx, cancel := context.WithTimeout(ctx, totalTimeout)
 	defer cancel()
-	for try := 1; ; try++ {
+	for tries := 1; ; tries++ {
 		member := db.preferred.Load()
-		attempt, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), patience)
-		answer, err := request(attempt, db.members[member])
+		attempt, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), timeout)
+		answer, err := try(attempt, db.members[member])
 		cancel()
 		if err == nil || !unanswered(err) {
 			return answer, err
 		}
 		if ctx.Err() == nil {
-			db.passOver(member)
+			db.skipMember(member)
 		}
-		if try%len(db.members) == 0 {
-			patience = min(2*patience, giveUp)
+		if tries%len(db.members) == 0 {
+			timeout = min(2*timeout, totalTimeout)
 		}
 		if !sleep(ctx, 20*time.Millisecond) {
 			return answer, fmt.Errorf("etcd does not answer: %w", err)
@@ -146,11 +146,12 @@ func ask[T any](ctx context.Context, db *DB, patience time.Duration, request fun
 	}
 }
 
-// passOver prefers the next member, unless this one has been passed over already.
-func (db *DB) passOver(member int64) {
+// skipMember prefers the next member, unless this one has been skipped already.
+func (db *DB) skipMember(member int64) {
 	db.preferred.CompareAndSwap(member, (member+1)%int64(len(db.members)))
 }
 
+// unanswered reports whether a request failed for want of an answer, so that another member may do better.
 func unanswered(err error) bool {
 	code := status.Code(err)
 	if etcdErr, ok := errors.AsType[rpctypes.EtcdError](err); ok {
@@ -161,7 +162,7 @@ func unanswered(err error) bool {
 }
 
 func (db *DB) get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	return ask(ctx, db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.GetResponse, error) {
+	return request(ctx, db, longTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.GetResponse, error) {
 		return client.Get(ctx, db.prefix+key, options...)
 	})
 }

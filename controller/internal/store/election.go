@@ -13,7 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// Leader is the holder of the office. The zero value is nobody.
+// Leader is the value of the leader's key in etcd. The zero value means that nobody leads.
 type Leader struct {
 	// Address is where replicas reach it.
 	Address string `json:"address"`
@@ -30,24 +30,24 @@ type Candidate struct {
 	ttl  time.Duration
 }
 
-// Candidate returns a candidate that, once elected, loses office if it is silent for ttl.
+// Candidate returns a candidate that, once elected, loses leadership if it is silent for ttl.
 func (db *DB) Candidate(address string, ttl time.Duration) *Candidate {
 	return &Candidate{db, Leader{Address: address, ID: rand.Text()}, ttl}
 }
 
-// pollEvery is how often a follower looks at the office. It asks rather than watches, since a watch
+// pollEvery is how often a follower reads the leader's key. It polls rather than watches, since a watch
 // may lag without bound, and an answer also proves that etcd has a quorum.
 const pollEvery = 200 * time.Millisecond
 
 // Campaign returns when this candidate is elected. Until then it tells observe who leads after each
-// look, or why that is unknown. It fails only if ctx ends or the data's format is unknown.
-func (c *Candidate) Campaign(ctx context.Context, observe func(Leader, error)) (*Office, error) {
+// poll, or why that is unknown. It fails only if ctx ends or the data's format is unknown.
+func (c *Candidate) Campaign(ctx context.Context, observe func(Leader, error)) (*Leadership, error) {
 	for pause := time.Duration(0); sleep(ctx, pause); pause = pollEvery {
-		attempt, cancel := context.WithTimeout(ctx, c.patience())
-		office, leader, err := c.try(attempt)
+		attempt, cancel := context.WithTimeout(ctx, c.timeout())
+		leadership, leader, err := c.try(attempt)
 		cancel()
-		if office != nil || errors.Is(err, ErrFormat) {
-			return office, err
+		if leadership != nil || errors.Is(err, ErrFormat) {
+			return leadership, err
 		}
 		if ctx.Err() == nil {
 			observe(leader, err)
@@ -59,49 +59,51 @@ func (c *Candidate) Campaign(ctx context.Context, observe func(Leader, error)) (
 // Observe is Campaign for a replica that does not want to lead. It returns when ctx ends.
 func (c *Candidate) Observe(ctx context.Context, observe func(Leader, error)) {
 	for pause := time.Duration(0); sleep(ctx, pause); pause = pollEvery {
-		if seen, err := c.db.look(ctx); ctx.Err() == nil {
+		if seen, err := c.db.readElection(ctx); ctx.Err() == nil {
 			observe(seen.leader, err)
 		}
 	}
 }
 
-func (c *Candidate) patience() time.Duration {
+func (c *Candidate) timeout() time.Duration {
 	if c.db.Embedded() {
-		return giveUp
+		return totalTimeout
 	}
 	return max(c.ttl, 3*time.Second)
 }
 
-func (c *Candidate) try(ctx context.Context) (*Office, Leader, error) {
-	seen, err := c.db.look(ctx)
+// try reads the election once, and claims the lead if nobody has it.
+func (c *Candidate) try(ctx context.Context) (*Leadership, Leader, error) {
+	seen, err := c.db.readElection(ctx)
 	switch {
 	case err != nil:
 		return nil, Leader{}, err
 	case seen.meta.Restoring:
 		return nil, Leader{}, errRestoring
 	case seen.leader.ID == c.self.ID:
-		// Left from an office that this process gave up: nobody need wait for the lease to run out.
-		return nil, Leader{}, c.db.vacate(ctx, seen.leader.Revision)
+		// This process has given up the lead but its key is left. Deleting it spares everyone the rest of the lease.
+		return nil, Leader{}, c.db.deleteLeaderKey(ctx, seen.leader.Revision)
 	case seen.leader.Revision != 0:
 		return nil, seen.leader, nil
 	}
-	office, err := c.claim(ctx)
-	return office, Leader{}, err
+	leadership, err := c.claim(ctx)
+	return leadership, Leader{}, err
 }
 
-type sighting struct {
+// electionState is the leader's key and the data's description, read at one revision.
+type electionState struct {
 	leader   Leader
 	meta     meta
 	revision int64
 }
 
-func (db *DB) look(ctx context.Context) (sighting, error) {
-	seen, err := ask(ctx, db, briefly, db.lookAt)
+func (db *DB) readElection(ctx context.Context) (electionState, error) {
+	seen, err := request(ctx, db, shortTimeout, db.readElectionFrom)
 	db.metrics.reached(err)
 	return seen, err
 }
 
-func (db *DB) lookAt(ctx context.Context, client *clientv3.Client) (seen sighting, err error) {
+func (db *DB) readElectionFrom(ctx context.Context, client *clientv3.Client) (seen electionState, err error) {
 	found, err := client.Txn(ctx).Then(clientv3.OpGet(db.prefix+leaderKey), clientv3.OpGet(db.prefix+metaKey)).Commit()
 	if err != nil {
 		return seen, err
@@ -119,12 +121,12 @@ func (db *DB) lookAt(ctx context.Context, client *clientv3.Client) (seen sightin
 	return seen, err
 }
 
-// claim takes the office if it is vacant, and otherwise returns nil.
-func (c *Candidate) claim(ctx context.Context) (*Office, error) {
+// claim takes the leadership if it is vacant, and otherwise returns nil.
+func (c *Candidate) claim(ctx context.Context) (*Leadership, error) {
 	db, began := c.db, time.Now()
 	lease := clientv3.NoLease
 	if !db.Embedded() {
-		granted, err := ask(ctx, db, briefly, func(ctx context.Context, client *clientv3.Client) (*clientv3.LeaseGrantResponse, error) {
+		granted, err := request(ctx, db, shortTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.LeaseGrantResponse, error) {
 			began = time.Now()
 			return client.Grant(ctx, int64(math.Ceil(c.ttl.Seconds())))
 		})
@@ -133,27 +135,28 @@ func (c *Candidate) claim(ctx context.Context) (*Office, error) {
 		}
 		lease = granted.ID
 	}
-	self, _ := json.Marshal(c.self) // strings always marshal
+	self, _ := json.Marshal(c.self) // Strings always marshal.
 	key := db.prefix + leaderKey
-	claimed, err := ask(ctx, db, briefly, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
+	claimed, err := request(ctx, db, shortTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
 		return client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
 			Then(clientv3.OpPut(key, string(self), clientv3.WithLease(lease)), clientv3.OpPut(db.prefix+stampKey, "0")).Commit()
 	})
 	if err != nil || !claimed.Succeeded {
 		return nil, db.explain(err)
 	}
-	o := &Office{db: db, revision: claimed.Header.Revision, writing: make(chan struct{}, 1), uploading: make(chan struct{}, 1)}
-	o.ctx, o.end = context.WithCancelCause(context.Background())
+	l := &Leadership{db: db, revision: claimed.Header.Revision, writing: make(chan struct{}, 1), uploading: make(chan struct{}, 1)}
+	l.ctx, l.end = context.WithCancelCause(context.Background())
 	if !db.Embedded() {
-		o.validUntil.Store(new(began.Add(c.ttl)))
-		go o.keep(c.ttl, func(ctx context.Context) renewal { return o.renew(ctx, lease) })
+		l.validUntil.Store(new(began.Add(c.ttl)))
+		go l.keep(c.ttl, func(ctx context.Context) renewal { return l.renew(ctx, lease) })
 	}
-	return o, nil
+	return l, nil
 }
 
-func (db *DB) vacate(ctx context.Context, revision int64) error {
+// deleteLeaderKey does nothing if the key has been made anew since that revision.
+func (db *DB) deleteLeaderKey(ctx context.Context, revision int64) error {
 	key := db.prefix + leaderKey
-	_, err := ask(ctx, db, briefly, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
+	_, err := request(ctx, db, shortTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
 		return client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", revision)).Then(clientv3.OpDelete(key)).Commit()
 	})
 	return err

@@ -1,4 +1,8 @@
 // Package store keeps the controller's state in etcd.
+//
+// Replicas are Candidates in an election. The winner holds a Leadership, which rests on an etcd lease, and writes
+// through a Writer. Each write is fenced: etcd applies it only while that leader's key stands, so a leader that was
+// paused or cut off can change nothing.
 package store
 
 import (
@@ -30,9 +34,9 @@ type Change struct {
 	Value []byte
 }
 
-// Term identifies one leader's time in office.
+// Term identifies one leader's time with one site. Agents compare terms to refuse a deposed leader.
 type Term struct {
-	Installation string // made once, with the stored data
-	Epoch        uint64 // rises when a backup is restored
-	Number       uint64 // rises with each leader of an epoch
+	Installation string // It is made once, with the stored data.
+	Epoch        uint64 // It rises when a backup is restored.
+	Number       uint64 // It rises with each term of an epoch.
 }

@@ -23,16 +23,17 @@ const (
 )
 
 // Maintain keeps etcd's metrics fresh and etcd itself writable, until ctx ends. Every replica runs it,
-// since a full etcd elects no leader. A cluster's history is its operator's to keep until it is full.
+// since a full etcd elects no leader. An external cluster is compacted only once it is full,
+// since its history may matter to its other users.
 func (db *DB) Maintain(ctx context.Context) {
 	var compacted, reclaimed time.Time
 	var spacing time.Duration
-	var history int64 // the revision when it was last compacted
+	var history int64 // This is the revision at the last compaction, up to which the next one goes.
 	for pause := time.Duration(0); sleep(ctx, pause); pause = checkEvery + rand.N(checkEvery/4) {
 		state, alarms, err := db.check(ctx)
 		switch {
 		case err != nil:
-			continue // elections report an etcd that does not answer
+			continue // Elections report an etcd that does not answer.
 		case len(alarms) > 0 && time.Since(reclaimed) > spacing:
 			db.metrics.reclaims.Inc()
 			db.log.Error("etcd is full; compacting and defragmenting it", "bytes", state.DbSize)
@@ -57,12 +58,12 @@ func endpoint(client *clientv3.Client) string {
 	if endpoints := client.Endpoints(); len(endpoints) > 0 {
 		return endpoints[0]
 	}
-	return "" // the embedded server has none
+	return "" // The embedded server has none.
 }
 
 // check returns a member's status, and the alarms for want of space.
 func (db *DB) check(ctx context.Context) (*clientv3.StatusResponse, []*etcdserverpb.AlarmMember, error) {
-	state, err := ask(ctx, db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.StatusResponse, error) {
+	state, err := request(ctx, db, longTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.StatusResponse, error) {
 		return client.Status(ctx, endpoint(client))
 	})
 	if err != nil {
@@ -74,7 +75,7 @@ func (db *DB) check(ctx context.Context) (*clientv3.StatusResponse, []*etcdserve
 	var alarms []*etcdserverpb.AlarmMember
 	// Listing alarms goes through etcd's log, so it waits until the status hints at one.
 	if len(state.Errors) > 0 {
-		listed, err := ask(ctx, db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.AlarmResponse, error) {
+		listed, err := request(ctx, db, longTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.AlarmResponse, error) {
 			return client.AlarmList(ctx)
 		})
 		if err != nil {
@@ -90,7 +91,7 @@ func (db *DB) compact(ctx context.Context, revision int64) error {
 	if revision == 0 {
 		return nil
 	}
-	_, err := ask(ctx, db, giveUp, func(ctx context.Context, client *clientv3.Client) (*clientv3.CompactResponse, error) {
+	_, err := request(ctx, db, totalTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.CompactResponse, error) {
 		return client.Compact(ctx, revision, clientv3.WithCompactPhysical())
 	})
 	if errors.Is(err, rpctypes.ErrCompacted) {
@@ -101,7 +102,7 @@ func (db *DB) compact(ctx context.Context, revision int64) error {
 
 func (db *DB) defragment(ctx context.Context, client *clientv3.Client) error {
 	if db.Embedded() {
-		return db.embedded.server.Server.Defragment() // the in-process client panics on this request
+		return db.embedded.server.Server.Defragment() // The in-process client panics on this request.
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -119,7 +120,7 @@ func (db *DB) reclaim(ctx context.Context, revision int64, alarms []*etcdserverp
 		_, err := client.Status(brief, endpoint(client))
 		cancel()
 		if err != nil {
-			continue // if it comes back too large, it raises the alarm again
+			continue // If it comes back too large, it raises the alarm again.
 		}
 		if err := db.defragment(ctx, client); err != nil {
 			return err
@@ -133,7 +134,7 @@ func (db *DB) reclaim(ctx context.Context, revision int64, alarms []*etcdserverp
 		return errors.New("the data in use exceeds the quota; raise it, or delete what is not needed")
 	}
 	for _, alarm := range alarms {
-		_, err := ask(ctx, db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.AlarmResponse, error) {
+		_, err := request(ctx, db, longTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.AlarmResponse, error) {
 			return client.AlarmDisarm(ctx, &clientv3.AlarmMember{MemberID: alarm.MemberID, Alarm: alarm.Alarm})
 		})
 		if err != nil {

@@ -43,7 +43,7 @@ func parseMeta(text []byte) (m meta, err error) {
 }
 
 func (m meta) String() string {
-	text, _ := json.Marshal(m) // numbers and strings always marshal
+	text, _ := json.Marshal(m) // Numbers and strings always marshal.
 	return string(text)
 }
 

@@ -77,7 +77,7 @@ func replaceFolder(ctx context.Context, config Config, archive *Archive) (setAsi
 
 // restore writes an archive in many transactions. If it is interrupted, no controller leads until it is run again.
 func (db *DB) restore(ctx context.Context, archive *Archive, replace bool) error {
-	seen, err := db.look(ctx)
+	seen, err := db.readElection(ctx)
 	// Data that is damaged or of a newer release is one reason to restore.
 	unknown := errors.Is(err, ErrFormat)
 	if err != nil && !unknown {
@@ -88,18 +88,18 @@ func (db *DB) restore(ctx context.Context, archive *Archive, replace bool) error
 	}
 	if unknown && seen.leader.Revision != 0 && seen.leader.ID == "" {
 		// No controller wrote this key, so no lease would ever remove it.
-		if err := db.vacate(ctx, seen.leader.Revision); err != nil {
+		if err := db.deleteLeaderKey(ctx, seen.leader.Revision); err != nil {
 			return err
 		}
 	}
-	office, err := db.Candidate("", 10*time.Second).claim(ctx)
+	leadership, err := db.Candidate("", 10*time.Second).claim(ctx)
 	if err != nil {
 		return err
 	}
-	if office == nil {
+	if leadership == nil {
 		return fmt.Errorf("a controller is running at %s; stop every replica first", seen.leader.Address)
 	}
-	defer office.Resign()
+	defer leadership.Resign()
 
 	m := archive.meta
 	m.Epoch, m.Restoring = after(max(m.Epoch, seen.meta.Epoch)), true
@@ -107,19 +107,19 @@ func (db *DB) restore(ctx context.Context, archive *Archive, replace bool) error
 		clientv3.OpPut(db.prefix+metaKey, m.String()),
 		clientv3.OpDelete(db.prefix+dataPrefix, clientv3.WithPrefix()),
 		clientv3.OpDelete(db.prefix+chunksPrefix, clientv3.WithPrefix()),
-	}, maxInlineTotal+1 // etcd refuses a put and a delete of one key together
+	}, maxInlineTotal+1 // etcd refuses a put and a delete of one key together.
 	for _, entry := range archive.entries {
 		if len(batch) == 2*MaxChanges || size+len(entry.Value) > maxInlineTotal {
-			if err := office.commit(ctx, ctx, batch...); err != nil {
+			if err := leadership.commit(ctx, ctx, batch...); err != nil {
 				return err
 			}
 			batch, size = nil, 0
 		}
 		batch, size = append(batch, clientv3.OpPut(db.prefix+entry.Key, string(entry.Value))), size+len(entry.Value)
 	}
-	if err := office.commit(ctx, ctx, batch...); err != nil {
+	if err := leadership.commit(ctx, ctx, batch...); err != nil {
 		return err
 	}
 	m.Restoring = false
-	return office.commit(ctx, ctx, clientv3.OpPut(db.prefix+metaKey, m.String()))
+	return leadership.commit(ctx, ctx, clientv3.OpPut(db.prefix+metaKey, m.String()))
 }

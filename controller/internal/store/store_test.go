@@ -52,10 +52,10 @@ func open(t *testing.T, config Config) *DB {
 	return db
 }
 
-func lead(t *testing.T, db *DB) (*Office, *Writer) {
+func lead(t *testing.T, db *DB) (*Leadership, *Writer) {
 	t.Helper()
-	office := must(db.Candidate("here:1", time.Minute).Campaign(t.Context(), func(Leader, error) {}))(t)
-	return office, must(office.NewTerm(t.Context()))(t)
+	leadership := must(db.Candidate("here:1", time.Minute).Campaign(t.Context(), func(Leader, error) {}))(t)
+	return leadership, must(leadership.NewTerm(t.Context()))(t)
 }
 
 func noise(size int, seed byte) []byte {
@@ -166,7 +166,7 @@ func TestDeposedLeaderWritesNothing(t *testing.T) {
 		}
 	}
 	if got := must(fresh.Get(t.Context(), "key"))(t); string(got) != "new" || old.Held() || old.Lost() == nil {
-		t.Errorf("the value is %.10q, and the old office is held: %t", got, old.Held())
+		t.Errorf("the value is %.10q, and the old leadership is held: %t", got, old.Held())
 	}
 	if a, b := stale.Term(), fresh.Term(); b.Number <= a.Number || a.Installation != b.Installation || a.Epoch != b.Epoch {
 		t.Errorf("term %+v followed %+v", b, a)
@@ -174,10 +174,10 @@ func TestDeposedLeaderWritesNothing(t *testing.T) {
 }
 
 func TestLateWriteCannotOverwriteANewerOne(t *testing.T) {
-	office, w := lead(t, open(t, Config{}))
+	leadership, w := lead(t, open(t, Config{}))
 	check(t, w.Apply(t.Context(), Change{"key", []byte("early")}))
 	check(t, w.Apply(t.Context(), Change{"key", []byte("late")}))
-	office.writes -= 2 // the next request is then the first one, arriving again
+	leadership.writes -= 2 // the next request is then the first one, arriving again
 	check(t, w.Apply(t.Context(), Change{"key", []byte("early")}))
 	if got := must(w.Get(t.Context(), "key"))(t); string(got) != "late" {
 		t.Errorf("the value is %q", got)
@@ -185,9 +185,9 @@ func TestLateWriteCannotOverwriteANewerOne(t *testing.T) {
 }
 
 func TestEndedTermWritesNothing(t *testing.T) {
-	office, _ := lead(t, open(t, Config{}))
+	leadership, _ := lead(t, open(t, Config{}))
 	ctx, end := context.WithCancel(t.Context())
-	w := must(office.NewTerm(ctx))(t)
+	w := must(leadership.NewTerm(ctx))(t)
 	end()
 	if err := w.Apply(t.Context(), Change{"key", []byte("x")}); !errors.Is(err, ErrDeposed) {
 		t.Errorf("a write after its term returned %v", err)

@@ -29,7 +29,7 @@ type manifest struct {
 	Size   int    `json:"size"`
 }
 
-// chunksOf starts the keys of a key's chunks. An upload's id and the chunk's number follow.
+// chunksOf returns the prefix of a key's chunks. An upload's id and the chunk's number follow it.
 func chunksOf(key string) string { return chunksPrefix + key + "\x00" }
 
 // upload is the id of the upload that is under way, or else of the next. Ids rise, from term to term too.
@@ -42,7 +42,7 @@ func (w *Writer) upload() string {
 // exclusively runs work while no other upload is under way.
 func (w *Writer) exclusively(ctx context.Context, work func() error) error {
 	select {
-	case w.office.uploading <- struct{}{}:
+	case w.leadership.uploading <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -50,7 +50,7 @@ func (w *Writer) exclusively(ctx context.Context, work func() error) error {
 		w.mu.Lock()
 		w.uploads++
 		w.mu.Unlock()
-		<-w.office.uploading
+		<-w.leadership.uploading
 	}()
 	return work()
 }
@@ -83,7 +83,7 @@ func (w *Writer) Apply(ctx context.Context, changes ...Change) error {
 	return w.exclusively(ctx, func() error { return w.write(ctx, small, large) })
 }
 
-// write takes its turn anew for each chunk, so that small writes do not wait for all of a large one.
+// write commits each chunk in a transaction of its own, so that small writes do not wait for all of a large one.
 func (w *Writer) write(ctx context.Context, small, large []Change) error {
 	prefix, upload := w.db.prefix, w.upload()
 	var operations []clientv3.Op
@@ -91,12 +91,12 @@ func (w *Writer) write(ctx context.Context, small, large []Change) error {
 		number := 0
 		for chunk := range slices.Chunk(change.Value, chunkSize) {
 			key := fmt.Sprintf("%s%s%s/%06d", prefix, chunksOf(change.Key), upload, number)
-			if err := w.office.commit(ctx, w.ctx, clientv3.OpPut(key, string(chunk))); err != nil {
+			if err := w.leadership.commit(ctx, w.ctx, clientv3.OpPut(key, string(chunk))); err != nil {
 				return err
 			}
 			number++
 		}
-		text, _ := json.Marshal(manifest{upload, len(change.Value)}) // a string and a number always marshal
+		text, _ := json.Marshal(manifest{upload, len(change.Value)}) // A string and a number always marshal.
 		operations = append(operations, clientv3.OpPut(prefix+dataPrefix+change.Key, string(chunkedTag)+string(text)))
 	}
 	for _, change := range small {
@@ -110,7 +110,7 @@ func (w *Writer) write(ctx context.Context, small, large []Change) error {
 		chunks := prefix + chunksOf(change.Key)
 		operations = append(operations, clientv3.OpDelete(chunks, clientv3.WithRange(chunks+upload)))
 	}
-	return w.office.commit(ctx, w.ctx, operations...)
+	return w.leadership.commit(ctx, w.ctx, operations...)
 }
 
 // Get implements KV.
@@ -174,7 +174,7 @@ func (w *Writer) Sweep(ctx context.Context) error {
 			return err
 		}
 		// After this, a write that timed out has either happened or never will.
-		if err := w.office.commit(ctx, w.ctx); err != nil {
+		if err := w.leadership.commit(ctx, w.ctx); err != nil {
 			return err
 		}
 		for _, chunks := range slices.Compact(uploads) {
@@ -188,7 +188,7 @@ func (w *Writer) Sweep(ctx context.Context) error {
 					continue
 				}
 			}
-			if err := w.office.commit(ctx, w.ctx, clientv3.OpDelete(w.db.prefix+chunks, clientv3.WithPrefix())); err != nil {
+			if err := w.leadership.commit(ctx, w.ctx, clientv3.OpDelete(w.db.prefix+chunks, clientv3.WithPrefix())); err != nil {
 				return err
 			}
 		}

@@ -14,19 +14,20 @@ import (
 
 // Writer is the KV of one term.
 type Writer struct {
-	office *Office
-	db     *DB
-	ctx    context.Context
-	term   Term
+	leadership *Leadership
+	db         *DB
+	ctx        context.Context
+	term       Term
 
-	mu      sync.Mutex
-	uploads uint64 // that have ended, well or not; the one under way has this number
+	mu sync.Mutex
+	// uploads counts the uploads that have ended, well or not. The one under way has this number.
+	uploads uint64
 }
 
-// NewTerm starts a term that lasts until ctx or the office ends. The caller ends the last term first:
+// NewTerm starts a term that lasts until ctx or the leadership ends. The caller ends the last term first:
 // none of its writes can then take effect once NewTerm has returned.
-func (o *Office) NewTerm(ctx context.Context) (*Writer, error) {
-	seen, err := o.db.look(ctx)
+func (l *Leadership) NewTerm(ctx context.Context) (*Writer, error) {
+	seen, err := l.db.readElection(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -38,10 +39,10 @@ func (o *Office) NewTerm(ctx context.Context) (*Writer, error) {
 		m.Installation, m.Epoch = rand.Text(), 1
 	}
 	m.Format, m.Term = Format, after(m.Term)
-	if err := o.commit(ctx, ctx, clientv3.OpPut(o.db.prefix+metaKey, m.String())); err != nil {
+	if err := l.commit(ctx, ctx, clientv3.OpPut(l.db.prefix+metaKey, m.String())); err != nil {
 		return nil, err
 	}
-	return &Writer{office: o, db: o.db, ctx: ctx, term: Term{m.Installation, m.Epoch, m.Term}}, nil
+	return &Writer{leadership: l, db: l.db, ctx: ctx, term: Term{m.Installation, m.Epoch, m.Term}}, nil
 }
 
 // Term identifies the writer's term.
@@ -53,61 +54,63 @@ func (w *Writer) Term() Term { return w.term }
 // carries a rising stamp and applies only if the stored stamp is lower, which also makes it safe to repeat.
 //
 // Once sent, a write is seen through even if ctx ends, so that its caller learns the outcome.
-func (o *Office) commit(ctx, term context.Context, operations ...clientv3.Op) error {
+func (l *Leadership) commit(ctx, term context.Context, operations ...clientv3.Op) error {
 	within, cancel := context.WithCancel(term)
 	defer cancel()
-	defer context.AfterFunc(o.ctx, cancel)()
+	defer context.AfterFunc(l.ctx, cancel)()
 	select {
-	case o.writing <- struct{}{}:
-		defer func() { <-o.writing }()
+	case l.writing <- struct{}{}:
+		defer func() { <-l.writing }()
 	case <-within.Done():
 	case <-ctx.Done():
 	}
-	if o.ctx.Err() != nil || term.Err() != nil {
+	if l.ctx.Err() != nil || term.Err() != nil {
 		return ErrDeposed
 	} else if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	began := time.Now()
-	err := o.transact(within, operations)
-	o.db.metrics.wrote(operations, time.Since(began), err)
+	err := l.transact(within, operations)
+	l.db.metrics.wrote(operations, time.Since(began), err)
 	if within.Err() == nil && unanswered(err) {
 		// What is in memory may now differ from what is stored, and only loading it again can tell.
-		o.end(fmt.Errorf("%w: the outcome of a write is unknown: %w", ErrDeposed, err))
+		l.end(fmt.Errorf("%w: the outcome of a write is unknown: %w", ErrDeposed, err))
 	}
 	return err
 }
 
-func (o *Office) transact(ctx context.Context, operations []clientv3.Op) error {
-	o.writes++
-	leader, stamped := o.db.prefix+leaderKey, o.db.prefix+stampKey
-	stamp := fmt.Sprintf("%016x%016x", o.revision, o.writes)
+// transact sends the operations under the fence, with the next stamp.
+func (l *Leadership) transact(ctx context.Context, operations []clientv3.Op) error {
+	l.writes++
+	leader, stamped := l.db.prefix+leaderKey, l.db.prefix+stampKey
+	stamp := fmt.Sprintf("%016x%016x", l.revision, l.writes)
 	var conditions []clientv3.Cmp
 	if fenced {
 		conditions = []clientv3.Cmp{
-			clientv3.Compare(clientv3.CreateRevision(leader), "=", o.revision),
+			clientv3.Compare(clientv3.CreateRevision(leader), "=", l.revision),
 			clientv3.Compare(clientv3.Value(stamped), "<", stamp),
 		}
 	}
 	tries := 0
 	send := func(operations []clientv3.Op) (*clientv3.TxnResponse, error) {
-		return ask(ctx, o.db, patiently, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
+		return request(ctx, l.db, longTimeout, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
 			tries++
 			return client.Txn(ctx).If(conditions...).Then(operations...).Else(clientv3.OpGet(leader)).Commit()
 		})
 	}
 	done, err := send(append(slices.Clip(operations), clientv3.OpPut(stamped, stamp)))
-	if err = o.db.explain(err); errors.Is(err, ErrFull) && onlyDeletes(operations) {
-		// A full etcd takes no stamp, but deleting is the way out.
+	err = l.db.explain(err)
+	if errors.Is(err, ErrFull) && onlyDeletes(operations) {
+		// A full etcd refuses every put, even the stamp's. Deletes make room, so they are sent without it.
 		done, err = send(operations)
 	}
 	if err != nil || done.Succeeded {
 		return err
 	}
-	if held := done.Responses[0].GetResponseRange().Kvs; len(held) == 1 && held[0].CreateRevision == o.revision {
-		return nil // the stamp is from an earlier try of this very write
+	if held := done.Responses[0].GetResponseRange().Kvs; len(held) == 1 && held[0].CreateRevision == l.revision {
+		return nil // The stamp is from an earlier try of this very write.
 	}
-	o.end(ErrDeposed)
+	l.end(ErrDeposed)
 	if tries > 1 {
 		// ErrDeposed would promise that nothing was written, but an earlier try may have been.
 		return errors.New("this controller lost the lead during a write")
