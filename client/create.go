@@ -1,11 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"time"
 
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/launch/precreate"
 	"ostler.example/ostler/internal/lustre/layout"
@@ -77,7 +79,7 @@ func (c *Client) Create(ctx context.Context, advice *Advice, files Files) (*Crea
 	if err != nil {
 		return nil, err
 	}
-	if err := precreate.CheckFilesystem(template.Root(), plan.Filesystem); err != nil {
+	if err := cmp.Or(layout.CheckFilesystem(template.Root(), plan.Filesystem), library.Settings{}.Stopped(template.Root())); err != nil {
 		return nil, err
 	}
 	manifest, err := precreate.NewManifest(precreate.Header{Job: plan.JobID, Root: template.Root(), Held: true})

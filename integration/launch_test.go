@@ -22,7 +22,7 @@ func TestLaunchers(t *testing.T) {
 	command := func(path string, args ...string) *exec.Cmd {
 		c := exec.CommandContext(t.Context(), path, args...)
 		c.Dir = lustre.Path()
-		c.Env = append(rig.Environment(), layouttest.Variable+"="+lustre.Dir, "PATH="+filepath.Dir(program)+":"+os.Getenv("PATH"))
+		c.Env = append(rig.Environment(), layouttest.Variable+"="+lustre.Dir, "OSTLER_PLAN_DIR="+lustre.Dir, "PATH="+filepath.Dir(program)+":"+os.Getenv("PATH"))
 		return c
 	}
 	output := func(t *testing.T, c *exec.Cmd, want string) {
@@ -43,26 +43,22 @@ func TestLaunchers(t *testing.T) {
 		}
 	}
 
-	t.Run("a signal reaches the command, and the files are cleared", func(t *testing.T) {
-		c := run("trap 'exit 9' TERM; kill -TERM $PPID; while :; do sleep 0.01; done")
+	t.Run("a signal reaches the command, and prepared files are cleared", func(t *testing.T) {
+		c := run("ostler prepare --strict; trap 'exit 9' TERM; kill -TERM $PPID; while :; do sleep 0.01; done")
 		if text, _ := c.CombinedOutput(); c.ProcessState.ExitCode() != 9 {
 			t.Errorf("status %d, want 9, after:\n%s", c.ProcessState.ExitCode(), text)
 		}
 		wantLeft(t, "")
 	})
-	t.Run("after kill -9 the next run or clean removes what was never written", func(t *testing.T) {
-		for _, next := range []struct {
-			*exec.Cmd
-			want string
-		}{{command(program, "clean"), "removed 8 files"}, {run("true"), "removed 8 files that an earlier run left"}} {
-			c := run("ostler prepare --strict --dump 1; kill -9 $PPID; ostler clean")
-			text, _ := c.CombinedOutput()
-			if c.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL || !bytes.Contains(text, []byte("is running; its files stay")) {
-				t.Fatalf("want the files kept while the command outlives ostler:\n%s", text)
-			}
-			output(t, next.Cmd, next.want)
-			wantLeft(t, "")
+	t.Run("after kill -9, clean removes what was prepared and never written", func(t *testing.T) {
+		c := run("ostler prepare --strict --dump 1; kill -9 $PPID; ostler clean")
+		text, _ := c.CombinedOutput()
+		if c.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL || !bytes.Contains(text, []byte("is running; its files stay")) {
+			t.Fatalf("want the files kept while the command outlives ostler:\n%s", text)
 		}
+		output(t, command(program, "clean"), "removed 4 files")
+		mustDo(t, os.Remove(lustre.Path("d1")))
+		wantLeft(t, "")
 	})
 	t.Run("a script prepares a dump across a restart of the controller", func(t *testing.T) {
 		gate := filepath.Join(t.TempDir(), "gate")

@@ -23,11 +23,10 @@ func newCleanCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "clean [DIRECTORY]",
 		Short: "Remove files that ostler made and no job wrote",
-		Long: `Clean finds your manifests for a directory and those below it, and removes the files in them
-that are still empty, untouched and open nowhere. It prints their paths.
+		Long: `Clean removes the files that were created ahead in a directory or below it, by "ostler prepare" or
+the Go client, and that are still empty, untouched and open nowhere. It prints their paths.
 
-It passes over a running "ostler run". Whether a job of the Slurm hooks still runs,
-it asks the controller if one is named.`,
+It passes over a job that still runs, which it asks the controller if one is named.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	format := outputFlag(command, "text", "json")
@@ -52,10 +51,10 @@ it asks the controller if one is named.`,
 			return errors.Join(err, printJSON(command.OutOrStdout(), swept))
 		}
 		for _, path := range swept.Removed {
-			fmt.Fprintln(command.OutOrStdout(), path)
+			fmt.Fprintln(command.OutOrStdout(), launch.Printable(path))
 		}
 		for _, job := range swept.Running {
-			command.PrintErrf("ostler: job %s is running; its files stay\n", job)
+			command.PrintErrf("ostler: job %s is running; its files stay\n", launch.Printable(job))
 		}
 		verb := "removed"
 		if sweep.DryRun {

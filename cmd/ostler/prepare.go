@@ -10,8 +10,8 @@ import (
 	"ostler.example/ostler/internal/cli"
 	"ostler.example/ostler/internal/launch"
 	"ostler.example/ostler/internal/launch/allocation"
-	"ostler.example/ostler/internal/launch/precreate"
 	"ostler.example/ostler/internal/launch/remote"
+	"ostler.example/ostler/internal/launch/tally"
 	"ostler.example/ostler/internal/transport"
 )
 
@@ -52,8 +52,10 @@ func newPrepareCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "prepare",
 		Short: "Create a dump's files from a running job's newest advice",
-		Long: `Prepare is for a script to call between dumps. It creates the files that do not exist, and gives
-the newest layouts to those that it made earlier and that are still untouched.
+		Long: `Prepare is for static programs, into which no library can be preloaded. A script calls it before each dump.
+It creates the files that do not exist, and gives the newest layouts to those that it made earlier and that are
+still untouched. The program must then open them as they are: an exclusive create fails, and a file that is
+removed or replaced loses its layout.
 
 Exit status: 0 even if it could not help, so that the script goes on. With --strict,
 1 unless every file is as planned or the advice is to leave them to Lustre.`,
@@ -69,7 +71,7 @@ Exit status: 0 even if it could not help, so that the script goes on. With --str
 		report, err := prepareDump(command, &prepare, &target)
 		switch {
 		case err != nil && !strict:
-			command.PrintErrln("ostler: going on without advice:", err)
+			command.PrintErrln("ostler: going on without advice:", launch.Printable(err.Error()))
 			return nil
 		case report == nil:
 			return err
@@ -86,17 +88,18 @@ Exit status: 0 even if it could not help, so that the script goes on. With --str
 	flags := command.Flags()
 	target.addFlags(command)
 	prepare.AddFlags(flags)
+	prepare.Library.AddStopFlag(flags)
 	flags.StringVar(&prepare.Files, "files", "", "`template` of the files' names (default: the one that the job was started with)")
 	flags.IntVar(&prepare.Dump, "dump", 0, "the `number` for {dump}")
-	flags.StringVar(&prepare.Manifest, "manifest", "", "list the files in this manifest; ostler run passes its own")
+	flags.StringVar(&prepare.Manifest, "manifest", "", "list the files in this manifest of the same job (default: the one that earlier calls used)")
 	flags.DurationVar(&prepare.Timeout, "timeout", 10*time.Second, "how long to wait for advice")
 	flags.BoolVar(&dryRun, "dry-run", false, "list the files and layouts, and create nothing")
 	flags.BoolVar(&strict, "strict", false, "fail unless every file is as planned")
-	cli.Settings(command, "manifest", "timeout", "create-timeout", "parallel")
+	cli.Settings(command, "manifest", "timeout", "create-timeout", "parallel", "stop-file")
 	return command
 }
 
-func prepareDump(command *cobra.Command, prepare *launch.Prepare, target *runningJob) (report *precreate.Report, err error) {
+func prepareDump(command *cobra.Command, prepare *launch.Prepare, target *runningJob) (report *tally.Report, err error) {
 	if err := cli.FillSettings(command); err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"ostler.example/ostler/internal/cli"
 	"ostler.example/ostler/internal/launch"
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/remote"
 )
 
@@ -18,26 +19,24 @@ func newRunCommand() *cobra.Command {
 	var run launch.Run
 	var dryRun bool
 	command := &cobra.Command{
-		Use:   "run --files TEMPLATE [flags] -- COMMAND...",
+		Use:   "run [flags] -- COMMAND...",
 		Short: "Run a command with its files laid out by advice",
-		Long: `Run finds the job's nodes, gets advice, creates the files with their layouts, and runs the command.
-Afterwards it removes the files that the job never wrote, and releases the job.
+		Long: `Run finds the job's nodes, gets advice, and runs the command with libostler.so preloaded, which gives each
+file its layout as the program creates it. It ends by saying how many files are as planned.
 If ostler cannot help, the command runs anyway, after one line that says why.
 
-A template may hold {rank}, {file}, {subfile}, {node} and {dump}; {rank:08} pads with zeros.
-One that ends in a slash names directories, which get the layout as their default.
+--files says which files matter and whose they are. A template may hold *, {rank}, {file}, {subfile}, {node}
+and {dump}; {rank:08} pads with zeros. One that ends in a slash stands for all files in those directories.
+Without --files, any new file on Lustre gets a layout that widens as the file grows.
 
 Exit status: the command's, or 128 plus the signal that ended it; 127 if it is not found.`,
-		Example: `  ostler run --files 'out/data.{rank:08}' -- srun ./app
-  ostler run --files 'ior.{rank:08}' --size 4GiB -- srun ior -F -E -k -b 4g -t 4m -o ior
-  ostler run --files 'DD{dump:04}/data{dump:04}.cpu{rank:04}' -- srun ./enzo problem.enzo`,
+		Example: `  ostler run -- srun ./app
+  ostler run --files 'ior.{rank:08}' --size 4GiB -- srun ior -F -b 4g -t 4m -o ior
+  ostler run --files 'DD{dump:04}/data{dump:04}.cpu{rank:04}' --files 'plots/*.h5' -- srun ./enzo problem.enzo`,
 		Annotations: map[string]string{"settings": "own"},
 		RunE: func(command *cobra.Command, args []string) error {
 			run.Command, run.Messages, run.Source.Getenv = args, command.ErrOrStderr(), os.Getenv
 			run.Broken = cli.FillSettings(command)
-			if run.DumpStep < 1 {
-				run.Broken, run.DumpStep = errors.New("--dump-step must be 1 or more"), 1
-			}
 			switch {
 			case dryRun:
 				return plainly(run.DryRun(command.Context(), command.OutOrStdout()))
@@ -57,10 +56,14 @@ Exit status: the command's, or 128 plus the signal that ended it; 127 if it is n
 	flags.StringVar(&run.Source.Hostfile, "hostfile", "", "a `file` that names each rank's node")
 	flags.StringVar(&run.ID, "id", "", "the job's id at the controller (default: made from the scheduler's)")
 	flags.DurationVar(&run.Timeout, "timeout", 10*time.Second, "how long to wait for advice")
-	flags.BoolVar(&run.Ahead, "follow", true, "prepare each next dump, and give unwritten files the newest advice")
-	flags.IntVar(&run.DumpStep, "dump-step", 1, "the difference between the numbers of two dumps")
-	flags.BoolVar(&dryRun, "dry-run", false, "list the files and layouts; book, create and run nothing")
-	cli.Settings(command, "timeout", "create-timeout", "parallel")
+	flags.BoolVar(&run.Follow, "follow", true, "let new advice reach the files that are created after it")
+	flags.StringVar(&run.PlanDir, "plan-dir", "", "a `directory` that all nodes see, for a folder with the library and the plan (default: your cache, or else your top directory on Lustre)")
+	flags.BoolVar(&dryRun, "dry-run", false, "list the files and layouts; book and run nothing")
+	run.Library.AddFlags(flags)
+	// Scripts may give these. Any dump gets its layouts, and the program itself creates the files.
+	flags.Int("dump-step", 1, "")
+	cobra.CheckErr(errors.Join(flags.MarkHidden("dump-step"), flags.MarkHidden("parallel")))
+	cli.Settings(command, append([]string{"timeout", "create-timeout", "plan-dir"}, library.SettingNames...)...)
 	return command
 }
 
@@ -69,5 +72,5 @@ func plainly(err error) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New(remote.Reason(err))
+	return errors.New(launch.Printable(remote.Reason(err)))
 }

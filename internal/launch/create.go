@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/pflag"
@@ -18,6 +21,7 @@ import (
 	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/launch/precreate"
 	"ostler.example/ostler/internal/launch/remote"
+	"ostler.example/ostler/internal/launch/tally"
 )
 
 // Creation says how files are made.
@@ -36,12 +40,28 @@ func (c *Creation) AddFlags(flags *pflag.FlagSet) {
 
 // say writes one line.
 func (c Creation) say(format string, args ...any) {
-	fmt.Fprintln(c.Messages, "ostler:", strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; "))
+	fmt.Fprintln(c.Messages, "ostler:", Printable(strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; ")))
+}
+
+// Printable returns text as it is, or quoted if it holds anything that could drive a terminal or break a line.
+func Printable(text string) string {
+	if strings.ContainsFunc(text, unicode.IsControl) || !utf8.ValidString(text) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+// Files writes a count of files for people.
+func Files(count int) string {
+	if count == 1 {
+		return "1 file"
+	}
+	return tally.Number(count) + " files"
 }
 
 // Create makes one dump's targets, and tells the controller what they got.
 func (c Creation) Create(ctx context.Context, controller *remote.Controller, manifest *precreate.Manifest,
-	advice *job.Advice, targets []precreate.Target, dump int) (*precreate.Report, error) {
+	advice *job.Advice, targets []precreate.Target, dump int) (*tally.Report, error) {
 	// Each worker in a system call holds a thread and a descriptor.
 	options := precreate.Options{Parallel: min(c.Parallel, 256)}
 	if file, ok := c.Messages.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
@@ -77,7 +97,7 @@ func (c Creation) List(out io.Writer, advice *job.Advice, template names.Templat
 		if _, err := os.Lstat(target.Path); err == nil {
 			layout = "exists already"
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", target.File.Rank, target.File.Node, target.Path, layout)
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", target.File.Rank, Printable(target.File.Node), Printable(target.Path), Printable(layout))
 	}
 	return table.Flush()
 }

@@ -27,7 +27,6 @@ func (r *Run) exportAdvice() {
 		shared = &r.advice.Files[0]
 	}
 	r.variables = append(r.variables, export.Variables(r.advice, shared)...)
-	r.set("OSTLER_MANIFEST", r.manifest.File().Name())
 	r.set("OSTLER_CONTROLLER", strings.Join(r.Client.Controllers, ","))
 	r.set("OSTLER_INSECURE", strconv.FormatBool(r.Client.Insecure))
 	r.set("OSTLER_MUNGE_SOCKET", r.Client.MungeSocket)
@@ -36,14 +35,15 @@ func (r *Run) exportAdvice() {
 			r.set("OSTLER_TLS_"+name, absolute)
 		}
 	}
-	if r.spec.Pattern != job.SharedFile || r.advice.Abstain {
+	// Hints make MPI-IO set a layout of its own, without the OSTs and the pool, so they only stand in for the library.
+	if r.spec.Pattern != job.SharedFile || r.advice.Abstain || r.published != nil || r.folder == "" {
 		return
 	}
 	// The ranks run on the chosen writers only, so the hints need not name them.
 	advice := *r.advice
 	advice.Writers = ""
-	// Rank 0 may be on any node, so its hints lie on Lustre.
-	for _, v := range export.MPIVariables(&advice, r.template, r.manifest.Companion(), r.Source.Getenv) {
+	// Rank 0 may be on any node, so its hints lie where all nodes see them.
+	for _, v := range export.MPIVariables(&advice, r.templates[0], filepath.Join(string(r.folder), "hints"), r.Source.Getenv) {
 		r.set(v.Name, v.Value)
 	}
 }

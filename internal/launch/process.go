@@ -53,13 +53,6 @@ func (r *Run) runCommand(signals signals) int {
 	for _, v := range r.variables {
 		command.Env = append(command.Env, v.Name+"="+v.Value)
 	}
-	if r.manifest != nil {
-		// The command inherits the manifest's lock, so that its files stay if only this process is killed.
-		// A high number keeps clear of the descriptors that the user has passed it.
-		if fd, err := unix.FcntlInt(r.manifest.File().Fd(), unix.F_DUPFD, 200); err == nil {
-			defer unix.Close(fd)
-		}
-	}
 	err := command.Start()
 	if errors.Is(err, unix.ENOEXEC) { // a script without "#!"
 		command = &exec.Cmd{Path: "/bin/sh", Args: append([]string{"sh", command.Path}, r.Command[1:]...),

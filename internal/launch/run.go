@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -20,10 +19,11 @@ import (
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/export"
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/names"
-	"ostler.example/ostler/internal/launch/precreate"
 	"ostler.example/ostler/internal/launch/remote"
 	"ostler.example/ostler/internal/launch/request"
+	"ostler.example/ostler/internal/lustre/layout"
 	"ostler.example/ostler/internal/transport"
 	"ostler.example/ostler/internal/wire"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -34,6 +34,8 @@ const (
 	lifetime = 5 * time.Minute
 	// courtesy bounds the calls from which only the controller gains.
 	courtesy = 3 * time.Second
+	// maxNote keeps a note within what the controller takes.
+	maxNote = 4000
 )
 
 // Run is one command and what is known of its I/O.
@@ -42,26 +44,29 @@ type Run struct {
 	Request request.Request
 	Source  allocation.Source
 	Client  transport.Client
+	Library library.Settings
+	// PlanDir is where the library and the plan are put for all nodes to see. The default is found by planDir.
+	PlanDir string
 	Creation
 	// ID is the job's id at the controller; the default is made from the scheduler's.
 	ID string
 	// Timeout bounds the wait for advice.
 	Timeout time.Duration
-	// Ahead keeps unwritten files in step with the advice, and at the start of one dump prepares the one DumpStep later.
-	Ahead    bool
-	DumpStep int
+	// Follow lets new advice reach the files that are created after it.
+	Follow bool
 	// Broken, if set, is why ostler cannot help.
 	Broken error
 
-	template   names.Template
+	templates  names.Set
 	allocation allocation.Allocation
 	spec       job.Spec
 	controller *remote.Controller
 	advice     *job.Advice
-	manifest   *precreate.Manifest
-	variables  []export.Variable
-	// restarted says that the job has earlier dumps. It may look for the newest, and must not find an empty one.
-	restarted bool
+	// folder is empty if there is no place that all nodes see.
+	folder library.Folder
+	// published is the advice that the library follows, or nil if it is not preloaded.
+	published *job.Advice
+	variables []export.Variable
 	// undo is run backwards when the command has ended.
 	undo []func()
 }
@@ -91,7 +96,7 @@ func (r *Run) Execute() int {
 	return r.runCommand(signals)
 }
 
-// DryRun lists the files that Execute would make. It books, creates and runs nothing.
+// DryRun lists the layouts that Execute would give. It books, creates and runs nothing.
 func (r *Run) DryRun(ctx context.Context, out io.Writer) error {
 	defer func() {
 		for _, undo := range slices.Backward(r.undo) {
@@ -105,7 +110,7 @@ func (r *Run) DryRun(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	r.announce()
-	return r.List(out, r.advice, r.template, r.Request.Dump)
+	return r.list(out)
 }
 
 // resolve works out what to ask, and connects.
@@ -122,21 +127,17 @@ func (r *Run) resolve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.template, err = names.Parse(r.Request.Files, dir); err != nil {
+	if r.templates, err = r.Request.Templates(dir); err != nil {
 		return err
 	}
-	mounted, err := precreate.Filesystem(r.template.Root())
+	_, err = layout.Filesystem(library.Root(r.templates, r.Request.Filesystem))
 	if err = cmp.Or(err, located); err != nil {
 		return err
 	}
-	if r.spec, err = r.Request.Spec(r.template, r.allocation); err != nil {
+	if r.spec, err = r.Request.Spec(r.templates, r.allocation); err != nil {
 		return err
 	}
-	r.spec.Filesystem = cmp.Or(r.spec.Filesystem, mounted)
-	if err := precreate.CheckFilesystem(r.template.Root(), r.spec.Filesystem); err != nil {
-		return err
-	}
-	if err := breaksOnExistingFiles(r.Command, r.template); err != nil {
+	if err := library.Describe(&r.spec, r.templates); err != nil {
 		return err
 	}
 	conn, err := r.Client.Dial()
@@ -178,18 +179,16 @@ func (r *Run) locate(ctx context.Context) error {
 func (r *Run) ask(ctx context.Context, id string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
-	r.advice, err = r.controller.Advise(ctx, &pb.AdviseRequest{
-		JobId: id, Spec: wire.SpecToProto(r.spec), Ttl: durationpb.New(lifetime), Notes: map[string]string{request.NoteFiles: r.template.String()},
-	})
+	notes := map[string]string{}
+	if text := r.templates.String(); text != "" && len(text) <= maxNote {
+		notes[request.NoteFiles] = text
+	}
+	r.advice, err = r.controller.Advise(ctx, &pb.AdviseRequest{JobId: id, Spec: wire.SpecToProto(r.spec), Ttl: durationpb.New(lifetime), Notes: notes})
 	return err
 }
 
 func (r *Run) setUp(ctx context.Context) error {
-	err := r.resolve(ctx)
-	if r.template.String() != "" {
-		r.sweep(ctx)
-	}
-	if err != nil {
+	if err := r.resolve(ctx); err != nil {
 		return err
 	}
 	if r.ID == "" {
@@ -198,86 +197,28 @@ func (r *Run) setUp(ctx context.Context) error {
 	if err := r.ask(ctx, r.ID); err != nil {
 		return err
 	}
-	release := sync.OnceFunc(r.release)
-	r.undo = append(r.undo, release)
-	if err := r.createFirst(ctx); err != nil {
-		release()
-		return err
+	r.undo = append(r.undo, r.finish)
+	if err := r.preload(ctx); err != nil {
+		r.say("running without layouts: %v", err)
+	} else {
+		r.announce()
 	}
 	r.exportAdvice()
 	return nil
 }
 
-// sweep clears what an interrupted run left, which would otherwise stand in the way of the new layouts.
-func (r *Run) sweep(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, r.CreateTimeout)
-	defer cancel()
-	sweep := precreate.Sweep{OnlyEnded: true}
-	if r.controller != nil {
-		sweep.Running = Running(r.controller)
-	}
-	swept, err := sweep.Run(ctx, r.template.Root())
-	if len(swept.Removed) > 0 {
-		r.say("removed %s that an earlier run left unwritten", Files(len(swept.Removed)))
-	}
-	if err != nil {
-		r.say("could not clear up after an earlier run: %v", err)
-	}
-}
-
-// Running returns a Sweep's question to a controller, which it stops asking once it has not answered.
-func Running(controller *remote.Controller) func(context.Context, string) (bool, error) {
-	var failed error
-	return func(ctx context.Context, id string) (running bool, err error) {
-		if failed == nil {
-			ctx, cancel := context.WithTimeout(ctx, courtesy)
-			defer cancel()
-			running, failed = controller.Running(ctx, id)
-		}
-		return running, failed
-	}
-}
-
-func (r *Run) createFirst(ctx context.Context) (err error) {
-	targets, err := precreate.Plan(r.advice, r.template, r.Request.Dump)
-	if err != nil {
-		return err
-	}
-	// A restarted job goes on after the dumps that it has.
-	for r.Ahead && r.template.Has(names.Dump) && begun(targets) && ctx.Err() == nil {
-		r.Request.Dump, r.restarted = r.Request.Dump+r.DumpStep, true
-		if targets, err = precreate.Plan(r.advice, r.template, r.Request.Dump); err != nil {
-			return err
-		}
-	}
-	if r.manifest, err = precreate.NewManifest(precreate.Header{Job: r.ID, Root: r.template.Root(), Held: true}); err != nil {
-		return err
-	}
-	r.undo = append(r.undo, r.clear)
-	r.announce()
-	if r.advice.Abstain {
-		return nil
-	}
-	if r.restarted {
-		r.say("dump %[1]d is left to Lustre, so that the job cannot restart from empty files; --dump %[1]d prepares it", r.Request.Dump)
-		return nil
-	}
-	report, err := r.Create(ctx, r.controller, r.manifest, r.advice, targets, r.Request.Dump)
-	if err == nil {
-		r.say("%s", report)
-	}
-	return err
-}
-
-func (r *Run) clear() {
+// finish ends the job at the controller. Its last line says how many files are as planned.
+func (r *Run) finish() {
 	ctx, cancel := context.WithTimeout(context.Background(), r.CreateTimeout)
 	defer cancel()
-	removed, err := r.manifest.Clear(ctx)
-	if len(removed) > 0 {
-		r.say("removed %s that the job never wrote", Files(len(removed)))
+	r.clearPrepared(ctx)
+	last := r.lastLine(ctx)
+	if r.folder != "" {
+		_ = r.folder.Remove() // What stays is removed by a later run.
 	}
-	if err != nil {
-		r.say("unwritten files may remain (%v); run: ostler clean %s", err, export.Quote(r.template.Root()))
+	r.release()
+	if last != "" {
+		r.say("%s", last)
 	}
 }
 
@@ -287,12 +228,4 @@ func (r *Run) release() {
 	if err := r.controller.Release(ctx, r.ID, false); err != nil {
 		r.say("job %s will expire unreleased: %s", r.ID, remote.Reason(err))
 	}
-}
-
-// Files writes a count of files for people.
-func Files(count int) string {
-	if count == 1 {
-		return "1 file"
-	}
-	return fmt.Sprintf("%s files", precreate.Number(count))
 }

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,12 +12,16 @@ import (
 
 // announce says what the advice is worth, and what would defeat it.
 func (r *Run) announce() {
-	if r.advice.Abstain {
-		r.say("creating nothing: %s", r.advice.Reason)
+	switch {
+	case r.advice.Abstain && r.plan(r.advice).Guesses():
+		r.say("files of unknown size get a progressive layout, on OSTs of Lustre's choice: %s", r.advice.Reason)
+		return
+	case r.advice.Abstain:
+		r.say("setting no layouts: %s", r.advice.Reason)
 		return
 	}
-	r.say("%s modelled, against %s with Lustre's default", units.Rate(r.advice.Predicted), units.Rate(r.advice.Default))
-	for _, warning := range slices.Concat(r.advice.Warnings, warnings(r.Command, r.template, r.spec.Pattern)) {
+	r.say("%s modelled; the gain over Lustre's default is %s", units.Rate(r.advice.Predicted), r.advice.Gain)
+	for _, warning := range slices.Concat(r.advice.Warnings, warnings(r.Command, r.templates, r.spec.Pattern)) {
 		r.say("warning: %s", warning)
 	}
 }
@@ -40,27 +43,23 @@ func (options ior) has(letter byte, directive string) bool {
 	})
 }
 
-// breaksOnExistingFiles fails for a command that is known to create its files exclusively.
-func breaksOnExistingFiles(command []string, template names.Template) error {
-	options, found := findIOR(command)
-	exclusive := func(word string) bool {
+// setsLayouts reports whether IOR is given Lustre options of its own.
+func (options ior) setsLayouts() bool {
+	return slices.ContainsFunc(options, func(word string) bool {
 		word = strings.ToLower(strings.ReplaceAll(word, ".", ""))
 		return strings.Contains(word, "lustrestripe") || strings.Contains(word, "lustrepool")
-	}
-	if found && !template.Directories() && slices.ContainsFunc(options, exclusive) {
-		return errors.New("IOR's own Lustre options make it create its files exclusively, which fails on a pre-created file; remove them")
-	}
-	return nil
+	})
 }
 
-// warnings lists what in a command would defeat the layouts, or be broken by them.
-func warnings(command []string, template names.Template, pattern job.Pattern) []string {
+// warnings lists what in a command would defeat the layouts.
+func warnings(command []string, templates names.Set, pattern job.Pattern) []string {
 	options, found := findIOR(command)
-	if template.Directories() {
-		return []string{"a pre-created directory fails a mkdir that wants a new one"}
-	}
-	if !found {
-		return []string{"a pre-created file or directory fails an exclusive create (O_EXCL, mkdir), and loses its layout if it is removed or replaced"}
+	template := templates[0]
+	switch {
+	case found && options.setsLayouts():
+		return []string{"with its own Lustre options IOR sets the layouts itself, and ostler leaves them alone"}
+	case !found, len(templates) > 1, template.Has(names.Wildcard), template.Directories():
+		return nil
 	}
 	var list []string
 	warn := func(applies bool, warning string) {
@@ -69,8 +68,6 @@ func warnings(command []string, template names.Template, pattern job.Pattern) []
 		}
 	}
 	perProcess := options.has('F', "fileperproc")
-	warn(!options.has('E', "useexistingtestfile"), "without -E, IOR removes the files before it writes, and their layouts with them; add -E -k")
-	warn(!options.has('k', "keepfile"), "without -k, IOR removes the files after one repetition, and their layouts with them; add -E -k")
 	warn(perProcess && pattern != job.FilePerProcess, "with -F, IOR writes a file for each rank; end the template with .{rank:08}")
 	warn(!perProcess && pattern == job.FilePerProcess, "without -F, IOR writes one shared file; add -F, or take {rank} out of the template")
 	warn(options.has('u', "uniquedir") && !strings.Contains(template.String(), "/{rank}/"), "with -u, IOR gives each rank a directory; write the template like dir/{rank}/name.{rank:08}")

@@ -69,7 +69,7 @@ func TestShellFormsKeepTextAsText(t *testing.T) {
 	}
 	advice := *perProcess
 	advice.JobID = odd
-	script, _, err := Write("lfs", &advice, options(odd+"{rank}", dir))
+	script, _, err := Write("lfs", &advice, options(strings.ReplaceAll(odd, "*", "{*}")+"{rank}", dir))
 	exports, _, _ := Write("shell", &advice, Options{Rank: 1})
 	if err != nil {
 		t.Fatal(err)

@@ -154,9 +154,9 @@ func read(text, dir string, nodes allocation.Allocation) (r request.Request, tem
 	if r, err = request.Parse(text); err != nil {
 		return r, template, spec, err
 	}
-	if template, err = names.Parse(r.Files, dir); err != nil {
+	if template, err = names.Parse(cmp.Or(r.Files...), dir); err != nil {
 		return r, template, spec, err
 	}
-	spec, err = r.Spec(template, nodes)
+	spec, err = r.Spec(names.Set{template}, nodes)
 	return r, template, spec, err
 }

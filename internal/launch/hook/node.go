@@ -18,6 +18,7 @@ import (
 	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/launch/precreate"
 	"ostler.example/ostler/internal/launch/request"
+	"ostler.example/ostler/internal/lustre/layout"
 	"ostler.example/ostler/internal/wire"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -99,11 +100,11 @@ func (h Hook) fetch(ctx context.Context, text string) (s share, err error) {
 	if err != nil {
 		return s, err
 	}
-	s.template, s.dump, s.perNode = template, r.Dump, r.PerNode(template)
+	s.template, s.dump, s.perNode = template, r.Dump, r.PerNode(names.Set{template})
 	if spec.Pattern == job.SharedFile {
 		s.sharedFiles = max(spec.SharedFiles, 1)
 	}
-	mounted, err := precreate.Filesystem(template.Root())
+	mounted, err := layout.Filesystem(template.Root())
 	if err == nil && s.advice == nil {
 		spec.Filesystem = cmp.Or(spec.Filesystem, mounted)
 		s.advice, err = controller.Advise(ctx, &pb.AdviseRequest{
@@ -116,7 +117,7 @@ func (h Hook) fetch(ctx context.Context, text string) (s share, err error) {
 	if err != nil {
 		return s, err
 	}
-	return s, precreate.CheckFilesystem(template.Root(), s.advice.Filesystem)
+	return s, layout.CheckFilesystem(template.Root(), s.advice.Filesystem)
 }
 
 // target returns the file of the node's local-th rank, if it has one. A file's layout depends on its

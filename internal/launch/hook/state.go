@@ -15,7 +15,8 @@ import (
 
 	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/export"
-	"ostler.example/ostler/internal/launch/precreate"
+	"ostler.example/ostler/internal/launch/private"
+	"ostler.example/ostler/internal/launch/tally"
 )
 
 // staleAfter is when a state that no TaskEpilog removed is taken for a leftover.
@@ -31,7 +32,7 @@ type state struct {
 	// Root is set for a batch script: it is where the job's files are.
 	Root string
 	// Report is still to be sent, about this version of the job's advice.
-	Report  *precreate.Report
+	Report  *tally.Report
 	Job     string
 	Version uint64
 
@@ -41,7 +42,7 @@ type state struct {
 
 func (h Hook) lockState() (*state, error) {
 	folder := filepath.Join(h.StateDir, "ostler-"+strconv.Itoa(os.Geteuid()))
-	if err := precreate.PrivateFolder(folder); err != nil {
+	if err := private.Folder(folder); err != nil {
 		return nil, err
 	}
 	// The port of srun tells apart two clusters' jobs of one number, and the name of the node those that share a host.

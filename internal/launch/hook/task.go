@@ -19,6 +19,7 @@ import (
 	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/launch/precreate"
 	"ostler.example/ostler/internal/launch/request"
+	"ostler.example/ostler/internal/lustre/layout"
 )
 
 // TaskProlog creates a rank's file and exports its advice. The first of a step's tasks on
@@ -113,7 +114,7 @@ func (h Hook) announce(text string) string {
 	if err != nil {
 		return withoutAdvice(err)
 	}
-	if _, err := precreate.Filesystem(template.Root()); err != nil {
+	if _, err := layout.Filesystem(template.Root()); err != nil {
 		return fmt.Sprintf("no advice for steps that start in %s: %v", dir, err)
 	}
 	return fmt.Sprintf("steps may find %s made already, which fails an exclusive create (O_EXCL, mkdir); ostler jobs shows how many are as planned", template)
@@ -126,7 +127,7 @@ func rootOf(text string) (root string, found bool) {
 	if invalid != nil || err != nil {
 		return "", false
 	}
-	template, err := names.Parse(r.Files, dir)
+	template, err := names.Parse(cmp.Or(r.Files...), dir)
 	if err != nil {
 		return "", false
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ostler.example/ostler/internal/launch/private"
 	"ostler.example/ostler/internal/lustre/layout"
 )
 
@@ -126,7 +127,7 @@ func openUntouched(path string, stamp int64) (*os.File, error) {
 }
 
 func untouched(path string, info fs.FileInfo, stamp int64) bool {
-	if !info.Mode().IsRegular() || info.Size() != 0 || !owned(info) {
+	if !info.Mode().IsRegular() || info.Size() != 0 || !private.Owned(info) {
 		return false
 	}
 	if info.ModTime().Unix() == stamp {
@@ -154,6 +155,8 @@ type Sweep struct {
 	// OnlyEnded passes over a job that is not known to have ended. It is for a sweep that the user did not ask
 	// for: a job that opens a file just as it is removed loses what it writes there.
 	OnlyEnded bool
+	// Ended, if set, is a job that has just ended. Other jobs' files are then left alone.
+	Ended string
 	// Below also searches the directories below the one given.
 	Below  bool
 	DryRun bool
@@ -208,8 +211,11 @@ func (s Sweep) sweep(ctx context.Context, path, dir string, swept *Swept) error 
 	if err != nil || header.Format == 0 || !within(header.Root, dir) && !within(dir, header.Root) {
 		return err
 	}
+	if s.Ended != "" && header.Job != s.Ended {
+		return nil
+	}
 	lock := unix.Flock(int(manifest.file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	running, known := errors.Is(lock, unix.EWOULDBLOCK), header.Held && lock == nil && !layout.System.LocalLocks(path)
+	running, known := errors.Is(lock, unix.EWOULDBLOCK), s.Ended != "" || header.Held && lock == nil && !layout.System.LocalLocks(path)
 	if !running && !known && s.Running != nil && header.Job != "" {
 		running, err = s.Running(ctx, header.Job)
 		known = err == nil

@@ -12,10 +12,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"ostler.example/ostler/internal/launch/private"
 	"ostler.example/ostler/internal/lustre/layout"
 )
 
@@ -52,28 +52,6 @@ const (
 
 func folderName() string { return ".ostler-" + strconv.Itoa(os.Geteuid()) }
 
-// owned reports whether the user owns a file. Nobody else's word may decide what is removed.
-func owned(info fs.FileInfo) bool {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && int(stat.Uid) == os.Geteuid()
-}
-
-// PrivateFolder makes a directory that only this user can enter, or checks one that exists.
-func PrivateFolder(path string) error {
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return checkPrivate(path)
-}
-
-func checkPrivate(path string) error {
-	info, err := os.Lstat(path)
-	if err == nil && (!info.IsDir() || !owned(info) || info.Mode()&0o022 != 0) {
-		return fmt.Errorf("%s is not a directory that only you can write to; have it removed", path)
-	}
-	return err
-}
-
 // NewManifest starts a manifest in header.Root, or in the nearest directory above it that exists.
 func NewManifest(header Header) (*Manifest, error) {
 	header.Format = manifestFormat
@@ -81,8 +59,8 @@ func NewManifest(header Header) (*Manifest, error) {
 	var err error
 	// Another job's clearing may remove either directory at any moment, while it is empty.
 	for range 5 {
-		folder := filepath.Join(nearest(header.Root), folderName())
-		if err = PrivateFolder(folder); err == nil {
+		folder := filepath.Join(layout.Nearest(header.Root), folderName())
+		if err = private.Folder(folder); err == nil {
 			file, err = os.OpenFile(filepath.Join(folder, rand.Text()+manifestSuffix), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
@@ -105,7 +83,7 @@ func NewManifest(header Header) (*Manifest, error) {
 
 // OpenManifest opens a manifest that another process started.
 func OpenManifest(path string) (*Manifest, error) {
-	if err := checkPrivate(filepath.Dir(path)); err != nil {
+	if err := private.Check(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)

@@ -4,8 +4,6 @@ package precreate
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"ostler.example/ostler/internal/job"
@@ -29,6 +27,9 @@ func NewTarget(template names.Template, values names.Values, file job.File, pool
 
 // Plan names the files of a whole advice for one dump.
 func Plan(advice *job.Advice, template names.Template, dump int) ([]Target, error) {
+	if template.Has(names.Wildcard) {
+		return nil, fmt.Errorf("%s has a *, so its files cannot be created ahead; give whole names, and write {*} for the character itself", template)
+	}
 	targets := make([]Target, len(advice.Files))
 	for i, file := range advice.Files {
 		targets[i] = NewTarget(template, names.Values{Rank: file.Rank, File: i, Dump: dump, Node: file.Node}, file, advice.Pool)
@@ -87,27 +88,4 @@ func matches(want, got layout.Layout) bool {
 		}
 		return w.Start == g.Start
 	})
-}
-
-// Filesystem returns the name of the Lustre that holds dir, which need not exist yet.
-// Elsewhere its error wraps layout.ErrNotLustre.
-func Filesystem(dir string) (string, error) { return layout.System.Filesystem(nearest(dir)) }
-
-// nearest returns dir or the nearest directory above it that exists.
-func nearest(dir string) string {
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if info, err := os.Stat(dir); err == nil && info.IsDir() {
-			break
-		}
-	}
-	return dir
-}
-
-// CheckFilesystem fails unless dir is on the Lustre of that name: on another, the advice's OST numbers mean nothing.
-func CheckFilesystem(dir, advised string) error {
-	name, err := Filesystem(dir)
-	if err == nil && name != "" && name != advised {
-		return fmt.Errorf("%s is on the file system %s, and the advice is for %s", dir, name, advised)
-	}
-	return err
 }

@@ -17,6 +17,7 @@ import (
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/names"
+	"ostler.example/ostler/internal/launch/tally"
 	"ostler.example/ostler/internal/lustre/layout"
 	"ostler.example/ostler/internal/lustre/layout/layouttest"
 )
@@ -68,7 +69,7 @@ func (p place) manifest(held bool) *Manifest {
 	return manifest
 }
 
-func (p place) prepare(manifest *Manifest, targets []Target) *Report {
+func (p place) prepare(manifest *Manifest, targets []Target) *tally.Report {
 	p.Helper()
 	report, err := manifest.Prepare(p.Context(), targets, Options{})
 	must(p.T, err)
@@ -119,7 +120,7 @@ func TestNewAdviceMovesOnlyUntouchedFiles(t *testing.T) {
 		p.prepare(manifest, p.targets("out/f{rank}", []int{0}, []int{0}, []int{0}))
 		must(p.T, os.WriteFile(p.path("out/f1"), []byte("data"), 0o666))
 		report := p.prepare(manifest, p.targets("out/f{rank}", []int{1, 2}, []int{1}, []int{0}))
-		want := &Report{Files: 3, AsPlanned: 2, Existed: 1, Deviations: []job.File{{Rank: 1, OSTs: []int{0}, StripeSize: 1 << 20}}}
+		want := &tally.Report{Files: 3, AsPlanned: 2, Existed: 1, Deviations: []job.File{{Rank: 1, OSTs: []int{0}, StripeSize: 1 << 20}}}
 		if diff := cmp.Diff(want, report); diff != "" {
 			p.Error(diff)
 		}
@@ -271,7 +272,7 @@ func TestTwoRanksCannotHaveOneName(t *testing.T) {
 }
 
 func TestReportGroupsDigits(t *testing.T) {
-	if got, want := (&Report{Files: 1008, AsPlanned: 1006}).String(), "1,006 of 1,008 as planned"; got != want {
+	if got, want := (&tally.Report{Files: 1008, AsPlanned: 1006}).String(), "1,006 of 1,008 as planned"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

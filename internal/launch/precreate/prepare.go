@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"ostler.example/ostler/internal/launch/tally"
 	"ostler.example/ostler/internal/lustre/layout"
 )
 
@@ -31,7 +30,7 @@ type Options struct {
 // Prepare makes the targets that do not exist, lays out anew those that this manifest made and
 // that are still untouched, and reads every layout back. A file whose OSTs are refused gets
 // the default layout. An error says that it was cut short or could not write the manifest.
-func (m *Manifest) Prepare(ctx context.Context, targets []Target, options Options) (*Report, error) {
+func (m *Manifest) Prepare(ctx context.Context, targets []Target, options Options) (*tally.Report, error) {
 	batches, err := m.batches()
 	if err != nil {
 		return nil, err
@@ -73,7 +72,7 @@ func (m *Manifest) Prepare(ctx context.Context, targets []Target, options Option
 	if err != nil {
 		return nil, err
 	}
-	report := tally(targets, outcomes)
+	report := count(targets, outcomes)
 	report.RefusedOSTs = findRefused(ctx, targets, outcomes)
 	return report, nil
 }
@@ -158,8 +157,7 @@ func setStamp(file *os.File, stamp int64) error {
 	return os.NewSyscallError("futimes", unix.Futimes(int(file.Fd()), []unix.Timeval{at, at}))
 }
 
-// findRefused returns the OSTs to blame for refused layouts. Lustre does not say which of a list
-// it refused, so each one that no other file got is tried alone.
+// findRefused returns the OSTs to blame for refused layouts. One that another file got is above suspicion.
 func findRefused(ctx context.Context, targets []Target, outcomes []outcome) []int {
 	suspects := map[int]string{}
 	for i, o := range outcomes {
@@ -176,21 +174,7 @@ func findRefused(ctx context.Context, targets []Target, outcomes []outcome) []in
 			}
 		}
 	}
-	osts := slices.Sorted(maps.Keys(suspects))
-	guilty := make([]bool, len(osts))
-	err := each(ctx, len(osts), 0, func(i int) {
-		file, err := layout.Volatile(suspects[osts[i]], layout.Exact(0, osts[i]))
-		if guilty[i] = layout.Refused(err); err == nil {
-			file.Close()
-		}
-	})
-	var refused []int
-	for i, ost := range osts {
-		if err == nil && guilty[i] {
-			refused = append(refused, ost)
-		}
-	}
-	return refused
+	return tally.Refusing(ctx, suspects)
 }
 
 // each calls work for 0 to n-1 in parallel. When ctx ends it starts no more, and waits only a

@@ -2,28 +2,11 @@ package precreate
 
 import (
 	"fmt"
-	"strings"
-
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
 
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/tally"
 	"ostler.example/ostler/internal/lustre/layout"
 )
-
-// Report says what reading the layouts back showed.
-type Report struct {
-	Files     int `json:"files"`
-	AsPlanned int `json:"as_planned"`
-	// Existed counts the files that were there already and have another layout.
-	Existed int `json:"existed"`
-	// Failed counts the files that were left to Lustre's default, and Failure is the first reason.
-	Failed  int    `json:"failed"`
-	Failure string `json:"failure,omitempty"`
-	// Deviations holds the files that are not as planned, with the OSTs that they have, if known.
-	Deviations  []job.File `json:"deviations,omitempty"`
-	RefusedOSTs []int      `json:"refused_osts,omitempty"`
-}
 
 // outcome is what became of one target.
 type outcome struct {
@@ -50,8 +33,8 @@ func (o *outcome) readBack(target Target) {
 	}
 }
 
-func tally(targets []Target, outcomes []outcome) *Report {
-	report := &Report{Files: len(targets)}
+func count(targets []Target, outcomes []outcome) *tally.Report {
+	report := &tally.Report{Files: len(targets)}
 	for i, o := range outcomes {
 		switch {
 		case o.asPlanned:
@@ -68,27 +51,6 @@ func tally(targets []Target, outcomes []outcome) *Report {
 		report.Deviations = append(report.Deviations, job.File{Rank: file.Rank, Node: file.Node, OSTs: o.osts, StripeSize: o.stripeSize})
 	}
 	return report
-}
-
-// Number writes a count for people: "1,008".
-func Number(n int) string { return message.NewPrinter(language.English).Sprint(n) }
-
-// String returns one line, such as "1,006 of 1,008 as planned; 2 existed already".
-func (r *Report) String() string {
-	line := fmt.Sprintf("%s of %s as planned", Number(r.AsPlanned), Number(r.Files))
-	if r.Existed > 0 {
-		line += fmt.Sprintf("; %s existed already", Number(r.Existed))
-	}
-	if r.Failed > 0 {
-		line += fmt.Sprintf("; %s left to Lustre (%s)", Number(r.Failed), r.Failure)
-	}
-	if len(r.RefusedOSTs) > 0 {
-		line += "; refused by OST " + strings.Trim(fmt.Sprint(r.RefusedOSTs[:min(len(r.RefusedOSTs), 8)]), "[]")
-		if len(r.RefusedOSTs) > 8 {
-			line += fmt.Sprintf(" and %d more", len(r.RefusedOSTs)-8)
-		}
-	}
-	return line
 }
 
 // Reporter names the report on one dump's files, so that a later report on them replaces it.

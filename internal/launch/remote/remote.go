@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"ostler.example/ostler/internal/job"
-	"ostler.example/ostler/internal/launch/precreate"
+	"ostler.example/ostler/internal/launch/tally"
 	"ostler.example/ostler/internal/wire"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -108,7 +108,7 @@ func (c *Controller) Watch(ctx context.Context, jobID string, after uint64) iter
 const reportSize = 512 << 10
 
 // Report tells the controller which layouts the files of an advice got.
-func (c *Controller) Report(ctx context.Context, advice *job.Advice, reporter string, report *precreate.Report) error {
+func (c *Controller) Report(ctx context.Context, advice *job.Advice, reporter string, report *tally.Report) error {
 	request := &pb.ReportLayoutsRequest{JobId: advice.JobID, Version: advice.Version, Reporter: reporter, AsPlanned: uint32(report.AsPlanned)}
 	for _, ost := range report.RefusedOSTs {
 		request.RefusedOsts = append(request.RefusedOsts, uint32(ost))

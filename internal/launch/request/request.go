@@ -2,6 +2,7 @@
 package request
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -20,7 +21,9 @@ import (
 
 // Request is a job's I/O, without its nodes.
 type Request struct {
-	Files, Filesystem, Pattern, Pool       string
+	// Files holds the templates. With none, any file may get a layout.
+	Files                                  []string
+	Filesystem, Pattern, Pool              string
 	Size, TransferSize                     string
 	StripeCount, SharedFiles, RanksPerNode int
 	Strided, Steer                         bool
@@ -32,8 +35,8 @@ type Request struct {
 
 // AddFlags adds the flags, whose names are also the keys that Parse takes.
 func (r *Request) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&r.Files, "files", "", "`template` of the files' names, such as 'out/data.{rank:08}'")
-	flags.StringVar(&r.Size, "size", "1GiB", "the `bytes` that each rank writes in one dump")
+	flags.StringArrayVar(&r.Files, "files", nil, "`template` of the names of the files that matter, such as 'out/data.{rank:08}'; may be repeated (default: any file)")
+	flags.StringVar(&r.Size, "size", "", "the `bytes` that each rank writes in one dump (default: unknown, and planned for as "+guessedSize+")")
 	flags.StringVar(&r.Pattern, "pattern", "", "file-per-process, shared-file or single-writer (default: as the template suggests)")
 	flags.StringVar(&r.Filesystem, "filesystem", "", "the Lustre file system's `name` (default: that of the files' mount)")
 	flags.StringVar(&r.Pool, "pool", "", "stay within this OST pool")
@@ -41,17 +44,20 @@ func (r *Request) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&r.StripeCount, "stripe-count", 0, "stripes for each file (default: chosen)")
 	flags.IntVar(&r.SharedFiles, "shared-files", 0, "split the ranks among this many shared files")
 	flags.IntVar(&r.RanksPerNode, "ranks-per-node", 0, "ranks on each node (default: the scheduler's)")
-	flags.IntVar(&r.Dump, "dump", 0, "the `number` of the first dump, for {dump}")
+	flags.IntVar(&r.Dump, "dump", 0, "the `number` that {dump} stands for where paths are listed; any dump gets its layouts")
 	flags.BoolVar(&r.Strided, "strided", false, "ranks take turns in the shared file")
 	flags.BoolVar(&r.Steer, "steer", false, "ask for idle routers")
 	flags.Float64Var(&r.MinGain, "min-gain", 0.05, "create nothing below this modelled gain over Lustre's default")
 }
 
+// guessedSize is what a rank is planned to write if the user does not say.
+const guessedSize = "1GiB"
+
 // Keys of a job's notes at the controller.
 const (
 	// NoteText holds the request as a hook found it.
 	NoteText = "request"
-	// NoteFiles holds the template, with its directory.
+	// NoteFiles holds the templates, with their directory, as names.Set writes them.
 	NoteFiles = "files"
 )
 
@@ -101,22 +107,26 @@ func Parse(text string) (Request, error) {
 			return r, fmt.Errorf("%.60q has no valid value; write it like files=out/data.{rank} size=2GiB stripe-count=4", item)
 		}
 	}
-	if r.Files == "" {
-		return r, errors.New("files= is missing; write it like files=out/data.{rank:08}")
-	}
 	return r, nil
 }
 
+// Templates reads the templates, taking relative ones from the absolute directory dir.
+func (r Request) Templates(dir string) (names.Set, error) { return names.NewSet(r.Files, dir) }
+
+// SizeKnown reports whether the user has said how large the files are, or how wide they are to be.
+func (r Request) SizeKnown() bool { return r.Size != "" || r.StripeCount != 0 }
+
 // Spec returns what to ask the controller. Its file system is the request's, and may be empty.
-func (r Request) Spec(template names.Template, a allocation.Allocation) (spec job.Spec, err error) {
+func (r Request) Spec(templates names.Set, a allocation.Allocation) (spec job.Spec, err error) {
 	spec = job.Spec{
 		Filesystem: "any", Nodes: hostlist.Compress(a.Nodes), Pattern: job.Pattern(r.Pattern), Pool: r.Pool,
 		StripeCount: r.StripeCount, SharedFiles: r.SharedFiles, Strided: r.Strided, Steer: r.Steer, Writers: r.Writers, MinGain: r.MinGain,
+		SizeUnknown: !r.SizeKnown(),
 	}
 	if r.MinGain == 0 {
 		spec.MinGain = job.AnyGain
 	}
-	if spec.BytesPerRank, err = units.ParseSize(r.Size); err != nil {
+	if spec.BytesPerRank, err = units.ParseSize(cmp.Or(r.Size, guessedSize)); err != nil {
 		return spec, fmt.Errorf("size: %w", err)
 	}
 	if r.TransferSize != "" {
@@ -129,7 +139,7 @@ func (r Request) Spec(template names.Template, a allocation.Allocation) (spec jo
 	}
 	most := slices.Max(a.Tasks)
 	switch {
-	case r.PerNode(template):
+	case r.PerNode(templates):
 		spec.RanksPerNode, spec.BytesPerRank = 1, spec.BytesPerRank*int64(max(1, min(most, int((1<<62)/max(1, spec.BytesPerRank)))))
 	case most == slices.Min(a.Tasks) || r.Writers > 0:
 		spec.RanksPerNode = most
@@ -141,7 +151,7 @@ func (r Request) Spec(template names.Template, a allocation.Allocation) (spec jo
 	}
 	if r.Pattern == "" {
 		spec.Pattern = job.FilePerProcess
-		if r.SharedFiles > 0 || !template.Has(names.Rank, names.File, names.Subfile, names.Node) {
+		if r.SharedFiles > 0 || !templates[0].Has(names.Rank, names.File, names.Subfile, names.Node, names.Wildcard) {
 			spec.Pattern = job.SharedFile
 		}
 	}
@@ -151,6 +161,6 @@ func (r Request) Spec(template names.Template, a allocation.Allocation) (spec jo
 }
 
 // PerNode reports whether each node writes one file for all of its ranks.
-func (r Request) PerNode(template names.Template) bool {
-	return r.SharedFiles == 0 && template.Has(names.Subfile, names.Node) && !template.Has(names.Rank, names.File)
+func (r Request) PerNode(templates names.Set) bool {
+	return r.SharedFiles == 0 && templates[0].Has(names.Subfile, names.Node) && !templates[0].Has(names.Rank, names.File)
 }

@@ -8,7 +8,6 @@ import (
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/allocation"
-	"ostler.example/ostler/internal/launch/names"
 )
 
 func TestInComment(t *testing.T) {
@@ -29,7 +28,7 @@ func specOf(text string) (job.Spec, error) {
 	if err != nil {
 		return job.Spec{}, err
 	}
-	template, err := names.Parse(r.Files, "/")
+	template, err := r.Templates("/")
 	if err != nil {
 		return job.Spec{}, err
 	}
@@ -41,9 +40,11 @@ func TestSpec(t *testing.T) {
 		`files="my run/d.{rank}" size=2MiB stripe_count=2`:       {Pattern: job.FilePerProcess, TasksPerNode: "2(x2),1", BytesPerRank: 2 << 20, StripeCount: 2},
 		"files=all ranks-per-node=4 strided transfer-size=1MiB":  {Pattern: job.SharedFile, RanksPerNode: 4, BytesPerRank: 1 << 30, Strided: true, TransferSize: 1 << 20},
 		"ostler: files=out.bp/data.{subfile} filesystem=scratch": {Pattern: job.FilePerProcess, RanksPerNode: 1, BytesPerRank: 2 << 30, Filesystem: "scratch"},
-		"files=part.{file} shared-files=2":                       {Pattern: job.SharedFile, TasksPerNode: "2(x2),1", BytesPerRank: 1 << 30, SharedFiles: 2},
+		"strided=false":                    {Pattern: job.FilePerProcess, TasksPerNode: "2(x2),1", BytesPerRank: 1 << 30},
+		"files=*.h5 files=all":             {Pattern: job.FilePerProcess, TasksPerNode: "2(x2),1", BytesPerRank: 1 << 30},
+		"files=part.{file} shared-files=2": {Pattern: job.SharedFile, TasksPerNode: "2(x2),1", BytesPerRank: 1 << 30, SharedFiles: 2},
 	} {
-		want.Nodes, want.MinGain = "n[1-3]", 0.05
+		want.Nodes, want.MinGain, want.SizeUnknown = "n[1-3]", 0.05, !strings.Contains(text, " size=")
 		got, err := specOf(text)
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%s: %v %s", text, err, diff)
@@ -53,7 +54,7 @@ func TestSpec(t *testing.T) {
 
 func TestFaultyRequests(t *testing.T) {
 	for text, want := range map[string]string{
-		"size=1GiB": "files= is missing", "files=a szie=1GiB": "size", "files='a": "never closed", "files=a size=5": "size: ",
+		"files=a szie=1GiB": "size", "files='a": "never closed", "files=a size=5": "size: ",
 		"files=a stripe-count=x": "no valid value", "files": "no valid value", "files=a pattern=odd": "pattern", "files=a writers=2": "ostler run",
 		"files=a ranks-per-node=-1": "ranks_per_node", "files=" + strings.Repeat("a", MaxLength): "longer",
 	} {

@@ -6,8 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"unsafe"
 
@@ -26,6 +28,16 @@ type Kernel interface {
 	// Filesystem returns the name of the Lustre that holds a path, or an error that wraps ErrNotLustre.
 	// The name is empty if the table of mounts does not give it.
 	Filesystem(path string) (string, error)
+	// Mounts returns the directories on which a Lustre is mounted.
+	Mounts() []string
+	// Shared reports whether a directory is on a kind of file system that several nodes mount.
+	Shared(dir string) bool
+	// Pool returns the OSTs of a file system's pool.
+	Pool(filesystem, pool string) ([]int, error)
+	// GetDefault returns a directory's default layout, or else the file system's, or ENODATA if there is neither.
+	GetDefault(dir string) ([]byte, error)
+	// LibraryCalls returns C source to build libostler.so with in place of its lustre.c, or nil.
+	LibraryCalls() []byte
 	// LocalLocks reports whether a lock on a file holds on this node only, as under the mount option localflock.
 	LocalLocks(path string) bool
 	// Open is os.OpenFile with mode 0666.
@@ -81,6 +93,54 @@ func (linux) Filesystem(path string) (string, error) {
 	return mountedName(mounts, resolved), nil
 }
 
+func (linux) Mounts() (points []string) {
+	mounts, _ := procfs.GetMounts() // Without /proc, none is known.
+	for _, mount := range mounts {
+		// A server's targets are mounts of the same type, whose source is a device.
+		if mount.FSType == "lustre" && strings.Contains(mount.Source, ":/") {
+			points = append(points, unescape.Replace(mount.MountPoint))
+		}
+	}
+	return points
+}
+
+// sharedTypes holds what statfs calls Lustre, NFS, GPFS, CephFS, BeeGFS, PanFS and WekaFS.
+var sharedTypes = []uint32{lustreSuperMagic, unix.NFS_SUPER_MAGIC, 0x47504653, unix.CEPH_SUPER_MAGIC, 0x19830326, 0xAAD7AAEA, 0x18031977}
+
+func (linux) Shared(dir string) bool {
+	var info unix.Statfs_t
+	err := retry(func() error { return unix.Statfs(dir, &info) })
+	return err == nil && slices.Contains(sharedTypes, uint32(info.Type))
+}
+
+func (linux) Pool(filesystem, pool string) ([]int, error) {
+	// The file's place differs between releases, and each mount has a copy.
+	for _, top := range []string{"/proc/fs", "/sys/fs", "/sys/kernel/debug"} {
+		mounts, _ := filepath.Glob(top + "/lustre/lov/*-clilov-*") // The pattern is valid.
+		for _, mount := range mounts {
+			text, err := os.ReadFile(filepath.Join(mount, "pools", pool))
+			if err == nil && strings.HasPrefix(filepath.Base(mount), filesystem+"-clilov-") {
+				return poolMembers(string(text)), nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("this node knows no pool %q of %s", pool, filesystem)
+}
+
+var memberName = regexp.MustCompile(`-OST([0-9a-f]{4})_UUID`)
+
+func poolMembers(text string) (osts []int) {
+	for _, match := range memberName.FindAllStringSubmatch(text, -1) {
+		index, _ := strconv.ParseUint(match[1], 16, 16) // The expression has checked it.
+		osts = append(osts, int(index))
+	}
+	return osts
+}
+
+func (linux) GetDefault(dir string) ([]byte, error) { return getAttribute(dir + "/.") }
+
+func (linux) LibraryCalls() []byte { return nil }
+
 func (linux) LocalLocks(path string) bool {
 	resolved, _ := filepath.EvalSymlinks(path) // without either answer, Lustre's default is assumed
 	mounts, _ := procfs.GetMounts()
@@ -88,9 +148,11 @@ func (linux) LocalLocks(path string) bool {
 	return local
 }
 
+// unescape reads a path in the table of mounts.
+var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
 // mountOf returns the Lustre mount that holds path, or an empty one.
 func mountOf(mounts []*procfs.MountInfo, path string) *procfs.MountInfo {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	found, longest := &procfs.MountInfo{}, ""
 	for _, mount := range mounts {
 		point := strings.TrimSuffix(unescape.Replace(mount.MountPoint), "/") + "/"

@@ -25,6 +25,7 @@ const (
 )
 
 // Layout says where a file's bytes go. A plain layout has one extent, and a progressive one (PFL) more.
+// Extents that follow one which reaches the end of the file are those of another mirror.
 type Layout []Extent
 
 // Extent is the striping of one range of a file, from the end of the extent before it.
@@ -40,6 +41,8 @@ type Extent struct {
 	OSTs  []int
 	Pool  string
 	OnMDT bool
+	// Extension marks the room into which the extent before it extends itself. Size is then the step, in KiB.
+	Extension bool
 }
 
 // Exact returns the plain layout of these OSTs. Naming one twice is overstriping.
@@ -53,6 +56,7 @@ const (
 	magicV3        = 0x0BD30BD0
 	magicSpecific  = 0x0BD50BD0
 	magicComposite = 0x0BD60BD0
+	magicExtending = 0x0BD80BD0
 
 	patternRAID0        = 0x001
 	patternMDT          = 0x100
@@ -61,6 +65,7 @@ const (
 	unset        = 0xFFFF // a start of AnyOST, or a count of AllOSTs
 	maxOST       = 0xFFDF
 	instantiated = 0x10 // a component's flag: it has objects
+	extension    = 0x40 // another flag: see Extent.Extension
 
 	headerBytes    = 32
 	poolBytes      = 16
@@ -88,12 +93,26 @@ func (l Layout) Encode() ([]byte, error) {
 		le.PutUint64(entry[16:], uint64(extent.End))
 		le.PutUint32(entry[24:], uint32(offset))
 		le.PutUint32(entry[28:], uint32(len(data)-offset))
-		start = extent.End
+		if extent.Extension {
+			le.PutUint32(entry[4:], extension)
+		}
+		start = max(extent.End, 0)
 	}
+	le.PutUint16(data[16:], uint16(l.Mirrors()-1))
 	le.PutUint32(data, magicComposite)
 	le.PutUint32(data[4:], uint32(len(data)))
 	le.PutUint16(data[14:], uint16(len(l)))
 	return data, nil
+}
+
+// Mirrors returns how many copies of its data a file has.
+func (l Layout) Mirrors() (count int) {
+	for _, extent := range l {
+		if extent.End == EOF {
+			count++
+		}
+	}
+	return count
 }
 
 func (l Layout) check() error {
@@ -104,9 +123,9 @@ func (l Layout) check() error {
 	var start int64
 	for i, e := range l {
 		switch {
-		case i < len(l)-1 && e.End <= start:
+		case e.End != EOF && e.End <= start:
 			return fmt.Errorf("extent %d ends at %d, which is not after %d", i+1, e.End, start)
-		case e.Size < 0 || e.Size > math.MaxUint32 || e.Size%SizeUnit != 0:
+		case e.Size < 0 || e.Size > math.MaxUint32 || e.Size%SizeUnit != 0 && !e.Extension:
 			return fmt.Errorf("the stripe size %d is not a multiple of 64 KiB below 4 GiB", e.Size)
 		case e.Count < AllOSTs || max(e.Count, len(e.OSTs)) > MaxStripes:
 			return fmt.Errorf("a layout has from 1 to %d stripes", MaxStripes)
@@ -115,7 +134,7 @@ func (l Layout) check() error {
 		case e.Start < AnyOST || e.Start > maxOST || slices.ContainsFunc(e.OSTs, func(ost int) bool { return ost < 0 || ost > maxOST }):
 			return fmt.Errorf("an OST index is outside 0-%d", maxOST)
 		}
-		start = e.End
+		start = max(e.End, 0)
 	}
 	return nil
 }
@@ -159,7 +178,7 @@ func Decode(data []byte) (Layout, error) {
 	if len(data) < headerBytes {
 		return nil, errShort
 	}
-	if le.Uint32(data) != magicComposite {
+	if magic := le.Uint32(data); magic != magicComposite && magic != magicExtending {
 		extent, err := decodeExtent(data, EOF, true)
 		if err != nil {
 			return nil, err
@@ -182,6 +201,7 @@ func Decode(data []byte) (Layout, error) {
 		if err != nil {
 			return nil, err
 		}
+		layout[i].Extension = le.Uint32(entry[4:])&extension != 0
 	}
 	return layout, nil
 }

@@ -4,7 +4,7 @@ package layouttest
 
 import (
 	"bytes"
-	"crypto/sha256"
+	_ "embed"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -32,7 +32,8 @@ const (
 )
 
 // Lustre is a stand-in whose mount point is Dir/mnt. Plain files steer it: Dir/name holds the file
-// system's name, Dir/refuse/N the errno of OST N, and Dir/open the paths that count as held open.
+// system's name, Dir/refuse/N the errno of OST N, Dir/pools/NAME the numbers of a pool's OSTs, and Dir/open
+// the paths that count as held open.
 type Lustre struct{ Dir string }
 
 // Call is one request for a layout.
@@ -119,22 +120,74 @@ func (l Lustre) LocalLocks(string) bool {
 // OSTLimit implements layout.Kernel.
 func (Lustre) OSTLimit(string) (int, error) { return OSTs, nil }
 
-// record is where a path's layout is kept. An empty record is no layout, and a missing one the default.
-func (l Lustre) record(path string) string {
-	return filepath.Join(l.Dir, fmt.Sprintf("layout-%x", sha256.Sum256([]byte(filepath.Clean(path)))))
+// Mounts implements layout.Kernel.
+func (l Lustre) Mounts() []string { return []string{l.Path()} }
+
+// Shared implements layout.Kernel. The nodes of a test are all one machine.
+func (Lustre) Shared(string) bool { return true }
+
+// Pool implements layout.Kernel.
+func (l Lustre) Pool(_, pool string) (osts []int, err error) {
+	text, err := os.ReadFile(filepath.Join(l.Dir, "pools", pool))
+	for word := range strings.FieldsSeq(string(text)) {
+		ost, _ := strconv.Atoi(word) // SetPool has written it.
+		osts = append(osts, ost)
+	}
+	return osts, err
+}
+
+// SetPool defines a pool.
+func (l Lustre) SetPool(name string, osts ...int) error {
+	dir := filepath.Join(l.Dir, "pools")
+	return errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(filepath.Join(dir, name), []byte(strings.Trim(fmt.Sprint(osts), "[]")), 0o666))
+}
+
+// SetDefault gives a directory, and those below it, a default layout in Lustre's own bytes.
+func (l Lustre) SetDefault(dir string, data []byte) error {
+	return os.WriteFile(l.record(dir), data, 0o666)
+}
+
+// GetDefault implements layout.Kernel.
+func (l Lustre) GetDefault(dir string) ([]byte, error) {
+	for ; strings.HasPrefix(dir, l.Path()); dir = filepath.Dir(dir) {
+		if data, err := os.ReadFile(l.record(dir)); err == nil {
+			return data, nil
+		}
+	}
+	return nil, unix.ENODATA
+}
+
+//go:embed src/lustre.c
+var libraryCalls []byte
+
+// LibraryCalls implements layout.Kernel.
+func (Lustre) LibraryCalls() []byte { return libraryCalls }
+
+// record is where a file's layout is kept. An empty record is no layout, and a missing one the default.
+// It is named after the inode and its time of birth, so that a layout follows a rename and ends with the file.
+func (l Lustre) record(path string) string { return l.recordAt(unix.AT_FDCWD, path) }
+
+func (l Lustre) recordOf(file *os.File) string { return l.recordAt(int(file.Fd()), "") }
+
+func (l Lustre) recordAt(fd int, path string) string {
+	var status unix.Statx_t
+	_ = unix.Statx(fd, path, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &status) // A missing file has no record.
+	return filepath.Join(l.Dir, fmt.Sprintf("layout-%d-%d-%d", status.Ino, status.Btime.Sec, status.Btime.Nsec))
 }
 
 // Open implements layout.Kernel.
 func (l Lustre) Open(path string, flags int) (*os.File, error) {
-	_, err := os.Lstat(path)
-	if record, _ := os.ReadFile(l.record(path)); flags&layout.DelayCreate == 0 && len(record) == 0 {
-		_ = os.Remove(l.record(path))
-	} else if flags&os.O_CREATE != 0 && errors.Is(err, fs.ErrNotExist) {
-		if err := os.WriteFile(l.record(path), nil, 0o666); err != nil {
-			return nil, err
-		}
-	}
+	_, missing := os.Lstat(path)
 	file, err := os.OpenFile(path, flags&^layout.DelayCreate, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	record, _ := os.ReadFile(l.recordOf(file)) // Most files have none.
+	if flags&layout.DelayCreate == 0 && len(record) == 0 {
+		_ = os.Remove(l.recordOf(file))
+	} else if missing != nil {
+		err = os.WriteFile(l.recordOf(file), nil, 0o666)
+	}
 	if err == nil && strings.HasPrefix(filepath.Base(path), layout.VolatilePrefix) {
 		err = os.Remove(path)
 	}
@@ -152,9 +205,9 @@ func (l Lustre) SetStripe(file *os.File, data []byte) error {
 		return unix.EINVAL
 	}
 	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return os.WriteFile(l.record(file.Name()), data, 0o666)
+		return os.WriteFile(l.recordOf(file), data, 0o666)
 	}
-	if record, err := os.ReadFile(l.record(file.Name())); err != nil || len(record) > 0 {
+	if record, err := os.ReadFile(l.recordOf(file)); err != nil || len(record) > 0 {
 		return unix.EEXIST
 	}
 	first := &asked[0]
@@ -168,7 +221,7 @@ func (l Lustre) SetStripe(file *os.File, data []byte) error {
 			first.OSTs = append(first.OSTs, ost)
 		}
 	}
-	return os.WriteFile(l.record(file.Name()), answer(asked), 0o666)
+	return os.WriteFile(l.recordOf(file), answer(asked), 0o666)
 }
 
 // answer writes a layout as Lustre returns a file's: never as a specific list, and with objects in its first extent.
@@ -201,11 +254,12 @@ func (l Lustre) log(call Call) error {
 
 // GetStripe implements layout.Kernel.
 func (l Lustre) GetStripe(path string) ([]byte, error) {
-	if _, err := os.Lstat(path); err != nil {
+	info, err := os.Lstat(path)
+	if err != nil {
 		return nil, unix.ENOENT
 	}
 	data, err := os.ReadFile(l.record(path))
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || len(data) == 0 && info.Size() > 0 {
 		return answer(layout.Exact(4<<20, DefaultOST)), nil
 	}
 	if err == nil && len(data) == 0 {
@@ -228,5 +282,5 @@ func (l Lustre) Swap(leased, other *os.File) error {
 	if err := l.Lease(leased); err != nil {
 		return err
 	}
-	return os.Rename(l.record(other.Name()), l.record(leased.Name()))
+	return os.Rename(l.recordOf(other), l.recordOf(leased))
 }
