@@ -15,9 +15,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"ostler.example/ostler/controller/internal/auth"
-	"ostler.example/ostler/controller/internal/jobs"
+	"ostler.example/ostler/controller/internal/leader"
 	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/transport"
 )
 
@@ -47,7 +48,7 @@ type Config struct {
 	Auth     auth.Config
 
 	Routing routing.Options
-	Jobs    jobs.Options
+	Jobs    ledger.Options
 
 	Log *slog.Logger
 	// Ready is called once, when calls are first answered, with the addresses that were bound.
@@ -71,7 +72,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	c.TLS.AddFlags(flags, "tls")
 	c.Auth.AddFlags(flags)
 	c.Routing.AddFlags(flags)
-	c.Jobs.AddFlags(flags)
+	leader.JobFlags(flags, &c.Jobs)
 }
 
 // AddStorageFlags adds only the flags that say where the data is, which are all that Restore reads.

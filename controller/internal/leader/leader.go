@@ -13,9 +13,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"ostler.example/ostler/controller/internal/jobs"
 	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -31,7 +31,7 @@ type Config struct {
 	Log     *slog.Logger
 
 	Routing routing.Options
-	Jobs    jobs.Options
+	Jobs    ledger.Options
 }
 
 // env is what each driver is opened with.
@@ -71,7 +71,7 @@ func Open(ctx context.Context, config Config) (l *Leader, err error) {
 // Services returns the implementation of each gRPC service by its full name.
 func (l *Leader) Services() map[string]any {
 	return map[string]any{
-		pb.JobService_ServiceDesc.ServiceName:    l.jobs.service(),
+		pb.JobService_ServiceDesc.ServiceName:    l.jobs,
 		pb.RouteService_ServiceDesc.ServiceName:  l.routes.service(),
 		pb.StatusService_ServiceDesc.ServiceName: l.statusService(),
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ostler.example/ostler/controller/internal/routing"
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -13,6 +14,7 @@ import (
 type routesDriver struct {
 	loop    *Loop
 	manager *routing.Manager
+	changes uint64
 }
 
 func openRoutes(ctx context.Context, e env, telemetry *telemetryDriver) (*routesDriver, error) {
@@ -24,7 +26,7 @@ func openRoutes(ctx context.Context, e env, telemetry *telemetryDriver) (*routes
 		return nil, err
 	}
 	e.Loop.tasks.Go(func() { m.Run(ctx) })
-	return &routesDriver{e.Loop, m}, nil
+	return &routesDriver{loop: e.Loop, manager: m}, nil
 }
 
 func (d *routesDriver) service() pb.RouteServiceServer { return d.manager }
@@ -46,6 +48,34 @@ func (d *routesDriver) overlay(state *site.State) { d.manager.Overlay(state) }
 func (d *routesDriver) record(_ time.Time, who, what string, done func(time.Time, error)) {
 	d.loop.tasks.Go(func() {
 		err := d.manager.Record(d.loop.ctx, who, what)
+		d.loop.Post(func(now time.Time) { done(now, err) })
+	})
+}
+
+// revision rises whenever overlay would give something new. Call it on the loop.
+func (d *routesDriver) revision() uint64 {
+	select {
+	case <-d.manager.Changed():
+		d.changes++
+	default:
+	}
+	return d.changes
+}
+
+func (d *routesDriver) summary() routing.Summary { return d.manager.Summary() }
+
+func (d *routesDriver) canSteer() error { return d.manager.CanSteer() }
+
+func (d *routesDriver) steered(jobID string) bool { return d.manager.Steered(jobID) }
+
+func (d *routesDriver) unsteer(_ time.Time, jobID string) { d.manager.Unsteer(jobID) }
+
+// steer sets a job's rules, and calls done on the loop once the servers have read them back or have failed to.
+func (d *routesDriver) steer(_ time.Time, jobID string, rules []job.Steering, lifetime time.Duration, done func(time.Time, error)) {
+	d.loop.tasks.Go(func() {
+		ctx, cancel := context.WithTimeout(d.loop.ctx, 90*time.Second)
+		defer cancel()
+		err := d.manager.Steer(ctx, jobID, rules, lifetime)
 		d.loop.Post(func(now time.Time) { done(now, err) })
 	})
 }

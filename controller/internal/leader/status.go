@@ -1,26 +1,153 @@
 package leader
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
+	"time"
 
-	"ostler.example/ostler/controller/internal/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/controller/internal/web"
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/telemetry"
+	"ostler.example/ostler/internal/version"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-func (l *Leader) statusService() pb.StatusServiceServer {
-	return status.New(l.telemetry.fleet, l.jobs.manager, l.routes.manager)
+const (
+	maxFindings = 100
+	maxBusiest  = 5
+	maxChanges  = 10
+	// agentsAPage keeps a page below gRPC's limit, although each agent may carry its collectors' messages.
+	agentsAPage = 100
+)
+
+// statusService sums up the snapshot, the routes and the jobs for people.
+type statusService struct {
+	pb.UnimplementedStatusServiceServer
+	*Leader
 }
+
+func (l *Leader) statusService() statusService { return statusService{Leader: l} }
 
 // Page returns the term as the web page sees it.
 func (l *Leader) Page() *web.Machine {
-	service := l.statusService()
 	return &web.Machine{
-		Site: l.site, Measured: l.telemetry.fleet.MeasuredNow, Routing: l.routes.manager.Summary, Overlay: l.routes.overlay,
-		Running: l.jobs.manager.Running, Finished: l.jobs.manager.Finished,
+		Site: l.site, Routing: l.routes.summary, Jobs: l.jobs.all,
+		Measured: func() (*site.State, func(site.Resource) bool) {
+			s := l.telemetry.snapshot()
+			return s.State, s.Fresh
+		},
 		Status: func() *pb.GetStatusResponse {
-			summary, _ := service.GetStatus(context.Background(), nil) // it does no I/O, and never fails
+			summary, _ := l.statusService().GetStatus(context.Background(), nil) // It is nil once the term has ended.
 			return summary
 		},
 	}
+}
+
+// GetStatus implements the StatusService.
+func (l statusService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+	var running int
+	err := l.Do(ctx, func(now time.Time) {
+		l.telemetry.refresh(now)
+		running, _ = l.jobs.ledger.Totals()
+	})
+	if err != nil {
+		return nil, err
+	}
+	s, routes := l.telemetry.snapshot(), l.routes.summary()
+	status := &pb.GetStatusResponse{
+		Site: l.site.Name, ControllerVersion: version.Version, Agents: countAgents(s), Routers: map[string]uint32{}, Osts: map[string]uint32{},
+		RunningJobs: uint32(running), Busiest: busiest(s.State), Rollout: routes.Rollout,
+	}
+	if auth.Caller(ctx).Admin { // The record names other users and their jobs.
+		status.Changes = routes.Changes[:min(len(routes.Changes), maxChanges)]
+	}
+	var findings []telemetry.Finding
+	for _, router := range routes.Routers.GetRouters() {
+		status.Routers[router.GetState()]++
+		if router.GetState() != string(site.RouterUp) {
+			findings = append(findings, telemetry.Finding{
+				Kind: "router-not-up", Subject: "router " + router.GetName(), Detail: router.GetState() + ": " + router.GetReason()})
+		}
+	}
+	for _, ost := range s.State.OSTs {
+		status.Osts[string(ost.Status)]++
+	}
+	findings = append(findings, s.Findings()...)
+	status.FindingCount = uint32(len(findings))
+	// A long list is cut kind by kind, so that one slow OST is not lost among a thousand failing collectors.
+	listed := map[string]int{}
+	for _, f := range findings {
+		listed[f.Kind]++
+		if len(findings) <= maxFindings || listed[f.Kind] <= maxFindings/6 {
+			status.Findings = append(status.Findings, &pb.Finding{Kind: f.Kind, Subject: f.Subject, Detail: f.Detail})
+		}
+	}
+	return status, nil
+}
+
+// countAgents gives the nodes and the agents of each role.
+func countAgents(s *telemetry.Snapshot) (list []*pb.AgentCount) {
+	counts := map[site.Role]*pb.AgentCount{}
+	for _, role := range []site.Role{site.RoleCompute, site.RoleRouter, site.RoleServer, site.RoleService} {
+		counts[role] = &pb.AgentCount{Role: string(role)}
+		list = append(list, counts[role])
+	}
+	for _, node := range s.State.Site.Nodes {
+		counts[node.Role].Nodes++
+	}
+	for _, server := range s.State.Site.Servers {
+		if server.Node == site.None {
+			counts[site.RoleServer].Nodes++
+		}
+	}
+	for n := range s.Nodes() {
+		counts[n.Role].Registered++
+		if n.Connected {
+			counts[n.Role].Connected++
+		}
+	}
+	return list
+}
+
+func busiest(state *site.State) []*pb.ResourceLoad {
+	use := func(r site.Resource) float64 { return state.Load[r] / state.Capacity(r, site.Write) }
+	var top []site.Resource // the busiest first
+	for i, load := range state.Load {
+		if r := site.Resource(i); load > 0 && (len(top) < maxBusiest || use(r) > use(top[maxBusiest-1])) {
+			top = append(top[:min(len(top), maxBusiest-1)], r)
+			slices.SortStableFunc(top, func(a, b site.Resource) int { return cmp.Compare(use(b), use(a)) })
+		}
+	}
+	return convertAll(top, func(r site.Resource) *pb.ResourceLoad {
+		return &pb.ResourceLoad{Resource: state.Site.Describe(r), BytesPerSecond: state.Load[r], Utilization: use(r)}
+	})
+}
+
+// ListAgents implements the StatusService.
+func (l statusService) ListAgents(_ context.Context, asked *pb.ListAgentsRequest) (*pb.ListAgentsResponse, error) {
+	page := &pb.ListAgentsResponse{}
+	for n := range l.telemetry.snapshot().Nodes() {
+		if n.Name <= asked.GetPageToken() || asked.GetTroubled() && !n.Troubled() {
+			continue
+		}
+		agent := &pb.AgentStatus{Registration: registrationToProto(n.Registration), Connected: n.Connected, Warnings: n.Warnings, Rejected: n.Rejected}
+		for _, c := range n.Collectors {
+			state := pb.CollectorState(pb.CollectorState_value[collectorPrefix+strings.ToUpper(c.State)])
+			agent.Collectors = append(agent.Collectors, &pb.CollectorStatus{Name: c.Name, State: state, Detail: c.Detail})
+		}
+		if !n.LastReport.IsZero() {
+			agent.LastReport = timestamppb.New(n.LastReport)
+		}
+		page.Agents = append(page.Agents, agent)
+		if len(page.Agents) == agentsAPage {
+			page.NextPageToken = n.Name
+			break
+		}
+	}
+	return page, nil
 }

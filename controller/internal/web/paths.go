@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"slices"
 
-	"ostler.example/ostler/controller/internal/jobs"
 	"ostler.example/ostler/internal/fabric"
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/site"
 )
@@ -60,20 +60,18 @@ func (t *traced) of(m *Machine, id string) (packed []byte, running bool) {
 	if m == nil {
 		return nil, false
 	}
-	all := m.Running()
-	at := slices.IndexFunc(all, func(b jobs.Booked) bool { return b.ID == id })
+	all := m.Jobs()
+	at := slices.IndexFunc(all, func(j ledger.Status) bool { return j.ID == id && j.State == ledger.Running })
 	if at < 0 {
 		return nil, false
 	}
 	state, _ := m.Measured()
-	clear(state.Load)
-	m.Overlay(state)
 	if t.state == nil || !samePaths(t.state, state) || len(t.paths) >= maxTraced {
 		t.state, t.paths = state, map[*job.Advice][]byte{}
 	}
 	advice := all[at].Advice
 	if t.paths[advice] == nil {
-		t.paths[advice] = pack(trace(state, all[at].Spec, advice))
+		t.paths[advice] = pack(trace(state, all[at].Request.Spec, advice))
 	}
 	return t.paths[advice], true
 }
@@ -85,6 +83,8 @@ func samePaths(a, b *site.State) bool {
 
 // trace scores both plans on today's routes without the measured load, which holds the job's own.
 func trace(state *site.State, spec job.Spec, advice *job.Advice) *paths {
+	state = state.Clone()
+	clear(state.Load)
 	advised, errAdvised := place.Evaluate(state, spec, advice)
 	usual, errUsual := place.EvaluateDefault(state, spec)
 	longest := max(duration(advised), duration(usual))

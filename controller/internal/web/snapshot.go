@@ -9,6 +9,7 @@ import (
 
 	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/internal/fabric"
+	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -69,7 +70,7 @@ type jobRow struct {
 	ID         string   `json:"id"`
 	Version    uint64   `json:"version"`
 	Running    bool     `json:"running"`
-	Nodes      uint32   `json:"nodes"`
+	Nodes      int      `json:"nodes"`
 	Abstained  bool     `json:"abstained"`
 	Steered    bool     `json:"steered"`
 	Predicted  float64  `json:"predicted"`
@@ -98,19 +99,19 @@ func newMachineState(m *Machine) *machineState {
 	out.addLoads(m.Measured())
 	out.addRoutes(routes)
 	out.addStatus(status)
-	out.addJobs(m)
+	out.addJobs(m.Jobs())
 	slices.SortStableFunc(out.Events, func(a, b event) int { return cmp.Compare(b.Time, a.Time) })
 	out.Events = out.Events[:min(len(out.Events), maxEvents)]
 	return out
 }
 
-func (out *machineState) addLoads(state *site.State, known []bool) {
+func (out *machineState) addLoads(state *site.State, fresh func(site.Resource) bool) {
 	s := state.Site
 	out.Places, out.RouterLoads = newLevels(s.Fabric.Places()), newLevels(len(s.Routers))
 	out.OSTLoads, out.OSTFill = newLevels(len(s.OSTs)), newLevels(len(s.OSTs))
 	traffic := 0.0
 	for r, load := range state.Load {
-		if !known[r] || s.Bandwidth(site.Resource(r)) == 0 {
+		if !fresh(site.Resource(r)) || s.Bandwidth(site.Resource(r)) == 0 {
 			continue
 		}
 		share := load / s.Bandwidth(site.Resource(r))
@@ -186,28 +187,31 @@ func (out *machineState) addStatus(status *pb.GetStatusResponse) {
 }
 
 // addJobs lists the running jobs, largest first, and then the last to finish.
-func (out *machineState) addJobs(m *Machine) {
-	var listed []*pb.JobStatus
-	for _, booked := range m.Running() {
-		listed = append(listed, booked.Status)
+func (out *machineState) addJobs(all []ledger.Status) {
+	// Running jobs have no end, and so come first.
+	slices.SortStableFunc(all, func(a, b ledger.Status) int {
+		if a.State == ledger.Running || b.State == ledger.Running {
+			return cmp.Or(a.Ended.Compare(b.Ended), cmp.Compare(b.Nodes, a.Nodes))
+		}
+		return b.Ended.Compare(a.Ended)
+	})
+	for out.Running < len(all) && all[out.Running].State == ledger.Running {
+		out.Running++
 	}
-	out.Running = len(listed)
-	slices.SortStableFunc(listed, func(a, b *pb.JobStatus) int { return cmp.Compare(b.GetNodes(), a.GetNodes()) })
-	listed = listed[:min(len(listed), maxRunning)]
-	finished := m.Finished()
-	for _, j := range slices.Backward(finished[max(len(finished)-maxFinished, 0):]) {
-		listed = append(listed, j)
-	}
-	for _, j := range listed {
-		a, running := j.GetAdvice(), j.GetEnded() == nil
-		out.Jobs = append(out.Jobs, jobRow{
-			ID: j.GetJobId(), Version: a.GetVersion(), Running: running, Nodes: j.GetNodes(), Abstained: a.GetAbstain(), Steered: j.GetSteered(),
-			Predicted: a.GetPredictedBytesPerSecond(), Default: a.GetDefaultBytesPerSecond(), Measured: j.MeasuredBytesPerSecond, Bottleneck: a.GetBottleneck(),
-		})
-		if running {
-			out.Events = append(out.Events, event{j.GetStarted().AsTime().UnixMilli(), "job " + j.GetJobId() + " started"})
+	for _, j := range slices.Concat(all[:min(out.Running, maxRunning)], all[out.Running:min(len(all), out.Running+maxFinished)]) {
+		a := j.Advice
+		row := jobRow{
+			ID: j.ID, Version: a.Version, Running: j.State == ledger.Running, Nodes: j.Nodes, Abstained: a.Abstain, Steered: j.Steered,
+			Predicted: a.Predicted, Default: a.Default, Bottleneck: a.Bottleneck,
+		}
+		if j.Rate() > 0 {
+			row.Measured = new(j.Rate())
+		}
+		out.Jobs = append(out.Jobs, row)
+		if row.Running {
+			out.Events = append(out.Events, event{j.Started.UnixMilli(), "job " + j.ID + " started"})
 		} else {
-			out.Events = append(out.Events, event{j.GetEnded().AsTime().UnixMilli(), "job " + j.GetJobId() + " ended"})
+			out.Events = append(out.Events, event{j.Ended.UnixMilli(), "job " + j.ID + " ended"})
 		}
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"ostler.example/ostler/controller/internal/jobs"
 	"ostler.example/ostler/controller/internal/routing"
+	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/version"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -39,14 +39,12 @@ type Replica struct {
 // Machine is a leader's view. Its functions are called when a snapshot is due.
 type Machine struct {
 	Site *site.Site
-	// Measured returns the loads, and for each resource whether its load is known.
-	Measured func() (*site.State, []bool)
+	// Measured returns the machine, which must not be changed, and a test of whether a resource's load is known.
+	Measured func() (state *site.State, fresh func(site.Resource) bool)
 	Status   func() *pb.GetStatusResponse
 	Routing  func() routing.Summary
-	Running  func() []jobs.Booked
-	Finished func() []*pb.JobStatus
-	// Overlay sets a state's routers and routes to those in force.
-	Overlay func(*site.State)
+	// Jobs lists the running and the finished jobs.
+	Jobs func() []ledger.Status
 }
 
 type page struct {

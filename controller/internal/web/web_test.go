@@ -7,20 +7,20 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"ostler.example/ostler/controller/internal/jobs"
 	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/internal/hostlist"
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
 	"ostler.example/ostler/internal/site/sitetest"
 	"ostler.example/ostler/internal/testenv"
 	"ostler.example/ostler/internal/testenv/browser"
-	"ostler.example/ostler/internal/wire"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -36,7 +36,7 @@ func fixture(t testing.TB, s *site.Site, drained *atomic.Bool) *Machine {
 			compute = append(compute, node.Name)
 		}
 	}
-	var running []jobs.Booked
+	var running []ledger.Status
 	for i, id := range []string{"plain", markup} {
 		spec := job.Spec{Filesystem: s.Filesystems[0].Name, Nodes: hostlist.Compress(compute[4*i : 4*i+4]), BytesPerRank: 1 << 30}
 		advice, err := place.Plan(t.Context(), state, spec, place.Options{Effort: 1})
@@ -50,14 +50,15 @@ func fixture(t testing.TB, s *site.Site, drained *atomic.Bool) *Machine {
 		for _, use := range score.Bytes {
 			state.Load[use.Resource] += use.Share / duration(score) / 2
 		}
-		status := &pb.JobStatus{JobId: id, OwnerUid: new(uint32(987654321)), Nodes: 4, Advice: wire.Summary(advice), Started: timestamppb.Now()}
-		running = append(running, jobs.Booked{ID: id, Spec: spec, Advice: advice, Status: status})
+		running = append(running, ledger.Status{
+			ID: id, Owner: new(uint32(987654321)), State: ledger.Running, Nodes: 4, Progress: ledger.Progress{Started: time.Now()},
+			Advice: advice, Request: &ledger.Request{Spec: spec},
+		})
 	}
 	return &Machine{
-		Site: s, Overlay: func(*site.State) {},
-		Measured: func() (*site.State, []bool) { return state.Clone(), slices.Repeat([]bool{true}, s.Resources()) },
-		Running:  func() []jobs.Booked { return running },
-		Finished: func() []*pb.JobStatus { return nil },
+		Site:     s,
+		Measured: func() (*site.State, func(site.Resource) bool) { return state, func(site.Resource) bool { return true } },
+		Jobs:     func() []ledger.Status { return slices.Clone(running) },
 		Status: func() *pb.GetStatusResponse {
 			status := &pb.GetStatusResponse{Agents: []*pb.AgentCount{{Role: "server", Registered: 4, Connected: 4}}}
 			if drained.Load() {
@@ -170,7 +171,7 @@ func TestUnknownIsNotZero(t *testing.T) {
 	known[s.Resource(site.KindOST, 0)], known[s.Resource(site.KindOST, 1)] = true, true
 	state.AddOSTLoad(1, s.OSTs[1].Bandwidth/4)
 	var out machineState
-	out.addLoads(state, known)
+	out.addLoads(state, func(r site.Resource) bool { return known[r] })
 	if got, want := out.OSTLoads[:3], (levels{0, 25, unknown}); !slices.Equal(got, want) || out.Places[0] != unknown || *out.Traffic != s.OSTs[1].Bandwidth/4 {
 		t.Errorf("OST loads = %v, want %v; place 0 = %d, want unknown; traffic = %g", got, want, out.Places[0], *out.Traffic)
 	}
@@ -190,7 +191,10 @@ func TestAJobsPathsAreTracedOnceUntilTheMachineChanges(t *testing.T) {
 	if again, _ := cache.of(m, "plain"); &again[0] != &first[0] {
 		t.Error("the paths were traced again on an unchanged machine")
 	}
-	m.Overlay = func(state *site.State) { state.Routers[0] = site.RouterDown }
+	state, fresh := m.Measured()
+	state = state.Clone()
+	state.Routers[0] = site.RouterDown
+	m.Measured = func() (*site.State, func(site.Resource) bool) { return state, fresh }
 	if after, _ := cache.of(m, "plain"); &after[0] == &first[0] {
 		t.Error("the paths were not traced again after a router went down")
 	}

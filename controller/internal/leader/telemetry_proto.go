@@ -1,0 +1,91 @@
+package leader
+
+import (
+	"strings"
+
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/telemetry"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+var (
+	ostStatuses = map[pb.OstState]site.OSTStatus{
+		pb.OstState_OST_STATE_ACTIVE: site.OSTActive, pb.OstState_OST_STATE_DEGRADED: site.OSTDegraded,
+		pb.OstState_OST_STATE_INACTIVE: site.OSTInactive, pb.OstState_OST_STATE_READ_ONLY: site.OSTReadOnly,
+		pb.OstState_OST_STATE_CLOSED: site.OSTClosed, pb.OstState_OST_STATE_FULL: site.OSTFull,
+	}
+	ostSources = map[pb.OstWitness]telemetry.Source{
+		pb.OstWitness_OST_WITNESS_SERVER: telemetry.FromServer, pb.OstWitness_OST_WITNESS_METADATA: telemetry.FromMetadata,
+		pb.OstWitness_OST_WITNESS_CLIENT: telemetry.FromClient,
+	}
+)
+
+// collectorPrefix begins the name of each pb.CollectorState. Package telemetry has the rest, in lower case.
+const collectorPrefix = "COLLECTOR_STATE_"
+
+// convertAll converts each item of a list.
+func convertAll[From, To any](list []From, convert func(From) To) (converted []To) {
+	for _, item := range list {
+		converted = append(converted, convert(item))
+	}
+	return converted
+}
+
+func toInt(n uint32) int { return int(n) }
+
+func registrationFromProto(m *pb.Registration) telemetry.Registration {
+	return telemetry.Registration{
+		Name: m.GetName(), ClaimedRole: m.GetRole(), ClaimedCoordinates: m.GetCoordinates(), NIDs: m.GetNids(),
+		AgentVersion: m.GetAgentVersion(), LustreVersion: m.GetLustreVersion(), MayApply: m.GetMayApply(), Protocol: m.GetProtocol(),
+	}
+}
+
+func registrationToProto(r telemetry.Registration) *pb.Registration {
+	return &pb.Registration{
+		Name: r.Name, Role: r.ClaimedRole, Coordinates: r.ClaimedCoordinates, Nids: r.NIDs,
+		AgentVersion: r.AgentVersion, LustreVersion: r.LustreVersion, MayApply: r.MayApply, Protocol: r.Protocol,
+	}
+}
+
+func reportFromProto(m *pb.Report) *telemetry.Report {
+	report := &telemetry.Report{
+		OSTs: convertAll(m.GetOsts(), ostReportFromProto),
+		Links: convertAll(m.GetLinks(), func(l *pb.LinkRate) telemetry.LinkRate {
+			return telemetry.LinkRate{Direction: l.GetDirection(), Arriving: l.GetArrivingBytesPerSecond()}
+		}),
+		Collectors: convertAll(m.GetCollectors(), func(c *pb.CollectorStatus) telemetry.Collector {
+			state := strings.ToLower(strings.TrimPrefix(c.GetState().String(), collectorPrefix))
+			return telemetry.Collector{Name: c.GetName(), State: state, Detail: c.GetDetail()}
+		}),
+	}
+	if port := m.GetPort(); port != nil {
+		report.Sent, report.Received = &port.SentBytesPerSecond, &port.ReceivedBytesPerSecond
+	}
+	if router := m.GetRouter(); router != nil {
+		report.Forwarded = router.ForwardedBytesPerSecond
+	}
+	if inventory := m.GetInventory(); inventory != nil {
+		report.Inventory = &telemetry.Inventory{Filesystems: inventory.GetFilesystems(), NIDs: inventory.GetNids()}
+	}
+	report.Pools = make(map[string]map[string][]int, len(m.GetPools()))
+	for _, list := range m.GetPools() {
+		report.Pools[list.GetFilesystem()] = map[string][]int{}
+		for _, pool := range list.GetPools() {
+			report.Pools[list.GetFilesystem()][pool.GetName()] = convertAll(pool.GetOsts(), toInt)
+		}
+	}
+	return report
+}
+
+func ostReportFromProto(m *pb.OstReport) telemetry.OSTReport {
+	return telemetry.OSTReport{
+		Filesystem: m.GetFilesystem(), Index: int(m.GetIndex()), Source: ostSources[m.GetWitness()], Status: ostStatuses[m.GetState()],
+		Capacity: m.CapacityBytes, Free: m.AvailableBytes, ServerNID: m.GetServerNid(), SyncJournal: m.SyncJournal,
+		Read: m.ReadBytesPerSecond, Write: m.WrittenBytesPerSecond, Streams: int(m.GetStreams()), SecondsPerMebibyte: m.GetSecondsPerMebibyte(),
+		Jobs: convertAll(m.GetJobs(), func(j *pb.JobRate) telemetry.JobRate {
+			return telemetry.JobRate{
+				ID: j.GetJobId(), Read: j.GetReadBytesPerSecond(), Write: j.GetWrittenBytesPerSecond(), Bytes: j.GetBytes(), Nodes: int(j.GetNodes()),
+			}
+		}),
+	}
+}

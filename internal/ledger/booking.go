@@ -1,0 +1,108 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"ostler.example/ostler/internal/job"
+)
+
+// Record is what is stored of a running job. Only its Progress ever changes.
+type Record struct {
+	*Request
+	Progress
+	Advice *job.Advice
+	// Earlier holds older advice whose files the job may still be writing, oldest first.
+	Earlier []*job.Advice
+}
+
+// Progress is what a job has done so far. It is stored as JSON.
+type Progress struct {
+	Started  time.Time `json:"started"`
+	MaySteer bool      `json:"may_steer,omitempty"`
+	// Promise is the share of its predicted bandwidth that is still set aside for it.
+	Promise float64 `json:"promise"`
+	// Followed is the newest advice for which a launcher has reported layouts.
+	Followed  uint64 `json:"followed,omitempty"`
+	AsPlanned uint32 `json:"as_planned,omitempty"`
+	Deviating uint32 `json:"deviating,omitempty"`
+	// Moved is its bytes in job_stats, and BusySeconds the time in which it moved them.
+	Moved       uint64  `json:"moved,omitempty"`
+	BusySeconds float64 `json:"busy_seconds,omitempty"`
+	// Written is the bytes that it has written since its present advice was given.
+	Written uint64 `json:"written,omitempty"`
+}
+
+// booking is a running job under one advice. New advice makes a new booking.
+type booking struct {
+	Record
+	// footprint is nil for a stored job that this leader has not traced yet.
+	footprint *footprint
+	traffic   traffic
+	review    reviewState
+	steering  steeringState
+	layouts   layouts
+
+	// versionHeld is the highest version that a watcher says it has, which after a restore is above the stored one.
+	versionHeld uint64
+	touched     time.Time
+	// saveBy is when its progress must be stored, or zero if the store has it.
+	saveBy time.Time
+}
+
+func (b *booking) saveWithin(now time.Time, wait time.Duration) {
+	if due := now.Add(wait); b.saveBy.IsZero() || due.Before(b.saveBy) {
+		b.saveBy = due
+	}
+}
+
+// stillWritten is the advice whose files the job may go on writing once its present advice is superseded.
+// That is the present one, and the last that a launcher followed, or the first if no launcher has reported.
+func (b *booking) stillWritten() []*job.Advice {
+	earlier := slices.DeleteFunc(slices.Clone(b.Earlier), func(a *job.Advice) bool {
+		return a.Version != b.Followed && (b.Followed != 0 || a != b.Earlier[0])
+	})
+	return append(earlier, b.Advice)
+}
+
+// State says whether a job is running, or how it ended.
+type State string
+
+// The states of a job.
+const (
+	Running  State = "running"
+	Released State = "released"
+	Expired  State = "expired"
+)
+
+// Status is what people are shown of a job.
+type Status struct {
+	ID    string
+	Owner *uint32
+	State State
+	Progress
+	Ended        time.Time
+	Nodes, Files int
+	Steered      bool
+	// Advice lacks its lists once the job has ended, and Request is then nil.
+	Advice  *job.Advice
+	Request *Request
+
+	// late holds the reports of layouts that came after the end.
+	late tallies
+}
+
+func (b *booking) status() Status {
+	return Status{
+		ID: b.ID, Owner: b.Owner, State: Running, Progress: b.Progress, Nodes: b.nodes, Files: b.files,
+		Steered: steers(b.Advice) && b.steering.lostSince.IsZero(), Advice: b.Advice, Request: b.Request,
+	}
+}
+
+// Rate is the job's bytes in job_stats over the time in which it moved any, or 0 if that is unknown.
+func (s *Status) Rate() float64 {
+	if s.BusySeconds == 0 {
+		return 0
+	}
+	return float64(s.Moved) / s.BusySeconds
+}

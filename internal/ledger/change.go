@@ -1,0 +1,205 @@
+package ledger
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"ostler.example/ostler/internal/job"
+)
+
+// keptFinished is how many ended jobs can still be listed.
+const keptFinished = 1000
+
+// change is a job on its way to new advice, or to its end. An id has one at a time, and memory
+// changes only once the store has, so nobody is told what the next leader would not know.
+type change struct {
+	// Launch has no Call if the ledger itself began the change.
+	Launch
+	old *booking // or nil
+	// planned is the task that made the new advice. Its capacity is promised from then on.
+	planned *Task
+	// noSteering says why the plan must do without steering.
+	noSteering string
+	// steerBy is set while the servers are awaited, and says when to stop waiting.
+	steerBy time.Time
+	// turn is its place in the queue.
+	turn int
+	// waiting holds the calls for the same id that came meanwhile.
+	waiting []func(now time.Time)
+}
+
+// Write is one atomic change to what is stored of a job.
+type Write struct {
+	ID string
+	// Record replaces all of the running job, Progress only that part, and Delete removes it.
+	Record   *Record
+	Progress *Progress
+	Delete   bool
+	// Finished stores the id's status among the finished jobs, and Forget removes that.
+	Finished *Status
+	Forget   bool
+
+	done func(now time.Time, err error)
+}
+
+func (l *Ledger) write(w *Write, done func(now time.Time, err error)) {
+	w.done = done
+	l.ready.Writes = append(l.ready.Writes, w)
+}
+
+// Stored gives the outcome of a write. After an error the write may have been made, or may yet be.
+func (l *Ledger) Stored(now time.Time, w *Write, err error) {
+	if w.done == nil {
+		return
+	}
+	delete(l.unsure, w.ID)
+	if err != nil {
+		l.unsure[w.ID], err = true, refuse(NotStored, "the controller cannot store the change: %v", err)
+	}
+	w.done(now, err)
+}
+
+func (l *Ledger) begin(call Call, r *Request, old *booking) *change {
+	l.changes[r.ID] = &change{Launch: Launch{Call: call, Request: r}, old: old}
+	return l.changes[r.ID]
+}
+
+// wait puts a call off until the id's change is over, and reports whether it had to.
+func (l *Ledger) wait(now time.Time, id string, call func(now time.Time)) bool {
+	c := l.changes[id]
+	if c == nil {
+		return false
+	}
+	c.waiting = append(c.waiting, call)
+	if c.Call == 0 && !c.steerBy.IsZero() { // Nobody asked for that advice, so nobody should wait for its servers.
+		l.withoutSteering(now, c, errors.New("the job has changed"))
+	}
+	return true
+}
+
+// finish answers a change's caller, and lets the calls that waited for it go on.
+func (l *Ledger) finish(now time.Time, c *change, reply Reply) {
+	reply.Call = c.Call
+	l.reply(reply)
+	delete(l.changes, c.ID)
+	for _, call := range c.waiting {
+		call(now)
+	}
+}
+
+// propose takes a finished plan to the servers if it steers, and then to the store.
+func (l *Ledger) propose(now time.Time, c *change, t *Task) {
+	c.planned = t
+	switch {
+	case c.ID == "":
+		if steers(t.advice) {
+			t.advice.Warnings = append(t.advice.Warnings, "no rule was applied, since the request has no job id")
+		}
+		l.reply(Reply{Call: c.Call, Advice: t.advice})
+	case steers(t.advice):
+		l.steer(now, c)
+	default:
+		l.store(now, c)
+	}
+}
+
+func (l *Ledger) store(now time.Time, c *change) {
+	advice := c.planned.advice
+	advice.JobID, advice.Version = c.ID, 1
+	if c.old != nil {
+		advice.Version = max(c.old.Advice.Version, c.old.versionHeld) + 1
+	} else if s := l.ended(c.ID); s != nil {
+		advice.Version = s.Advice.Version + 1
+	}
+	started := now.UTC()
+	l.write(&Write{ID: c.ID, Record: &c.next(started).Record}, func(now time.Time, err error) {
+		if err != nil {
+			l.undo(now, c, err)
+			return
+		}
+		// The booking is made again, to take over what the old one has counted during the write.
+		l.adopt(now, c, c.next(started))
+	})
+}
+
+// next returns the booking that the change leads to.
+func (c *change) next(started time.Time) *booking {
+	b, old := &booking{touched: started}, c.old
+	if old != nil && userOf(old.Owner) == userOf(c.Owner) {
+		b.Progress, b.traffic, b.layouts.tallies = old.Progress, old.traffic, old.layouts.tallies
+	} else {
+		b.Started = started
+	}
+	if c.Call == 0 {
+		b.Earlier, b.touched, b.saveBy = old.stillWritten(), old.touched, old.saveBy
+		b.review.restUntil = started.Add(c.planned.took)
+	} else { // A launch is a new phase, with files of its own.
+		b.Promise, b.MaySteer, b.Followed, b.layouts.tallies = 1, c.Caller.Admin, 0, nil
+	}
+	b.Request, b.Advice, b.footprint, b.Written = c.Request, c.planned.advice, c.planned.footprint, 0
+	b.steering.renewAt = started.Add(renewEvery)
+	return b
+}
+
+func (l *Ledger) adopt(now time.Time, c *change, b *booking) {
+	if at, found := l.search(b.ID); found {
+		l.running[at] = b
+	} else {
+		l.running = slices.Insert(l.running, at, b)
+	}
+	if c.old != nil && steers(c.old.Advice) && !steers(b.Advice) {
+		l.unsteer(b.ID)
+	}
+	l.ready.Updates = append(l.ready.Updates, Update{b.status(), c.planned.cause})
+	l.finish(now, c, Reply{Advice: b.Advice})
+}
+
+// undo answers a change whose write failed, and puts back what was stored before, since the write may have been made.
+func (l *Ledger) undo(now time.Time, c *change, err error) {
+	l.reply(Reply{Call: c.Call, Err: err})
+	back := &Write{ID: c.ID, Delete: c.old == nil, Forget: c.planned == nil}
+	if c.old != nil {
+		back.Record = new(c.old.Record)
+		c.old.review.notBefore, c.old.review.stale = now.Add(retryAfter), true
+	}
+	l.dropPlan(c)
+	c.Call = 0
+	l.write(back, func(now time.Time, _ error) { l.finish(now, c, Reply{}) })
+}
+
+// end stores a job as finished, and then frees what it held.
+func (l *Ledger) end(now time.Time, call Call, b *booking, state State) {
+	c, status, summary := l.begin(call, b.Request, b), b.status(), *b.Advice
+	summary.Files, summary.Steering, summary.Writers = []job.File(nil), nil, ""
+	status.State, status.Ended, status.Promise, status.Advice, status.Request = state, now, 0, &summary, nil
+	l.write(&Write{ID: b.ID, Delete: true, Finished: new(status)}, func(now time.Time, err error) {
+		if err != nil {
+			l.undo(now, c, err)
+			return
+		}
+		at, _ := l.search(b.ID)
+		l.running = slices.Delete(l.running, at, at+1)
+		l.finished = append(slices.DeleteFunc(l.finished, func(s *Status) bool { return s.ID == b.ID }), &status)
+		// An id that has a change under way may be about to store its status anew.
+		for len(l.finished) > keptFinished && l.changes[l.finished[0].ID] == nil {
+			l.write(&Write{ID: l.finished[0].ID, Forget: true}, nil)
+			l.finished = slices.Delete(l.finished, 0, 1)
+		}
+		if steers(b.Advice) {
+			l.unsteer(b.ID)
+		}
+		l.ready.Updates = append(l.ready.Updates, Update{Status: status})
+		l.finish(now, c, Reply{Released: true})
+	})
+}
+
+// Flush stores the progress that is due by a time. A leader that stops calls it with one far ahead.
+func (l *Ledger) Flush(by time.Time) {
+	for _, b := range l.running {
+		if !b.saveBy.IsZero() && !by.Before(b.saveBy) && l.changes[b.ID] == nil {
+			b.saveBy = time.Time{}
+			l.write(&Write{ID: b.ID, Progress: new(b.Progress)}, nil)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/telemetry"
+)
+
+const (
+	// promiseHalfLife is how fast a promise fades while the job's servers are reporting.
+	promiseHalfLife = time.Minute
+	// confirmAfter is how long a job must look slowed, which lets the servers' job_stats of the same interval arrive.
+	confirmAfter = 500 * time.Millisecond
+	// confirmBlind stands in for it where no server reports and the load could be the job's own.
+	// By then every node has reported the same interval.
+	confirmBlind = 6 * time.Second
+	// eased is how many times its room a job must gain to be traced again.
+	eased = 1.5
+	// retryAfter is the wait after a write, a review or a renewal has failed.
+	retryAfter = 2 * time.Second
+	// replanEvery is how often a job without a plan is tried again, since no event announces freed space or a changed pool.
+	replanEvery = time.Minute
+	// Progress is stored soon when a job's I/O starts or stops, and otherwise seldom, so that writes do not grow with reports.
+	saveSoon, saveSeldom = 5 * time.Second, time.Minute
+)
+
+// urgency says how soon a job needs a review. Lower is sooner.
+type urgency int
+
+const (
+	// untraced is a stored job, whose promise counts only once it has a footprint.
+	untraced urgency = iota
+	// invalid advice must be replaced.
+	invalid
+	// slowed is a job that other traffic slows, or whose files are not where they were planned.
+	slowed
+	// stale is a job whose paths may have changed, or that might now do better.
+	stale
+	// settled is a job that needs no review.
+	settled
+)
+
+// reviewState is what decides when a job is next reviewed.
+type reviewState struct {
+	// invalid says why the advice must be replaced.
+	invalid string
+	// slowSince is when the job began to look slowed, and slowed is set once that has lasted.
+	slowSince              time.Time
+	slowed, stale, running bool
+	// No review starts before notBefore, and none that can wait before restUntil.
+	notBefore, restUntil time.Time
+}
+
+func (b *booking) urgency() urgency {
+	switch {
+	case b.footprint == nil:
+		return untraced
+	case b.review.invalid != "":
+		return invalid
+	case b.Moved > 0 && b.traffic.source == fromNetwork && len(b.footprint.osts) > 0:
+		// Its servers have reported before, and routers find a new leader sooner than they do.
+		// Until they are back, the job's own load would pass for another's.
+		return settled
+	case b.review.slowed || b.layouts.changed:
+		return slowed
+	case b.review.stale:
+		return stale
+	}
+	return settled
+}
+
+// Observe compares every job with the newest snapshot, and does what is due by its time.
+// It must be given every snapshot, since each holds the bytes that jobs have moved since the last.
+func (l *Ledger) Observe(s *telemetry.Snapshot) {
+	now, before := s.Time, cmp.Or(l.snapshot, s)
+	l.snapshot, l.site = s, s.State.Site
+	maps.DeleteFunc(l.refusals, func(_ refusal, until time.Time) bool { return now.After(until) })
+	l.stopWaitingForServers(now)
+	l.credit(now, now.Sub(before.Time))
+	improved := improved(before.State, s.State)
+
+	l.queue.reviews = l.queue.reviews[:0]
+	for _, b := range l.running {
+		if b.footprint != nil {
+			l.measure(now, now.Sub(before.Time), b)
+			l.check(now, b, improved)
+		}
+		if l.changes[b.ID] != nil || now.Before(b.review.notBefore) {
+			continue
+		}
+		if l.watchers[b.ID] == 0 && now.Sub(b.touched) > cmp.Or(b.TTL, l.options.TTL) {
+			l.end(now, 0, b, Expired)
+			continue
+		}
+		if steers(b.Advice) {
+			l.keepSteering(now, b)
+		}
+		if u := b.urgency(); u != settled && !b.review.running && (u <= invalid || !now.Before(b.review.restUntil)) {
+			l.queue.reviews = append(l.queue.reviews, b)
+		}
+	}
+	slices.SortStableFunc(l.queue.reviews, func(a, b *booking) int {
+		if a.footprint == nil && b.footprint == nil {
+			return cmp.Compare(b.Promise*b.Advice.Predicted, a.Promise*a.Advice.Predicted)
+		}
+		return cmp.Or(cmp.Compare(a.urgency(), b.urgency()), cmp.Compare(a.size, b.size))
+	})
+	l.Flush(now)
+	l.dispatch(now)
+}
+
+// improved reports whether a router or an OST has come back, or paths have changed, between two states.
+func improved(before, now *site.State) bool {
+	return now.Routes != before.Routes || !maps.EqualFunc(now.ServerRouters, before.ServerRouters, slices.Equal) ||
+		!slices.EqualFunc(before.Routers, now.Routers, func(was, is site.RouterState) bool { return was == is || is != site.RouterUp }) ||
+		!slices.EqualFunc(before.OSTs, now.OSTs, func(was, is site.OSTState) bool {
+			return was.Server == is.Server && (was.Status == is.Status || is.Status != site.OSTActive) && (was.Bandwidth == 0 || is.Bandwidth > 0)
+		})
+}
+
+// measure estimates a job's own traffic, and fades its promise.
+func (l *Ledger) measure(now time.Time, elapsed time.Duration, b *booking) {
+	b.traffic.rate, b.traffic.source = l.ownRate(b)
+	// With its servers reporting, a job is either in the counters or not doing I/O. Without them nobody knows.
+	if b.traffic.source == fromNetwork || b.Promise == 0 {
+		return
+	}
+	b.Promise *= math.Exp2(-elapsed.Seconds() / promiseHalfLife.Seconds())
+	if b.Promise < 0.02 {
+		b.Promise = 0
+	}
+	b.saveWithin(now, saveSeldom)
+}
+
+// check is the quick test of whether a job needs a review.
+func (l *Ledger) check(now time.Time, b *booking, improved bool) {
+	s, f, v := l.snapshot, b.footprint, &b.review
+	for _, r := range f.needs {
+		if state := lost(s.State, r); state != "" && v.invalid == "" {
+			v.invalid = fmt.Sprintf("%s is %s", l.site.Describe(r), state)
+		}
+	}
+	room, tightest := f.roomLeft(s.State, func(use *heavyUse) float64 {
+		if !s.Fresh(use.Resource) {
+			return use.baseline
+		}
+		return max(0, s.SteadyLoad(use.Resource)-b.traffic.rate*use.Share)
+	})
+	v.stale = v.stale || improved || room > eased*f.room || len(b.Advice.Files) == 0 && now.Sub(v.restUntil) > replanEvery
+	if !f.slowedBy(room, l.options.MoveGain) {
+		v.slowSince, v.slowed = time.Time{}, false
+		return
+	}
+	if v.slowSince.IsZero() {
+		v.slowSince = now
+	}
+	wait := confirmAfter
+	if b.traffic.source == fromNetwork && f.plausible(s.SteadyLoad(tightest.Resource)/tightest.Share) {
+		wait = confirmBlind
+	}
+	v.slowed = now.Sub(v.slowSince) >= wait
+}

@@ -1,0 +1,148 @@
+package ledger
+
+import (
+	"fmt"
+	"regexp"
+	"time"
+
+	"ostler.example/ostler/internal/job"
+)
+
+// These limits hold for everyone, so that the controller's memory and etcd's size stay bounded.
+const (
+	maxJobs     = 20_000
+	maxAllFiles = 12_000_000
+	maxNotes    = 4096
+	maxStatsID  = 512
+	maxTTL      = 30 * 24 * time.Hour
+)
+
+var validID = regexp.MustCompile(`^[A-Za-z0-9._+:@-]{1,128}$`)
+
+// Request is what a job asks for. It must pass Check, and never changes once it is booked.
+type Request struct {
+	// ID is empty for advice that is not booked.
+	ID    string
+	Spec  job.Spec
+	Owner *uint32
+	// StatsID is the job's id in job_stats. Several bookings may share it.
+	StatsID string
+	TTL     time.Duration // 0 for the controller's
+	Notes   map[string]string
+
+	nodes, files int
+	// weight is its files as quotas count them, since ranks, nodes and wide stripes take time and memory too.
+	weight int
+	// size is roughly how much work it is to plan.
+	size int
+}
+
+// Check refuses a request that is malformed, and measures one that is not.
+func (r *Request) Check() error {
+	notes := max(0, len(r.StatsID)-maxStatsID)
+	for key, value := range r.Notes {
+		notes += len(key) + len(value) + 1
+	}
+	switch {
+	case r.ID != "" && !validID.MatchString(r.ID):
+		return refuse(Invalid, "the job id %.140q must be up to 128 letters, digits and ._-+:@ characters", r.ID)
+	case r.TTL < 0 || r.TTL > maxTTL:
+		return refuse(Invalid, "a ttl of %s is outside 0 to %s", r.TTL, maxTTL)
+	case notes > maxNotes:
+		return refuse(Invalid, "the notes have %d bytes, over the limit of %d", notes, maxNotes)
+	}
+	nodes, ranks, files, err := r.Spec.Count()
+	if err != nil {
+		return err
+	}
+	stripes := files * r.Spec.StripeCount
+	for _, layout := range r.Spec.Existing {
+		stripes += len(layout.OSTs)
+	}
+	r.nodes, r.files, r.weight = nodes, files, max(nodes, ranks, stripes/8)
+	r.size = max(nodes, ranks, stripes, smallestSize) * max(1, r.Spec.Effort)
+	return nil
+}
+
+// Caller is who makes a call.
+type Caller struct {
+	// Name is for the record of changes.
+	Name string
+	UID  *uint32
+	// A Scheduler may act on every user's jobs. An Admin is one too, may steer, and has no quota.
+	Scheduler, Admin bool
+}
+
+// Owns reports whether the caller may see and change a job of the given user, who may be nobody.
+func (c Caller) Owns(owner *uint32) bool {
+	return c.Scheduler || c.UID != nil && userOf(c.UID) == userOf(owner)
+}
+
+// user is a uid, or nobody.
+type user int64
+
+const nobody user = -1
+
+func userOf(uid *uint32) user {
+	if uid == nil {
+		return nobody
+	}
+	return user(*uid)
+}
+
+// checkQuota refuses a job that would not fit. It counts the jobs that are being booked, and leaves out one of the same id.
+func (l *Ledger) checkQuota(r *Request, caller Caller) error {
+	allJobs, allFiles, ownJobs, ownFiles := 1, r.weight, 1, r.weight
+	count := func(other *Request) {
+		if other.ID == r.ID {
+			return
+		}
+		allJobs, allFiles = allJobs+1, allFiles+other.weight
+		if userOf(other.Owner) == userOf(r.Owner) {
+			ownJobs, ownFiles = ownJobs+1, ownFiles+other.weight
+		}
+	}
+	for _, b := range l.running {
+		if l.changes[b.ID] == nil {
+			count(b.Request)
+		}
+	}
+	for _, c := range l.changes {
+		count(c.Request)
+	}
+	switch {
+	case allJobs > maxJobs || allFiles > maxAllFiles:
+		return refuse(OverQuota, "the controller holds its limit of %d jobs, or of %d files or ranks; release some", maxJobs, maxAllFiles)
+	case caller.Admin || r.Owner == nil:
+	case ownJobs > l.options.UserJobs:
+		return refuse(OverQuota, "uid %d has its quota of %d jobs booked; release some", *r.Owner, l.options.UserJobs)
+	case ownFiles > l.options.UserFiles:
+		return refuse(OverQuota, "uid %d would have %d files or ranks booked, over its quota of %d; release jobs, or count only the ranks that do I/O",
+			*r.Owner, ownFiles, l.options.UserFiles)
+	}
+	return nil
+}
+
+// Error is the ledger's refusal of a call. A job that the planner refuses gets a *job.Fault instead.
+type Error struct {
+	Kind    Kind
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Kind tells a caller whether, and how, to try again.
+type Kind int
+
+// The kinds of Error.
+const (
+	Invalid Kind = iota
+	Denied
+	NotFound
+	OverQuota
+	NotStored
+)
+
+func refuse(kind Kind, format string, args ...any) error {
+	return &Error{kind, fmt.Sprintf(format, args...)}
+}
