@@ -87,6 +87,7 @@ func Discover(ctx context.Context, runner lustre.Runner, host string, options Op
 		for word := range strings.FieldsSeq(string(text)) {
 			if parsed, err := nid.Parse(word); err == nil && parsed.Net != "lo" {
 				addOnce(&self.nids, parsed.String())
+				m.hosts[parsed.Address] = self.name // a server may mount its own file system
 			}
 		}
 		return nil

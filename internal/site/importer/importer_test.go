@@ -246,6 +246,13 @@ func TestAFileOfNoUseIsNamedAndSkipped(t *testing.T) {
 	}
 }
 
+func TestDiscoverOnAServer(t *testing.T) {
+	result, err := Discover(t.Context(), client(map[string]string{"lctl dl -t": devices, "lctl list_nids": "10.9.0.2@o2ib1\n"}), "oss1", Options{Nodes: "c1"})
+	if s, _ := complete(t, result, err); s.Servers[0].Name != "oss1" {
+		t.Errorf("got\n%s", result.Files["site.yaml"])
+	}
+}
+
 func TestDiscoverReadsRoutesThatAnExportLeavesOut(t *testing.T) {
 	result, err := Discover(t.Context(), client(map[string]string{
 		"lctl dl -t": devices, "lfs df -v": space, "lnetctl export": "net:\n- net type: tcp\n",
