@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -27,8 +28,9 @@ type Request struct {
 	Size, TransferSize                     string
 	StripeCount, SharedFiles, RanksPerNode int
 	Strided, Steer                         bool
-	MinGain                                float64
 	Dump                                   int
+	// MinGain is 0 where the controller's holds, and job.AnyGain where the user gave 0.
+	MinGain float64
 	// Writers is not among the flags, since only a launcher can move ranks.
 	Writers int
 }
@@ -47,7 +49,18 @@ func (r *Request) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&r.Dump, "dump", 0, "the `number` that {dump} stands for where paths are listed; any dump gets its layouts")
 	flags.BoolVar(&r.Strided, "strided", false, "ranks take turns in the shared file")
 	flags.BoolVar(&r.Steer, "steer", false, "ask for idle routers")
-	flags.Float64Var(&r.MinGain, "min-gain", 0.05, "create nothing below this modelled gain over Lustre's default")
+	flags.Func("min-gain", "set no layouts below this modelled `gain` over Lustre's default, such as 5%; 0 never abstains (default: the controller's)", r.setMinGain)
+}
+
+func (r *Request) setMinGain(text string) (err error) {
+	if strings.HasSuffix(text, "%") {
+		r.MinGain, err = job.ParseGain(text)
+		return err
+	}
+	if r.MinGain, err = strconv.ParseFloat(text, 64); r.MinGain <= 0 {
+		r.MinGain = job.AnyGain
+	}
+	return err
 }
 
 // guessedSize is what a rank is planned to write if the user does not say.
@@ -122,9 +135,6 @@ func (r Request) Spec(templates names.Set, a allocation.Allocation) (spec job.Sp
 		Filesystem: "any", Nodes: hostlist.Compress(a.Nodes), Pattern: job.Pattern(r.Pattern), Pool: r.Pool,
 		StripeCount: r.StripeCount, SharedFiles: r.SharedFiles, Strided: r.Strided, Steer: r.Steer, Writers: r.Writers, MinGain: r.MinGain,
 		SizeUnknown: !r.SizeKnown(),
-	}
-	if r.MinGain == 0 {
-		spec.MinGain = job.AnyGain
 	}
 	if spec.BytesPerRank, err = units.ParseSize(cmp.Or(r.Size, guessedSize)); err != nil {
 		return spec, fmt.Errorf("size: %w", err)

@@ -44,7 +44,7 @@ func TestSpec(t *testing.T) {
 		"files=*.h5 files=all":             {Pattern: job.FilePerProcess, TasksPerNode: "2(x2),1", BytesPerRank: 1 << 30},
 		"files=part.{file} shared-files=2": {Pattern: job.SharedFile, TasksPerNode: "2(x2),1", BytesPerRank: 1 << 30, SharedFiles: 2},
 	} {
-		want.Nodes, want.MinGain, want.SizeUnknown = "n[1-3]", 0.05, !strings.Contains(text, " size=")
+		want.Nodes, want.SizeUnknown = "n[1-3]", !strings.Contains(text, " size=")
 		got, err := specOf(text)
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%s: %v %s", text, err, diff)
@@ -60,6 +60,14 @@ func TestFaultyRequests(t *testing.T) {
 	} {
 		if _, err := specOf(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: got %v, want an error with %q", text, err, want)
+		}
+	}
+}
+
+func TestTheControllersLeastGainHoldsUnlessTheJobHasOne(t *testing.T) {
+	for text, want := range map[string]float64{"": 0, "min-gain=0": job.AnyGain, "min-gain=-1": job.AnyGain, "min-gain=0.2": 0.2, "min-gain=20%": 0.2} {
+		if r, err := Parse(text); err != nil || r.MinGain != want {
+			t.Errorf("Parse(%q) has the least gain %v, %v; want %v", text, r.MinGain, err, want)
 		}
 	}
 }
