@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"ostler.example/ostler/internal/transport"
 	"ostler.example/ostler/internal/units"
@@ -24,6 +27,7 @@ func newJobsCommand() *cobra.Command {
 		Use:   "jobs [JOB-ID]",
 		Short: "List jobs, with their measured I/O rate beside the prediction",
 		Long: `List your running jobs (an administrator sees everyone's), or show one job.
+A scheduler's number, such as 1001, finds all that is booked under it, such as 1001:r0 and 1001:r0:3.
 
 ADVISED and DEFAULT are modelled. MEASURED is the job's bytes in Lustre's job_stats over the time in
 which it did I/O, and LAYOUTS says how many files launchers read back as planned.`,
@@ -36,13 +40,7 @@ which it did I/O, and LAYOUTS says how many files launchers read back as planned
 		return call(command.Context(), client, pb.NewJobServiceClient, func(ctx context.Context, service pb.JobServiceClient) error {
 			out := command.OutOrStdout()
 			if len(args) == 1 {
-				one, err := service.GetJob(ctx, &pb.GetJobRequest{JobId: args[0]})
-				if err != nil {
-					return err
-				} else if *output == "json" {
-					return printJSON(out, one)
-				}
-				return printJob(out, one.GetJob())
+				return showJob(ctx, service, args[0], out, *output == "json")
 			}
 			list, err := listJobs(ctx, service, all)
 			if err != nil {
@@ -54,6 +52,32 @@ which it did I/O, and LAYOUTS says how many files launchers read back as planned
 		})
 	}
 	return command
+}
+
+// showJob also takes a scheduler's number, which stands for all the bookings whose ids begin with it and a colon.
+// Several are shown as a list.
+func showJob(ctx context.Context, service pb.JobServiceClient, id string, out io.Writer, asJSON bool) error {
+	one, err := service.GetJob(ctx, &pb.GetJobRequest{JobId: id})
+	if status.Code(err) == codes.NotFound {
+		list, failure := listJobs(ctx, service, true)
+		list = slices.DeleteFunc(list, func(j *pb.JobStatus) bool { return !strings.HasPrefix(j.GetJobId(), id+":") })
+		switch {
+		case failure != nil:
+			return failure
+		case len(list) == 1:
+			one, err = service.GetJob(ctx, &pb.GetJobRequest{JobId: list[0].GetJobId()})
+		case len(list) > 1 && asJSON:
+			return printJSON(out, &pb.ListJobsResponse{Jobs: list})
+		case len(list) > 1:
+			return printJobs(out, list)
+		}
+	}
+	if err != nil {
+		return err
+	} else if asJSON {
+		return printJSON(out, one)
+	}
+	return printJob(out, one.GetJob())
 }
 
 func listJobs(ctx context.Context, service pb.JobServiceClient, finished bool) (list []*pb.JobStatus, err error) {
