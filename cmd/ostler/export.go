@@ -58,7 +58,7 @@ What a form cannot express is said on standard error.`,
 				return err
 			}
 			for _, line := range lost {
-				command.PrintErrln("ostler:", line)
+				command.PrintErrln("ostler:", launch.Printable(line))
 			}
 			_, err = fmt.Fprint(command.OutOrStdout(), text)
 			return err

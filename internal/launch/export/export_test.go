@@ -2,15 +2,18 @@ package export
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/launch/precreate"
+	"ostler.example/ostler/internal/textfile"
 )
 
 func options(template, dir string) Options {
@@ -38,6 +41,7 @@ func TestForms(t *testing.T) {
 		{"aprun", perProcess, "12-13,7\n", "order"},
 		{"romio", perProcess, hints, "differ from file to file"},
 		{"romio", shared, hints + "start_iodevice 4\nromio_lustre_start_iodevice 4\ncb_nodes 2\ncb_config_list n3:1,n1:1,*:1\n", "cannot list OSTs"},
+		{"romio", &job.Advice{Files: slices.Repeat([]job.File{{OSTs: []int{1}, StripeSize: 2 << 30}}, 2)}, "striping_factor 1\nstriping_unit 1073741824\n", "2 GiB"},
 		{"romio", &job.Advice{Abstain: true, Files: shared.Files}, "", "no hints"},
 		{"cray", perProcess, "*a*b.*:striping_factor=2:striping_unit=1048576\n", "the pool"},
 	} {
@@ -50,10 +54,10 @@ func TestForms(t *testing.T) {
 
 func TestHintsFitWhatROMIOReads(t *testing.T) {
 	advice := *shared
-	advice.Writers = "nid[00001-01000]"
+	advice.Writers = "nid[00001-00023]"
 	hints := NewHints(&advice)
 	text := hints.ROMIO(strings.Repeat("romio_cb_write enable\n", 400))
-	if len(text) >= 4096 || !strings.HasSuffix(text, "enable\n") || strings.Contains(text, "cb_config_list") || !strings.Contains(fmt.Sprint(hints.Lost), "4096") {
+	if len(text) >= 4096 || !strings.HasSuffix(text, "enable\n") || strings.Contains(text, "cb_config_list") || !strings.Contains(fmt.Sprint(hints.Lost), "255") {
 		t.Errorf("%d bytes, losing %q:\n%s", len(text), hints.Lost, text)
 	}
 }
@@ -64,20 +68,28 @@ func TestShellFormsKeepTextAsText(t *testing.T) {
 		t.Fatal(err)
 	}
 	const odd = "-a b'$(touch ran)`touch ran`\"*;\\"
-	if err := os.WriteFile(filepath.Join(dir, odd+"1"), nil, 0o600); err != nil {
+	// A template holds no escape code, but a saved advice may.
+	const escape = "\x1b[2J\u009b"
+	if err := os.WriteFile(filepath.Join(dir, odd+"1"+escape), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	advice := *perProcess
-	advice.JobID = odd
-	script, _, err := Write("lfs", &advice, options(strings.ReplaceAll(odd, "*", "{*}")+"{rank}", dir))
+	advice.JobID, advice.Files = odd+escape, slices.Clone(advice.Files)
+	advice.Files[0].Node, advice.Files[1].Node, advice.Files[2].Node = "", escape, ""
+	script, _, err := Write("lfs", &advice, options(strings.ReplaceAll(odd, "*", "{*}")+"{rank}{node}", dir))
 	exports, _, _ := Write("shell", &advice, Options{Rank: 1})
 	if err != nil {
 		t.Fatal(err)
 	}
 	command := exec.Command("sh", "-c", script+exports+`printf '%s on %s' "$OSTLER_JOB_ID" "$OSTLER_ADVICE_OSTS"`)
 	command.Dir, command.Env = dir, []string{"PATH=" + dir + ":/usr/bin:/bin"}
+	var complaints strings.Builder
+	command.Stderr = &complaints
 	got, err := command.Output()
-	want := fmt.Sprintf("<setstripe><-S><1024K><-o><4,1><-p><it's><%[1]s/%[2]s0>\n<setstripe><-S><1024K><-o><3><-p><it's><%[1]s/%[2]s2>\n%[2]s on 2", dir, odd)
+	if strings.ContainsAny(script+exports+complaints.String(), "\x1b\u009b") || !strings.Contains(complaints.String(), "exists already") {
+		t.Errorf("want no escape code in the script or its complaints, and a word on the file that exists: %q, %q", script, &complaints)
+	}
+	want := fmt.Sprintf("<setstripe><-S><1024K><-o><4,1><-p><it's><%[1]s/%[2]s0>\n<setstripe><-S><1024K><-o><3><-p><it's><%[1]s/%[2]s2>\n%[2]s%[3]s on 2", dir, odd, escape)
 	if _, ran := os.Stat(dir + "/ran"); err != nil || string(got) != want || ran == nil {
 		t.Errorf("got %v and\n%s\nwant\n%s", err, got, want)
 	}
@@ -99,5 +111,12 @@ func TestReadAdvice(t *testing.T) {
 		if _, err := ReadAdvice("-", strings.NewReader(text)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("ReadAdvice(%q) = %v, want %s", text, err, want)
 		}
+	}
+}
+
+func TestAnAdviceMayBeLargerThanOtherFiles(t *testing.T) {
+	large := io.MultiReader(strings.NewReader(`{"files": [{"osts": [1]},`+strings.Repeat(" ", textfile.MaxSize)), strings.NewReader(`{"osts": [2]}]}`))
+	if advice, err := ReadAdvice("-", large); err != nil || len(advice.Files) != 2 {
+		t.Errorf("ReadAdvice = %v, %v; want two files", advice, err)
 	}
 }

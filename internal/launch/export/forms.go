@@ -83,8 +83,8 @@ func writeScript(advice *job.Advice, options Options) (text string, lost []strin
 	return Script(template.Root(), targets), []string{"the script keeps no manifest, so files that the job never writes will stay"}, nil
 }
 
-// maxAdviceBytes holds the indented JSON of a few million files.
-const maxAdviceBytes = 1 << 30
+// maxAdviceBytes holds the indented JSON of the ten million files that a job may have.
+const maxAdviceBytes int64 = 4 << 30
 
 // ReadAdvice reads an advice as JSON from a file, or from stdin if path is "-".
 func ReadAdvice(path string, stdin io.Reader) (*job.Advice, error) {
@@ -99,23 +99,37 @@ func ReadAdvice(path string, stdin io.Reader) (*job.Advice, error) {
 		defer file.Close()
 		source = file
 	}
-	text, err := io.ReadAll(io.LimitReader(source, maxAdviceBytes))
-	if err == nil {
-		text, err = textfile.Clean(path, text)
+	// An advice may be far larger than the files that people edit, and one that large is as ostler wrote it.
+	head, err := io.ReadAll(io.LimitReader(source, textfile.MaxSize+1))
+	if err == nil && len(head) <= textfile.MaxSize {
+		head, err = textfile.Clean(path, head)
 	}
 	if err != nil {
 		return nil, err
 	}
 	const fix = `; give the output of "ostler advise -o json", or one line of "ostler watch"`
+	limited := &io.LimitedReader{R: io.MultiReader(bytes.NewReader(head), source), N: maxAdviceBytes}
+	decoder := json.NewDecoder(limited)
 	var advice job.Advice
-	if err := json.Unmarshal(text, &advice); err != nil {
-		var offset int64
+	if err = decoder.Decode(&advice); err == nil && decoder.More() {
+		err = errors.New("more follows the advice")
+	}
+	if limited.N == 0 {
+		return nil, fmt.Errorf("%s holds more than %d GiB, the limit"+fix, path, maxAdviceBytes>>30)
+	}
+	if err != nil {
+		offset, line := decoder.InputOffset(), 0
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			offset = syntax.Offset
 		} else if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			offset = mistyped.Offset
+		} else if errors.Is(err, io.ErrUnexpectedEOF) {
+			offset = maxAdviceBytes - limited.N
 		}
-		return nil, textfile.Errorf(path, 1+bytes.Count(text[:offset], []byte("\n")), "%v"+fix, err)
+		if offset <= int64(len(head)) {
+			line = 1 + bytes.Count(head[:offset], []byte("\n"))
+		}
+		return nil, textfile.Errorf(path, line, "%v"+fix, err)
 	}
 	if len(advice.Files) == 0 {
 		return nil, fmt.Errorf("%s lists no files"+fix, path)

@@ -11,8 +11,14 @@ import (
 	"ostler.example/ostler/internal/job"
 )
 
-// romioLimit is how much of a hints file ROMIO reads.
-const romioLimit = 4096
+const (
+	// romioLimit is how much of a hints file ROMIO reads.
+	romioLimit = 4096
+	// valueLimit is Open MPI's bound on a hint's value; MPICH's is 1,024. A value that reaches it aborts the job.
+	valueLimit = 256
+	// maxUnit is the largest stripe size that fits in the int in which ROMIO keeps it.
+	maxUnit = 1<<31 - 64<<10
+)
 
 // Hints is an advice as far as MPI-IO's hints can say it.
 type Hints struct {
@@ -34,12 +40,17 @@ func NewHints(advice *job.Advice) Hints {
 	}
 	file := advice.Files[0]
 	distinct := len(slices.Compact(slices.Sorted(slices.Values(file.OSTs))))
-	h.values = []Variable{{"striping_factor", strconv.Itoa(distinct)}, {"striping_unit", strconv.FormatInt(file.StripeSize, 10)}}
+	unit := file.StripeSize
+	if unit > maxUnit {
+		unit = 1 << 30
+	}
+	h.values = []Variable{{"striping_factor", strconv.Itoa(distinct)}, {"striping_unit", strconv.FormatInt(unit, 10)}}
 	lose := func(lost bool, what string) {
 		if lost {
 			h.Lost = append(h.Lost, "hints cannot "+what)
 		}
 	}
+	lose(unit != file.StripeSize, "give a stripe size of 2 GiB or more, so they give 1 GiB")
 	if len(advice.Files) == 1 {
 		// MPICH renamed the key in 4.2, and ignores the one that it does not know.
 		start := strconv.Itoa(file.OSTs[0])
@@ -65,11 +76,11 @@ func (h *Hints) ROMIO(site string) string {
 	}
 	if len(h.writers) > 0 {
 		// Without the wildcard an open fails where MPI knows the nodes by other names.
-		line := "cb_config_list " + strings.Join(h.writers, ":1,") + ":1,*:1\n"
-		if len(text)+len(line) < romioLimit && plainName.MatchString(strings.Join(h.writers, "")) {
-			text += line
+		list := strings.Join(h.writers, ":1,") + ":1,*:1"
+		if len(list) < valueLimit && plainName.MatchString(strings.Join(h.writers, "")) {
+			text += "cb_config_list " + list + "\n"
 		} else {
-			h.Lost = append(h.Lost, fmt.Sprintf("hints cannot name these aggregators in the %d bytes that ROMIO reads", romioLimit))
+			h.Lost = append(h.Lost, fmt.Sprintf("hints cannot name these aggregators in the %d bytes that MPI allows a value", valueLimit-1))
 		}
 	}
 	for line := range strings.Lines(site) {

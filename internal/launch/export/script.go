@@ -6,14 +6,35 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/precreate"
 	"ostler.example/ostler/internal/lustre/layout"
 )
 
-// Quote makes text one word of a POSIX shell.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+// Quote makes text one word of a POSIX shell. Whatever could drive a terminal is spelt in octal.
+func Quote(text string) string {
+	var word strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case r == '\'':
+			word.WriteString(`'\''`)
+		case r != '\n' && unicode.IsControl(r), r == utf8.RuneError:
+			word.WriteString(`'"$(printf '`)
+			for _, b := range []byte(text[:size]) {
+				fmt.Fprintf(&word, `\%03o`, b)
+			}
+			word.WriteString(`')"'`)
+		default:
+			word.WriteRune(r)
+		}
+		text = text[size:]
+	}
+	return "'" + word.String() + "'"
+}
 
 const scriptHead = `#!/bin/sh
 # Creates a job's files with their advised layouts. It leaves alone whatever exists,
@@ -37,6 +58,11 @@ place() {
 	{ [ -d "$dir" ] || mkdir -p "$dir"; } && lfs setstripe "$@" "$path" ||
 		printf 'left to Lustre: %s\n' "$path" >&2
 }
+{ {
+`
+
+// scriptTail keeps the odd bytes of a name in an error from the terminal.
+const scriptTail = `} 2>&1 >&3 | LC_ALL=C tr -c '[:print:]\n' '?' >&2; } 3>&1
 `
 
 // Script returns a shell script that makes the targets, which lie below root, with lfs setstripe.
@@ -57,7 +83,7 @@ func Script(root string, targets []precreate.Target) string {
 		}
 		fmt.Fprintf(&script, "place %s %s %s\n", kind, Quote(target.Path), Setstripe(target.Layout))
 	}
-	return script.String()
+	return script.String() + scriptTail
 }
 
 // Setstripe returns the options of lfs setstripe for a layout, quoted for a shell.
