@@ -2,11 +2,14 @@ package main
 
 import (
 	"os"
+	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"ostler.example/ostler/internal/cli"
+	"ostler.example/ostler/internal/launch"
 	"ostler.example/ostler/internal/launch/hook"
 )
 
@@ -27,6 +30,7 @@ or with the same words in the variable OSTLER_IO. A hook ends within its deadlin
 		newHook("task-prolog", "Create a rank's file and export its advice, as TaskProlog", hook.Hook.TaskProlog),
 		newHook("task-epilog", "Remove files that were never written, as TaskEpilog", hook.Hook.TaskEpilog),
 		newHook("epilog", "Release a job, as EpilogSlurmctld", hook.Hook.Epilog),
+		newSrunCommand(),
 	)
 	return command
 }
@@ -56,4 +60,22 @@ func newHook(name, short string, work hook.Work) *cobra.Command {
 	command.Flags().BoolVar(&h.Quiet, "quiet", false, "print nothing to the job's output")
 	cli.Settings(command, "deadline", "node-dir", "quiet")
 	return command
+}
+
+// newSrunCommand is what a script under "ostler run --writers" finds as srun.
+func newSrunCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:                "srun WRITERS EXCLUDED-FILE SRUN [ARGUMENT...]",
+		Hidden:             true,
+		DisableFlagParsing: true,
+		Args:               cobra.MinimumNArgs(3),
+		Annotations:        map[string]string{"settings": "own"},
+		RunE: func(_ *cobra.Command, args []string) error {
+			writers, err := strconv.Atoi(args[0])
+			if err != nil {
+				return err
+			}
+			return syscall.Exec(args[2], launch.OnWriters(args[2:], writers, args[1]), os.Environ())
+		},
+	}
 }

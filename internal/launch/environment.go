@@ -1,14 +1,11 @@
 package launch
 
 import (
-	"cmp"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"ostler.example/ostler/internal/hostlist"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/export"
@@ -48,79 +45,53 @@ func (r *Run) exportAdvice() {
 	}
 }
 
-// placeRanks makes the launcher start the ranks on the chosen writers. Without advice it takes
-// the first nodes, so that the size of a job never depends on the controller.
-func (r *Run) placeRanks() {
-	if r.allocation.ID != "" {
-		r.set(export.HookJob, r.allocation.ID)
-		r.set(export.HookRequest, export.HooksOff)
-	}
-	count := r.Request.Writers
-	if count <= 0 || count > len(r.allocation.Nodes) {
-		return
-	}
-	writers := r.allocation.Nodes[:count]
-	if r.advice != nil {
-		if chosen, err := hostlist.Expand(r.advice.Writers); err == nil && len(chosen) == count {
-			writers = chosen
+// reachTasks gets the library past a launcher that would not pass on the environment.
+func (r *Run) reachTasks() {
+	var library string
+	var names []string
+	for _, v := range r.variables {
+		if v.Name == "LD_PRELOAD" {
+			library = v.Value[strings.LastIndexByte(v.Value, ':')+1:]
+		} else if strings.HasPrefix(v.Name, "OSTLER_PRELOAD_") || v.Name == "ASAN_OPTIONS" {
+			names = append(names, v.Name)
 		}
 	}
-	perNode := slices.Max(r.allocation.Tasks)
-	if count*perNode > job.MaxRanks {
+	if library == "" || strings.Contains(library, ",") {
 		return
 	}
-	ranks := export.Repeat(writers, perNode, r.allocation.Cyclic)
-	spelt := make([]string, len(ranks))
-	for i, node := range ranks {
-		spelt[i] = cmp.Or(r.allocation.Spelling[node], node)
+	env, launch := r.Source.Getenv, allocation.ReadLaunch(r.Command)
+	// A job of sbatch --export=NONE hands that option down to its steps in a variable.
+	for _, name := range []string{"SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"} {
+		r.set(name, exportedWith(env(name), library, names))
 	}
-	hostfile, err := r.writeTemporary(export.Hostfile(spelt))
-	if err != nil {
-		r.say("could not move the ranks: %v", err)
-		return
+	if list, _ := launch.Option("export"); list != "" {
+		r.Command = launch.With("--export=" + exportedWith(list, library, names))
 	}
-	r.set("OSTLER_ADVICE_HOSTFILE", hostfile)
-	switch env := r.Source.Getenv; {
-	case filepath.Base(r.Command[0]) == "aprun":
-		r.placeAprun(ranks, perNode)
-	case env("SLURM_JOB_ID") != "" && env("FLUX_URI") == "":
-		r.set("SLURM_HOSTFILE", hostfile)
-		r.set("SLURM_DISTRIBUTION", "arbitrary")
-		for name, value := range map[string]int{"NTASKS": len(ranks), "NPROCS": len(ranks), "NNODES": count, "JOB_NUM_NODES": count, "NTASKS_PER_NODE": perNode} {
-			r.set("SLURM_"+name, strconv.Itoa(value))
+	// Outside Slurm, Open MPI sends other nodes only the variables that it is told to. It refuses -x beside a list of them.
+	_, listed := launch.Option("mca mca_base_env_list")
+	if launch.InstalledOpenMPI() && env("SLURM_JOB_ID")+env("OMPI_MCA_mca_base_env_list") == "" && !listed {
+		options := []string{"-x", "LD_PRELOAD"}
+		for _, name := range names {
+			options = append(options, "-x", name)
 		}
-	case env("PBS_NODEFILE") != "":
-		r.set("PBS_NODEFILE", hostfile)
-	default:
-		r.say("the chosen writers are listed in the file $OSTLER_ADVICE_HOSTFILE; the command must start its ranks there")
+		r.Command = launch.With(options...)
 	}
 }
 
-// placeAprun also says how many ranks a node gets, since aprun would otherwise fill the first nodes' cores.
-func (r *Run) placeAprun(ranks []string, perNode int) {
-	list, err := export.NodeList(ranks)
-	if err != nil {
-		r.say("could not move the ranks: %v", err)
-		return
+// exportedWith adds the library and its variables to a value of srun's --export, and nothing else that it leaves out.
+func exportedWith(list, library string, names []string) string {
+	if list == "" || strings.EqualFold(list, "NIL") {
+		return list
 	}
-	launch := allocation.ReadLaunch(r.Command)
-	if launch.Hosts != "" {
-		r.say("could not move the ranks: aprun has its own -L; name those nodes in --nodes instead")
-		return
+	items := slices.DeleteFunc(strings.Split(list, ","), func(item string) bool { return strings.EqualFold(item, "NONE") })
+	all := slices.ContainsFunc(items, func(item string) bool { return strings.EqualFold(item, "ALL") })
+	if at := slices.IndexFunc(items, func(item string) bool { return strings.HasPrefix(item, "LD_PRELOAD=") }); at >= 0 {
+		items[at] += ":" + library
+	} else if !all && !slices.Contains(items, "LD_PRELOAD") {
+		items = append(items, "LD_PRELOAD="+library)
 	}
-	if launch.RanksPerNode == 0 && launch.Ranks >= perNode && launch.Ranks <= len(ranks) {
-		r.Command = slices.Insert(r.Command, 1, "-N", strconv.Itoa(perNode))
+	if !all {
+		items = slices.Concat(names, items) // the user's own values come last, and win
 	}
-	r.Command = slices.Insert(r.Command, 1, "-L", list)
-}
-
-func (r *Run) writeTemporary(text string) (string, error) {
-	file, err := os.CreateTemp("", "ostler-hosts-")
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	r.undo = append(r.undo, func() { _ = os.Remove(file.Name()) }) // the command may have removed it
-	_, err = file.WriteString(text)
-	return file.Name(), err
+	return strings.Join(items, ",")
 }

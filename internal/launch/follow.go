@@ -44,6 +44,7 @@ func (r *Run) follow(ctx context.Context) {
 }
 
 func (r *Run) publishNewer(advice *job.Advice) {
+	r.allocation.Renumber(advice)
 	if err := r.folder.Publish(r.Library, r.plan(advice)); err != nil {
 		r.say("could not follow advice %d: %v", advice.Version, err)
 		return

@@ -5,11 +5,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -58,7 +56,7 @@ type Run struct {
 	Broken error
 
 	templates  names.Set
-	allocation allocation.Allocation
+	allocation allocation.Choice
 	spec       job.Spec
 	controller *remote.Controller
 	advice     *job.Advice
@@ -115,9 +113,6 @@ func (r *Run) DryRun(ctx context.Context, out io.Writer) error {
 
 // resolve works out what to ask, and connects.
 func (r *Run) resolve(ctx context.Context) error {
-	if tasks, _ := strconv.Atoi(r.Source.Getenv("SLURM_STEP_NUM_TASKS")); tasks > 1 && r.Source.Nodes+r.Source.Hostfile+r.Source.Getenv("FLUX_URI") == "" {
-		return errors.New("ostler run was started once for each task; put it in front of srun")
-	}
 	// The allocation comes first: even without advice it decides where a choice of writers runs.
 	located := r.locate(ctx)
 	if r.Broken != nil {
@@ -134,7 +129,7 @@ func (r *Run) resolve(ctx context.Context) error {
 	if err = cmp.Or(err, located); err != nil {
 		return err
 	}
-	if r.spec, err = r.Request.Spec(r.templates, r.allocation); err != nil {
+	if r.spec, err = r.Request.Spec(r.templates, r.allocation.Allocation); err != nil {
 		return err
 	}
 	if err := library.Describe(&r.spec, r.templates); err != nil {
@@ -148,34 +143,6 @@ func (r *Run) resolve(ctx context.Context) error {
 	return nil
 }
 
-func (r *Run) locate(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
-	defer cancel()
-	source, launch := r.Source, allocation.ReadLaunch(r.Command)
-	found, err := source.Find(ctx)
-	if err != nil && launch.Hosts != "" && source.Nodes+source.Hostfile == "" {
-		source.Nodes = launch.Hosts
-		found, err = source.Find(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	if writers := r.Request.Writers; writers > 0 {
-		// The command's counts are those of the chosen nodes, and all nodes are candidates.
-		launch = allocation.Launch{
-			Hosts: launch.Hosts, Distribution: launch.Distribution,
-			RanksPerNode: cmp.Or(launch.RanksPerNode, (launch.Ranks+writers-1)/writers),
-		}
-	}
-	if found, err = found.Launched(launch); err != nil {
-		return err
-	}
-	if r.allocation = found; r.Request.RanksPerNode > 0 {
-		r.allocation = found.WithTasks(min(r.Request.RanksPerNode, job.MaxRanks))
-	}
-	return nil
-}
-
 func (r *Run) ask(ctx context.Context, id string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
@@ -184,6 +151,7 @@ func (r *Run) ask(ctx context.Context, id string) (err error) {
 		notes[request.NoteFiles] = text
 	}
 	r.advice, err = r.controller.Advise(ctx, &pb.AdviseRequest{JobId: id, Spec: wire.SpecToProto(r.spec), Ttl: durationpb.New(lifetime), Notes: notes})
+	r.allocation.Renumber(r.advice)
 	return err
 }
 

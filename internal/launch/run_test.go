@@ -222,8 +222,13 @@ func TestRefusalsGoUpAndNewAdviceComesDown(t *testing.T) {
 }
 
 func TestWritersAreTheChosenOrElseTheFirst(t *testing.T) {
-	for want, controlled := range map[string]bool{"arbitrary 4 n2 n2 n3 n3\n": true, "arbitrary 4 n1 n1 n2 n2\n": false} {
-		f := newRun(t, "f{rank}", `echo $SLURM_DISTRIBUTION $SLURM_NTASKS $(cat "$SLURM_HOSTFILE") >../hosts`)
+	for want, controlled := range map[string]bool{"2 4 n2 n2 n3 n3\n": true, "2 4 n1 n1 n2 n2\n": false} {
+		f := newRun(t, "f{rank}", `echo $SLURM_NNODES $SLURM_NTASKS $(cat "$OSTLER_ADVICE_HOSTFILE") >../hosts`)
+		bin := t.TempDir()
+		t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+		if err := os.Symlink("/bin/false", bin+"/srun"); err != nil {
+			t.Fatal(err)
+		}
 		if f.Request.Writers, f.Request.RanksPerNode = 2, 2; !controlled {
 			f.Client.Controllers = nil
 		}
@@ -237,8 +242,8 @@ func TestWritersAreTheChosenOrElseTheFirst(t *testing.T) {
 func TestWritersUnderPBSAndALPS(t *testing.T) {
 	for _, tt := range []struct{ nodes, command, want string }{
 		{"a.hsn\nb.hsn\nc.hsn\n", "mpiexec -n 4 app", "-n 4 app on b.hsn b.hsn c.hsn c.hsn"},
-		{"7\n12\n13\n", "aprun -n 4 app", "-L 12-13 -N 2 -n 4 app on 7 12 13"},
-		{"7\n12\n13\n", "aprun -n 2 -N 1 app", "-L 12-13 -n 2 -N 1 app on 7 12 13"},
+		{"7\n12\n13\n", "aprun -n 4 app", "-n 4 -L 12-13 -N 2 app on 7 12 13"},
+		{"7\n12\n13\n", "aprun -n 2 -N 1 app", "-n 2 -N 1 -L 12-13 app on 7 12 13"},
 		{"7\n12\n13\n", "aprun -n 2 -L 7,12-13 app", "-n 2 -L 7,12-13 app on 7 12 13"},
 	} {
 		f := newRun(t, "f{rank}", "")

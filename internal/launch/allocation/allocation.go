@@ -24,8 +24,15 @@ type Allocation struct {
 	// Tasks holds each node's number of ranks.
 	Tasks  []int
 	Cyclic bool
-	// Spelling holds PBS's own name for a node, which its launchers need: the domain may choose the network.
+	// Spelling holds a host file's own name for a node, which launchers need: the domain may choose the network.
 	Spelling map[string]string
+
+	// order holds each rank's index in Nodes, where that is neither block nor cyclic.
+	order []int32
+	// cpus holds each node's CPUs, if the scheduler says them.
+	cpus []int
+	// slotsOnly says that nobody asked for tasks, so that Tasks merely counts the CPUs.
+	slotsOnly bool
 }
 
 // Source says where to look. Nodes and Hostfile outrank the scheduler.
@@ -35,6 +42,8 @@ type Source struct {
 	Hostfile string
 }
 
+var errNoAllocation = errors.New("found no allocation of Slurm, PBS, Flux or ALPS; run inside one, or give --nodes or --hostfile")
+
 // Find returns the allocation that this process runs in.
 func (s Source) Find(ctx context.Context) (a Allocation, err error) {
 	// Flux comes first since it often runs inside another scheduler's job.
@@ -42,52 +51,33 @@ func (s Source) Find(ctx context.Context) (a Allocation, err error) {
 	case s.Nodes != "":
 		a, err = fromList(s.Nodes, "")
 	case s.Hostfile != "":
-		a, err = readHostfile(s.Hostfile)
+		a, err = s.fromHostfile(s.Hostfile)
 	case env("FLUX_URI") != "":
 		a, err = fromFlux(ctx)
 	case env("SLURM_JOB_ID") != "" && env("SLURM_HOSTFILE") != "":
-		a, err = readHostfile(env("SLURM_HOSTFILE"))
+		a, err = s.fromHostfile(env("SLURM_HOSTFILE"))
 	case env("SLURM_JOB_ID") != "":
 		a, err = SlurmJob(env)
 	case env("PBS_NODEFILE") != "":
-		a, err = fromPBS(env)
+		a, err = s.fromPBS()
 	default:
-		err = errors.New("found no allocation of Slurm, PBS, Flux or ALPS; run inside one, or give --nodes or --hostfile")
+		err = errNoAllocation
 	}
-	a.ID = jobID(s.Getenv)
+	a.ID = jobID(ctx, s.Getenv)
 	return a, err
 }
 
 var notInID = regexp.MustCompile(`[^A-Za-z0-9._+@-]`)
 
-func jobID(env func(string) string) string {
+func jobID(ctx context.Context, env func(string) string) string {
 	id := cmp.Or(env("PBS_JOBID"), env("BATCH_PARTITION_ID"), env("BASIL_RESERVATION_ID"))
 	if env("FLUX_URI") != "" {
 		id = cmp.Or(env("FLUX_ENCLOSING_ID"), env("FLUX_JOB_ID"), "flux")
 	} else if env("SLURM_JOB_ID") != "" {
-		return SlurmID(env)
+		return CheckedSlurmID(ctx, env)
 	}
 	id = notInID.ReplaceAllString(strings.ReplaceAll(id, "ƒ", "f"), "_")
 	return id[:min(len(id), 100)]
-}
-
-// SlurmID names one run of a Slurm job, as "42:r0"; a requeued job keeps its number but counts its restarts.
-func SlurmID(env func(string) string) string {
-	return env("SLURM_JOB_ID") + ":r" + cmp.Or(env("SLURM_JOB_RESTART_COUNT"), env("SLURM_RESTART_COUNT"), "0")
-}
-
-// SlurmJob returns a whole Slurm job. Where its tasks are not known, as in PrologSlurmctld, each CPU counts as one.
-func SlurmJob(env func(string) string) (Allocation, error) {
-	a, err := fromList(cmp.Or(env("SLURM_JOB_NODELIST"), env("SLURM_NODELIST")), cmp.Or(env("SLURM_TASKS_PER_NODE"), env("SLURM_JOB_CPUS_PER_NODE")))
-	a.ID, a.Cyclic = SlurmID(env), strings.HasPrefix(env("SLURM_DISTRIBUTION"), "cyclic")
-	return a, err
-}
-
-// SlurmStep returns the step of srun that this process is a task of.
-func SlurmStep(env func(string) string) (Allocation, error) {
-	a, err := fromList(env("SLURM_STEP_NODELIST"), env("SLURM_STEP_TASKS_PER_NODE"))
-	a.ID, a.Cyclic = SlurmID(env), strings.HasPrefix(env("SLURM_DISTRIBUTION"), "cyclic")
-	return a, err
 }
 
 func fromList(list, counts string) (Allocation, error) {
@@ -110,22 +100,82 @@ func fromList(list, counts string) (Allocation, error) {
 	return a, nil
 }
 
-// fromRanks takes each rank's node. An order that is neither block nor cyclic counts as the one it starts like.
+// fromRanks takes each rank's node.
 func fromRanks(ranks []string) (Allocation, error) {
 	if len(ranks) == 0 {
 		return Allocation{}, errors.New("the list of nodes is empty")
 	}
 	var a Allocation
-	index := map[string]int{}
+	index, order := map[string]int32{}, make([]int32, len(ranks))
 	for rank, name := range ranks {
 		if _, seen := index[name]; !seen {
-			index[name], a.Nodes, a.Tasks = len(a.Nodes), append(a.Nodes, name), append(a.Tasks, 0)
-		} else if index[name] == 0 && a.Tasks[0] == 1 {
-			a.Cyclic = rank > 1
+			index[name], a.Nodes, a.Tasks = int32(len(a.Nodes)), append(a.Nodes, name), append(a.Tasks, 0)
 		}
-		a.Tasks[index[name]]++
+		order[rank] = index[name]
+		a.Tasks[order[rank]]++
+	}
+	switch {
+	case slices.IsSorted(order):
+	case slices.Equal(ranks, deal(a.Nodes, a.Tasks, 1)):
+		a.Cyclic = true
+	default:
+		a.order = order
 	}
 	return a, nil
+}
+
+// deal returns each rank's node, where the nodes take so many ranks in turn until each has its count.
+func deal(nodes []string, counts []int, turn int) (ranks []string) {
+	open := make([]int, len(nodes))
+	for node := range open {
+		open[node] = node
+	}
+	for dealt := 0; len(open) > 0; dealt += turn {
+		open = slices.DeleteFunc(open, func(node int) bool { return counts[node] <= dealt })
+		for _, node := range open {
+			for range min(turn, counts[node]-dealt) {
+				ranks = append(ranks, nodes[node])
+			}
+		}
+	}
+	return ranks
+}
+
+// inBlocks is the turn with which deal fills one node after another.
+const inBlocks = job.MaxRanks
+
+// RankNodes returns the node of each rank.
+func (a Allocation) RankNodes() []string {
+	switch {
+	case a.order != nil:
+		ranks := make([]string, len(a.order))
+		for rank, node := range a.order {
+			ranks[rank] = a.Nodes[node]
+		}
+		return ranks
+	case a.Cyclic:
+		return deal(a.Nodes, a.Tasks, 1)
+	}
+	return deal(a.Nodes, a.Tasks, inBlocks)
+}
+
+// Renumber gives the files of an advice their true ranks. The controller knows only block and cyclic
+// order, so any other is planned in blocks; that loses nothing, since a layout depends on its node alone.
+func (a Allocation) Renumber(advice *job.Advice) {
+	if a.order == nil || advice == nil || len(advice.Files) != len(a.order) {
+		return
+	}
+	next := make([]int, len(a.Nodes))
+	for node := 1; node < len(next); node++ {
+		next[node] = next[node-1] + a.Tasks[node-1]
+	}
+	files := make([]job.File, len(a.order))
+	for rank, node := range a.order {
+		files[rank] = advice.Files[next[node]]
+		files[rank].Rank = rank
+		next[node]++
+	}
+	advice.Files = files
 }
 
 func fromFlux(ctx context.Context) (Allocation, error) {
@@ -137,17 +187,13 @@ func fromFlux(ctx context.Context) (Allocation, error) {
 }
 
 // fromPBS also serves ALPS, under which the node file holds bare numbers.
-func fromPBS(env func(string) string) (Allocation, error) {
-	a, err := readHostfile(env("PBS_NODEFILE"))
-	a.Spelling = make(map[string]string, len(a.Nodes))
+func (s Source) fromPBS() (Allocation, error) {
+	a, err := s.fromHostfile(s.Getenv("PBS_NODEFILE"))
 	for i, name := range a.Nodes {
-		short, _, _ := strings.Cut(name, ".")
 		if number, err := strconv.ParseUint(name, 10, 32); err == nil {
 			a.Nodes[i] = nidName(number)
-		} else if strings.Trim(short, "0123456789") != "" {
-			a.Nodes[i] = short
+			a.Spelling[a.Nodes[i]] = name
 		}
-		a.Spelling[a.Nodes[i]] = name
 	}
 	return a, err
 }
@@ -155,16 +201,11 @@ func fromPBS(env func(string) string) (Allocation, error) {
 func nidName(number uint64) string { return fmt.Sprintf("nid%05d", number) }
 
 // Ranks returns the number of ranks.
-func (a Allocation) Ranks() (ranks int) {
-	for _, tasks := range a.Tasks {
-		ranks += tasks
-	}
-	return ranks
-}
+func (a Allocation) Ranks() int { return sum(a.Tasks) }
 
 // WithTasks returns the allocation with this many ranks on every node.
 func (a Allocation) WithTasks(perNode int) Allocation {
-	a.Tasks = slices.Repeat([]int{perNode}, len(a.Nodes))
+	a.Tasks, a.order, a.slotsOnly = slices.Repeat([]int{perNode}, len(a.Nodes)), nil, false
 	return a
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/testenv"
 )
 
@@ -62,6 +63,8 @@ func TestHostfiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"a\na\nb\n":                              "a,b [2 1]",
 		"\ufeff# mine\r\na*2 # two\r\n\r\nb\r\n": "a,b [2 1]",
+		"a.hsn.example.org:2\nme@b.ib cpu=3":     "a,b [2 3]",
+		"a.rack1\nlocalhost\n10.0.0.1":           "a.rack1,here,10.0.0.1 [1 1 1]",
 		"a:2,b":                                  "a,b [2 1]",
 		"a slots=2 max_slots=4\nb slots=1":       "a,b [2 1]",
 		"n[1,3]*2":                               "n[1,3] [2 2]",
@@ -70,29 +73,53 @@ func TestHostfiles(t *testing.T) {
 		"n[1-999999]*99":                         "more than 10000000 ranks",
 		"# none":                                 "names no node",
 	} {
-		if got := describe(readHostfile(write(t, "hosts", text))); !strings.Contains(got, want) {
+		if got := describe(Source{Getenv: environment("SLURM_JOB_NODELIST=a.rack1 SLURMD_NODENAME=here")}.fromHostfile(write(t, "hosts", text))); !strings.Contains(got, want) {
 			t.Errorf("%q: got %s, want %s", text, got, want)
 		}
 	}
 }
 
-func TestLaunched(t *testing.T) {
-	for line, want := range map[string]string{
-		"srun ./app -n 1":                           "n[1-4] [4 4 4 4]",
-		"./script -n 1":                             "n[1-4] [4 4 4 4]",
-		"srun -l -n6 ./app":                         "n[1-4] [2 2 1 1]",
-		"srun --label -c 2 --mpi pmi2 -n 2 ./app":   "n[1-2] [1 1]",
-		"srun -N2 --ntasks=6 -m cyclic:block ./app": "n[1-2] [3 3] cyclic",
-		"srun --ntasks-per-node 3 -w n[3-4] ./app":  "n[3-4] [3 3]",
-		"srun -N 5 ./app":                           "asks for 5 nodes",
-		"/bin/mpiexec.hydra -np 5 -ppn 2 ./app":     "n[1-3] [2 2 1]",
-		"aprun -n 3 -N 1 -L 9,4-5 ./app":            "nid[00009,00004-00005] [1 1 1]",
-		"flux run -N 1 -n 8 ./app":                  "n1 [8]",
-	} {
-		whole, _ := fromList("n[1-4]", "4(x4)")
-		if got := describe(whole.Launched(ReadLaunch(strings.Fields(line)))); !strings.Contains(got, want) {
-			t.Errorf("%s: got %s, want %s", line, got, want)
+func TestRenumber(t *testing.T) {
+	a, _ := fromRanks(strings.Fields("a a b a c b"))
+	advice := &job.Advice{}
+	for i, node := range a.Nodes {
+		for range a.Tasks[i] {
+			advice.Files = append(advice.Files, job.File{Rank: len(advice.Files), Node: node, OSTs: []int{len(advice.Files)}})
 		}
+	}
+	a.Renumber(advice)
+	var got []string
+	for _, file := range advice.Files {
+		got = append(got, fmt.Sprint(file.Rank, file.Node, file.OSTs))
+	}
+	if want := "0a[0] 1a[1] 2b[3] 3a[2] 4c[5] 5b[4]"; strings.Join(got, " ") != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestInheritedVariablesAreNotThisJobs(t *testing.T) {
+	const step = "SLURM_JOB_ID=42 SLURM_STEP_ID=3 SLURM_STEP_NODELIST=n[1-2] SLURM_STEP_TASKS_PER_NODE=2,1 SLURM_STEP_NUM_TASKS=3 SLURM_PROCID=0 "
+	for variables, want := range map[string]string{
+		step + "SLURMD_NODENAME=n1 SLURM_GTIDS=0,1":                                                "42:r0 step true, each task true",
+		step + "SLURMD_NODENAME=n1 SLURM_GTIDS=0,1 SLURM_PTY_PORT=1":                               "42:r0 step true, each task false",
+		step + "SLURMD_NODENAME=n1 SLURM_GTIDS=0":                                                  "42:r0 step false, each task false",
+		step + "SLURMD_NODENAME=n7 SLURM_GTIDS=0":                                                  "42:r0 step false, each task false",
+		step + "SLURM_STEP_ID=4294967290":                                                          "42:r0 step false",
+		"SLURM_JOB_ID=42 SLURM_RESTART_COUNT=2 SLURM_OSTLER_RUN=41:r2":                             "42:r0",
+		"SLURM_JOB_ID=42 SLURM_RESTART_COUNT=1 SLURM_OSTLER_RUN=41:r2":                             "42:r1",
+		"SLURM_JOB_ID=42 SLURM_RESTART_COUNT=2 SLURM_OSTLER_RUN=42:r0":                             "42:r0",
+		"SLURM_JOB_ID=43 SLURM_HET_JOB_ID=42 SLURM_JOB_RESTART_COUNT=1":                            "42:r1",
+		"SLURM_JOB_ID=50 SLURM_HET_SIZE=1 SLURM_JOB_ID_HET_GROUP_0=42":                             "50:r0",
+		"SLURM_JOB_ID=43 SLURM_HET_SIZE=2 SLURM_JOB_ID_HET_GROUP_0=42 SLURM_JOB_ID_HET_GROUP_1=43": "42:r0",
+	} {
+		env := environment(variables)
+		if got := fmt.Sprintf("%s step %v, each task %v", SlurmID(env), InStep(env), OncePerTask(env)); !strings.HasPrefix(got, want) {
+			t.Errorf("%s: got %s, want %s", variables, got, want)
+		}
+	}
+	t.Setenv("PATH", filepath.Dir(write(t, "squeue", "#!/bin/sh\necho '0   '\n")))
+	if got := CheckedSlurmID(t.Context(), environment("SLURM_JOB_ID=42 SLURM_RESTART_COUNT=2")); got != "42:r0" {
+		t.Errorf("where Slurm counts no restart, got %s", got)
 	}
 }
 

@@ -2,8 +2,10 @@ package allocation
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,146 +14,210 @@ import (
 	"ostler.example/ostler/internal/job"
 )
 
-// Launch is what a command line such as "srun -n 8 ./app" says about its ranks. Zero is unsaid.
-type Launch struct {
-	Ranks, Nodes, RanksPerNode int
-	// Hosts is a host list.
-	Hosts        string
-	Distribution string
-}
-
-// meaning is what one of a launcher's options sets.
-type meaning int
-
+// The launchers that ReadLaunch knows.
 const (
-	skipped meaning = iota + 1 // it takes a value that is of no interest
-	bare                       // it takes no value
-	ranks
-	nodes
-	ranksPerNode
-	hosts
-	nids
-	distribution
+	Srun     = "srun"
+	Mpiexec  = "mpiexec"
+	Aprun    = "aprun"
+	Flux     = "flux"
+	Torchrun = "torchrun"
 )
 
-// dialect maps each meaning to its options. Others take a value if they are long, and none if they are short.
-type dialect map[meaning]string
+// Launch is a command line such as "srun -n 8 ./app".
+type Launch struct {
+	// Launcher is empty for any other command, such as a script.
+	Launcher string
 
-var mpiexec = dialect{
-	ranks: "-n -np --np --n", ranksPerNode: "-ppn --ppn -N -npernode --npernode",
-	skipped: "-x -f -H -hosts -host -hostfile -machinefile -wdir -launcher -bind-to -map-by -d",
-	bare:    "--oversubscribe --allow-run-as-root --tag-output --report-bindings --verbose --no-transfer --label",
+	command []string
+	// at is the launcher's index in command.
+	at    int
+	parts []part
+	// fault is why the options could not be read.
+	fault error
 }
 
-var dialects = map[string]dialect{
-	"srun": {
-		ranks: "-n --ntasks", nodes: "-N --nodes", ranksPerNode: "--ntasks-per-node --tasks-per-node", hosts: "-w --nodelist",
-		distribution: "-m --distribution", skipped: "-A -B -C -D -G -J -L -M -S -T -W -b -c -d -e -i -o -p -q -r -t -x",
-		bare: "--label --unbuffered --exclusive --exact --overlap --overcommit --oversubscribe --kill-on-bad-exit --verbose --quiet --pty --multi-prog --whole --preserve-env --contiguous --no-kill --spread-job",
-	},
-	"aprun":   {ranks: "-n --pes", ranksPerNode: "-N --pes-per-node", nids: "-L --node-list", skipped: "-d -j -S -cc -e -F -m -r -t -p -l", bare: "--quiet --batch-args"},
-	"flux":    {ranks: "-n --ntasks", nodes: "-N --nodes", ranksPerNode: "--tasks-per-node", distribution: "--taskmap", skipped: "-c -g -o -t -S", bare: "--exclusive --label-io --verbose --unbuffered"},
-	"mpiexec": mpiexec, "mpirun": mpiexec,
+var (
+	aprunGrammar = grammar{
+		valued: `n|pes N|pes-per-node L|node-list l|node-list-file E|exclude-node-list exclude-node-list-file d|cpus-per-pe j|CPUs
+			S|pes-per-numa-node cc|cpu-binding cp e|environment-override F|access-mode m|memory-per-pe r|specialized-cpus t|cpu-time-limit
+			p|protection-domain a|architecture D|debug sl sn R|relaunch P|pipes p-state p-governor`,
+		bare: "b|bypass-app-transfer B|batch-args C|reconnect q|quiet ss|strict-memory-containment T|sync-output z|zone-sort",
+	}
+	fluxGrammar = grammar{
+		getopt: true,
+		valued: `nodes|N ntasks|n tasks-per-node tasks-per-core taskmap cores cores-per-task|c gpus-per-task|g gpus-per-node setopt|o setattr|S
+			time-limit|t queue|q bank|B job-name requires dependency begin-time env env-remove env-file rlimit input output error cwd urgency
+			signal flags add-file`,
+		bare: "exclusive|x label-io|l unbuffered|u verbose|v quiet debug dry-run",
+	}
+	// wrappers run the rest of their command line.
+	wrappers     = []string{"env", "time", "timeout", "nice", "ionice", "nohup", "stdbuf", "setsid", "numactl", "taskset"}
+	launcherWord = regexp.MustCompile(`\b(srun|mpirun|mpiexec|aprun)\b`)
+	// unread are launchers whose options ostler does not know.
+	unread = []string{"jsrun", "lrun", "ibrun", "prun", "charmrun", "deepspeed", "accelerate", "horovodrun"}
+)
+
+// ReadLaunch finds the launcher in a command, and reads its options.
+func ReadLaunch(command []string) Launch {
+	l := Launch{command: command}
+	for at, word := range command {
+		name, _, _ := strings.Cut(filepath.Base(word), ".") // mpiexec.hydra
+		switch args := command[at+1:]; {
+		case name == Srun:
+			l.parts, l.fault = srunGrammar.parts(args)
+		case slices.Contains([]string{Mpiexec, "mpirun", "orterun", "prterun", "oshrun"}, name):
+			name = Mpiexec
+			l.parts, l.fault = readMpiexec(args)
+		case name == Aprun:
+			l.parts, l.fault = aprunGrammar.parts(args)
+		case name == Flux && len(args) > 0 && (args[0] == "run" || args[0] == "submit"):
+			l.parts = make([]part, 1)
+			l.parts[0], l.fault = fluxGrammar.scan(args[1:])
+		case slices.Contains(unread, name):
+			l.fault = errors.New("ostler does not know its options")
+		case slices.Contains(wrappers, filepath.Base(command[0])):
+			continue
+		default:
+			name = ""
+		}
+		l.Launcher, l.at = name, at
+		break
+	}
+	// In the text of "sh -c" another launcher may start torchrun, and then the command counts as a script.
+	if _, found := torchrunIn(command); found && l.Launcher == "" && !launcherWord.MatchString(strings.Join(command, " ")) {
+		l.Launcher, l.parts = Torchrun, []part{{program: command}}
+	}
+	return l
 }
 
-func (d dialect) lookUp(option string) meaning {
-	for meaning, options := range d {
-		if slices.Contains(strings.Fields(options), option) {
-			return meaning
-		}
+// Place returns the part of an allocation that the command uses. The allocation may be empty, if the command names its
+// own hosts. Where the command cannot be understood, the error says why, and the allocation comes back as it was.
+func (l Launch) Place(a Allocation, getenv func(string) string) (Allocation, error) {
+	if l.Launcher == "" {
+		return a, nil
 	}
-	return 0
+	ranks, err := l.ranks(a, l.environment(getenv))
+	if err != nil {
+		return a, fmt.Errorf("%s: %w", l.Launcher, err)
+	}
+	placed, err := fromRanks(ranks)
+	if err != nil {
+		return a, fmt.Errorf("%s: it starts no rank", l.Launcher)
+	}
+	placed.ID, placed.Spelling = a.ID, a.Spelling
+	return placed, nil
 }
 
-// ReadLaunch reads the options of srun, aprun, flux run, mpiexec or mpirun. It passes over what it
-// does not understand: the launcher judges its own options, and a misreading costs only speed.
-func ReadLaunch(command []string) (launch Launch) {
-	if len(command) == 0 {
-		return launch
-	}
-	name, _, _ := strings.Cut(filepath.Base(command[0]), ".") // mpiexec.hydra
-	d, args := dialects[name], command[1:]
-	if name == "flux" && len(args) > 0 {
-		args = args[1:]
-	}
-	for d != nil && len(args) > 0 && strings.HasPrefix(args[0], "-") && len(args[0]) > 1 && args[0] != "--" {
-		option, value, joined := strings.Cut(args[0], "=")
-		args = args[1:]
-		long, means := strings.HasPrefix(option, "--"), d.lookUp(option)
-		if means == 0 && !long && len(option) > 2 {
-			means, value, joined = d.lookUp(option[:2]), option[2:], true
+// environment adds what "env NAME=value" sets in front of the launcher.
+func (l Launch) environment(getenv func(string) string) func(string) string {
+	return func(name string) string {
+		for _, word := range slices.Backward(l.command[:l.at]) {
+			if value, found := strings.CutPrefix(word, name+"="); found {
+				return value
+			}
 		}
-		if !joined && means != bare && (means != 0 || long) && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-			value, args = args[0], args[1:]
-		}
-		launch.set(means, value)
-	}
-	return launch
-}
-
-func (l *Launch) set(means meaning, value string) {
-	number, err := strconv.Atoi(value)
-	if err != nil || number < 0 || number > job.MaxRanks {
-		number = 0
-	}
-	switch means {
-	case ranks:
-		l.Ranks = number
-	case nodes:
-		l.Nodes = number
-	case ranksPerNode:
-		l.RanksPerNode = number
-	case distribution:
-		l.Distribution = value
-	case hosts:
-		if !strings.Contains(value, "/") { // with a slash it names a file
-			l.Hosts = value
-		}
-	case nids:
-		numbers, _ := hostlist.Expand("[" + value + "]") // a faulty list has no names
-		for i, text := range numbers {
-			n, _ := strconv.ParseUint(text, 10, 63)
-			numbers[i] = nidName(n)
-		}
-		l.Hosts = hostlist.Compress(numbers)
+		return getenv(name)
 	}
 }
 
-// Launched returns the part of the allocation that a launch uses, with its ranks spread evenly.
-func (a Allocation) Launched(launch Launch) (Allocation, error) {
-	if launch.Distribution != "" {
-		a.Cyclic = strings.HasPrefix(launch.Distribution, "cyclic")
+func (l Launch) ranks(a Allocation, env func(string) string) ([]string, error) {
+	if l.fault != nil {
+		return nil, l.fault
 	}
-	if launch.Hosts != "" {
-		listed, err := fromList(launch.Hosts, "")
+	place := map[string]func(Allocation, func(string) string) ([]string, error){
+		Srun: l.srun, Mpiexec: l.mpiexec, Aprun: l.aprun, Flux: l.flux, Torchrun: l.torchrun,
+	}[l.Launcher]
+	if len(a.Nodes) == 0 && l.Launcher == Srun {
+		// Outside a job, srun gets the nodes that it names.
+		named, err := nodesNamed(l.parts[0].options["nodelist"], false, env)
+		if err != nil || named == nil {
+			return nil, cmp.Or(err, errNoAllocation)
+		}
+		a, _ = fromRanks(named)
+	}
+	tasks, err := place(a, env)
+	if err != nil {
+		return nil, err
+	}
+	each, err := workers(l.parts[0].program, env)
+	if err != nil {
+		return nil, err
+	}
+	return multiply(tasks, each)
+}
+
+// aprun gives each program nodes of its own.
+func (l Launch) aprun(a Allocation, _ func(string) string) (ranks []string, err error) {
+	for _, p := range l.parts {
+		o, candidates := p.options, a
+		if o.has("l", "exclude-node-list-file") {
+			return nil, errors.New("ostler does not read its files of nodes")
+		}
+		listed, errListed := nids(o["L"])
+		excluded, err := nids(o["E"])
+		if err = cmp.Or(errListed, err); err != nil {
+			return nil, err
+		}
+		if listed != nil {
+			candidates, _ = fromRanks(listed)
+			candidates = candidates.WithTasks(slices.Max(append([]int{1}, a.Tasks...)))
+		}
+		out := setOf(slices.Concat(excluded, ranks))
+		next, err := packOrSpread(candidates.only(func(_ int, node string) bool { return !out[node] }), o["n"], o["N"], inBlocks)
 		if err != nil {
-			return a, err
+			return nil, err
 		}
-		a.Nodes, a.Tasks = listed.Nodes, slices.Repeat([]int{slices.Max(a.Tasks)}, len(listed.Nodes))
+		ranks = append(ranks, next...)
 	}
-	count := cmp.Or(launch.Nodes, len(a.Nodes))
-	if count > len(a.Nodes) {
-		return a, fmt.Errorf("the command asks for %d nodes and the allocation has %d", count, len(a.Nodes))
+	return ranks, nil
+}
+
+// nids reads a list of ALPS's node numbers.
+func nids(list string) ([]string, error) {
+	if list == "" {
+		return nil, nil
 	}
-	packed := launch.Ranks > 0 && launch.RanksPerNode > 0 && launch.Nodes == 0
-	if packed {
-		count = min(count, (launch.Ranks+launch.RanksPerNode-1)/launch.RanksPerNode)
-	} else if launch.Ranks > 0 {
-		count = min(count, launch.Ranks)
+	names, err := hostlist.Expand("[" + list + "]")
+	for i, text := range names {
+		number, _ := strconv.ParseUint(text, 10, 63) // the brackets hold only numbers
+		names[i] = nidName(number)
 	}
-	a.Nodes, a.Tasks = a.Nodes[:count], a.Tasks[:count]
-	if launch.RanksPerNode > 0 {
-		a = a.WithTasks(launch.RanksPerNode)
+	return names, err
+}
+
+func (l Launch) flux(a Allocation, _ func(string) string) ([]string, error) {
+	o := l.parts[0].options
+	turn, known := map[string]int{"": inBlocks, "block": inBlocks, "cyclic": 1}[o["taskmap"]]
+	var c counts
+	if stride, found := strings.CutPrefix(o["taskmap"], "cyclic:"); found {
+		turn, known = max(c.read(stride), 1), true
 	}
-	switch surplus := a.Ranks() - launch.Ranks; {
-	case launch.Ranks == 0 || surplus == 0:
-	case packed && surplus > 0:
-		a.Tasks[count-1] -= surplus
-	default:
-		a = a.WithTasks(launch.Ranks / count)
-		for i := range launch.Ranks % count {
-			a.Tasks[i]++
-		}
+	count := cmp.Or(c.read(o["nodes"]), len(a.Nodes))
+	switch {
+	case c.err != nil:
+		return nil, c.err
+	case !known || o.has("requires", "tasks-per-core"):
+		return nil, errors.New("ostler follows neither --requires nor --tasks-per-core, and of --taskmap only block and cyclic")
+	case count > len(a.Nodes):
+		return nil, fmt.Errorf("it asks for %d nodes and the allocation has %d", count, len(a.Nodes))
 	}
-	return a, nil
+	return packOrSpread(a.only(func(i int, _ string) bool { return i < count }), o["ntasks"], o["tasks-per-node"], turn)
+}
+
+// packOrSpread gives the first nodes their count each, or without such a count spreads the ranks over all.
+func packOrSpread(a Allocation, ranksText, perNodeText string, order int) ([]string, error) {
+	var c counts
+	ranks, perNode := c.read(ranksText), c.read(perNodeText)
+	if len(a.Nodes) == 0 {
+		return nil, errors.New("the allocation has no node for it")
+	}
+	room, turn := make([]int, len(a.Nodes)), 1
+	if perNode > 0 {
+		a = a.WithTasks(perNode)
+		room, turn = a.Tasks, perNode
+	}
+	if ranks = cmp.Or(ranks, a.Ranks()); ranks > job.MaxRanks {
+		return nil, errTooManyRanks
+	}
+	return deal(a.Nodes, spread(ranks, room, turn), order), c.err
 }

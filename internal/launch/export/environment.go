@@ -6,15 +6,17 @@ import (
 	"strings"
 
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/names"
 )
 
 // A job's steps inherit these variables, and their hooks read them instead of asking the controller.
+// With names like Slurm's own they pass srun --export=NONE.
 const (
 	// HookJob names the run that HookRequest is about, since a job that this one submits inherits both.
-	HookJob = "OSTLER_HOOK_JOB"
+	HookJob = allocation.RunVariable
 	// HookRequest holds the request in the job's comment, HooksIdle or HooksOff.
-	HookRequest = "OSTLER_HOOK_REQUEST"
+	HookRequest = "SLURM_OSTLER_REQUEST"
 	// HooksIdle says that the job's comment holds no request.
 	HooksIdle = "none"
 	// HooksOff says that "ostler run" looks after the step.

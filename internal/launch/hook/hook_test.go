@@ -154,7 +154,7 @@ func TestAJobThatDidNotOptInCostsOneCallAndHearsNothing(t *testing.T) {
 	c := newCluster(t)
 	c.call(Hook.Prolog, "SLURM_JOB_COMMENT=stripe=4")
 	// It was submitted by a job that did.
-	exports, _ := c.call(Hook.TaskProlog, "OSTLER_HOOK_JOB=41:r0", "OSTLER_HOOK_REQUEST=files=f{rank}")
+	exports, _ := c.call(Hook.TaskProlog, "SLURM_OSTLER_RUN=41:r0", "SLURM_OSTLER_REQUEST=files=f{rank}")
 	if all, messages := c.step(Hook.TaskProlog, inherited(exports)...); strings.Join(all, "")+messages != "" {
 		t.Errorf("the tasks got %q and %q", all, messages)
 	}
