@@ -23,8 +23,9 @@ func printAdviceTable(w io.Writer, a *job.Advice) error {
 		verdict = "abstain"
 	}
 	fmt.Fprintf(table, "advice\t%s: %s\n", verdict, a.Reason)
+	fmt.Fprintf(table, "gain\t%s\n", a.Gain)
 	fmt.Fprintf(table, "this plan\t%s, modelled\n", units.Rate(a.Predicted))
-	fmt.Fprintf(table, "default\t%s\n", units.Rate(a.Default))
+	printComparisons(table, a)
 	fmt.Fprintf(table, "upper bound\t%s\n", units.Rate(a.UpperBound))
 	fmt.Fprintf(table, "bottleneck\t%s\n", a.Bottleneck)
 	if a.Writers != "" {
@@ -37,11 +38,15 @@ func printAdviceTable(w io.Writer, a *job.Advice) error {
 		for i, index := range file.OSTs {
 			osts[i] = strconv.Itoa(index)
 		}
-		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\n", file.Rank, file.Node, len(osts), units.Size(file.StripeSize), shortList(strings.Join(osts, ",")))
+		count, list := strconv.Itoa(len(osts)), shortList(strings.Join(osts, ","))
+		if len(osts) == 0 {
+			count, list = "-", "left to Lustre"
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", file.Rank, file.Node, count, units.Size(file.StripeSize), list)
 	}
 	printRest(table, len(a.Files), "files")
 	if len(a.Files) > 0 && len(a.Files[0].Components) > 0 {
-		fmt.Fprintln(table, "The layout is progressive; these are the OSTs of the component with the most data.")
+		fmt.Fprintln(table, "These are for the component with the most data. The whole layout is:", job.Setstripe(a.Files[0].Components))
 	}
 	if len(a.Steering) > 0 {
 		fmt.Fprintf(table, "\nNET\tCLIENTS\tROUTERS\n")
@@ -54,6 +59,24 @@ func printAdviceTable(w io.Writer, a *job.Advice) error {
 		printExplanation(table, a.Explanation)
 	}
 	return table.Flush()
+}
+
+// printComparisons shows what the job gets without the plan.
+func printComparisons(table io.Writer, a *job.Advice) {
+	usual := units.Rate(a.Default)
+	if a.DefaultLayout != "" {
+		usual += " on " + a.DefaultLayout
+	}
+	fmt.Fprintf(table, "default\t%s\n", usual)
+	if a.OneStripe > 0 {
+		fmt.Fprintf(table, "one stripe\t%s on Lustre's own default, against which the gain would be larger\n", units.Rate(a.OneStripe))
+	}
+	if p := a.Plain; p != nil {
+		fmt.Fprintf(table, "best plain count\t%s, a gain of %s: %s\n", units.Rate(p.Predicted), p.Gain, p.Command)
+		if p.Enough {
+			fmt.Fprintln(table, "\tThat is all this job needs.")
+		}
+	}
 }
 
 func printRest(w io.Writer, count int, what string) {

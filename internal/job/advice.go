@@ -75,8 +75,8 @@ type Component struct {
 	OnMDT       bool   `json:"on_mdt,omitempty"`
 	// ExtensionSize is set if the extent extends itself, by so many bytes at a time.
 	ExtensionSize int64 `json:"extension_size,omitempty"`
-	// OSTs is empty for an extent that is left to Lustre. After the first extent on OSTs the list is
-	// what Lustre picks when it starts from OSTs[0], so that a launcher need only give that start.
+	// OSTs is empty for an extent that is left to Lustre, as all but the first are: Lustre gives those
+	// their OSTs at the first write, which would fail if a named one had been closed meanwhile.
 	OSTs []int `json:"osts,omitempty"`
 }
 

@@ -6,53 +6,75 @@ import (
 	"strings"
 )
 
-// RankNodes returns the node of each rank that does I/O, as an index into the job's nodes.
-// Where the job asks for a choice of writers, it indexes Advice.Writers instead.
-// For existing files the advice moves ranks, and File.Node holds.
-func (s Spec) RankNodes() ([]int32, error) {
-	nodes, ranks, _, err := s.Count()
+// Run is some of one node's ranks: Count of them, from First on, Step apart.
+type Run struct {
+	// Node indexes the job's nodes, or Advice.Writers where the job asks for a choice of writers.
+	Node               int32
+	First, Step, Count int
+}
+
+// Runs says where the ranks that do I/O are, by rising first rank, without listing each of them.
+func (s Spec) Runs() ([]Run, error) {
+	nodes, _, _, err := s.Count()
 	if err != nil {
 		return nil, err
 	}
 	if s.Pattern == SingleWriter {
-		return []int32{0}, nil
+		return []Run{{Step: 1, Count: 1}}, nil
 	}
 	if s.Writers > 0 {
 		nodes = s.Writers
 	}
-	counts := slices.Repeat([]int{max(s.RanksPerNode, 1)}, nodes)
-	if s.TasksPerNode != "" {
-		counts = counts[:0]
-		err := eachTaskCount(s.TasksPerNode, func(count, repeats int) {
-			counts = append(counts, slices.Repeat([]int{count}, repeats)...)
-		})
-		if err != nil {
-			return nil, err
+	runs, ranks := make([]Run, 0, nodes), 0
+	node := int32(0)
+	fill := func(count, repeats int) {
+		for range repeats {
+			if count > 0 {
+				runs = append(runs, Run{node, ranks, 1, count})
+			}
+			node, ranks = node+1, ranks+count
 		}
+	}
+	if s.TasksPerNode == "" {
+		fill(max(s.RanksPerNode, 1), nodes)
+	} else if err := eachTaskCount(s.TasksPerNode, fill); err != nil {
+		return nil, err
 	}
 	if s.Distribution == Cyclic {
-		return dealRanks(counts, ranks), nil
+		return deal(runs), nil
 	}
-	order := make([]int32, 0, ranks)
-	for node, count := range counts {
-		for range count {
-			order = append(order, int32(node))
-		}
-	}
-	return order, nil
+	return runs, nil
 }
 
-// dealRanks gives each node a rank in turn, and drops a node from the round once it is full.
-func dealRanks(counts []int, ranks int) []int32 {
-	order, round := make([]int32, 0, ranks), make([]int32, len(counts))
-	for node := range round {
-		round[node] = int32(node)
+// deal gives each node a rank in turn, and drops a node from the round once it has as many as in round.
+func deal(round []Run) (runs []Run) {
+	for first := 0; len(round) > 0; {
+		rounds := slices.MinFunc(round, func(a, b Run) int { return a.Count - b.Count }).Count
+		for i := range round {
+			runs = append(runs, Run{round[i].Node, first + i, len(round), rounds})
+			round[i].Count -= rounds
+		}
+		first += rounds * len(round)
+		round = slices.DeleteFunc(round, func(r Run) bool { return r.Count == 0 })
 	}
-	for dealt := 0; len(order) < ranks; dealt++ {
-		round = slices.DeleteFunc(round, func(node int32) bool { return counts[node] <= dealt })
-		order = append(order, round...)
+	return runs
+}
+
+// RankNodes returns the node of each rank that does I/O, numbered as in a Run.
+// For existing files the advice moves ranks, and File.Node holds.
+func (s Spec) RankNodes() ([]int32, error) {
+	runs, err := s.Runs()
+	if err != nil {
+		return nil, err
 	}
-	return order
+	last := runs[len(runs)-1]
+	nodes := make([]int32, last.First+(last.Count-1)*last.Step+1)
+	for _, run := range runs {
+		for i := range run.Count {
+			nodes[run.First+i*run.Step] = run.Node
+		}
+	}
+	return nodes, nil
 }
 
 // FirstRank returns the first rank of one of several shared files, which split the ranks into

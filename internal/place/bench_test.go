@@ -135,6 +135,18 @@ func BenchmarkSmallJob(b *testing.B) {
 	}
 }
 
+// BenchmarkRanks shows that a shared file costs no more to plan for having more ranks on its nodes.
+func BenchmarkRanks(b *testing.B) {
+	for _, distribution := range []job.Distribution{job.Block, job.Cyclic} {
+		for _, perNode := range []int{1250, 1_250_000} {
+			b.Run(fmt.Sprint(distribution, "/", 8*perNode), func(b *testing.B) {
+				benchmarkPlan(b, small(), job.Spec{Filesystem: "scratch", Nodes: "nid[092-099]", RanksPerNode: perNode,
+					Distribution: distribution, Pattern: job.SharedFile, BytesPerRank: 64 << 10})
+			})
+		}
+	}
+}
+
 func BenchmarkEvaluate(b *testing.B) {
 	state, nodes := busyBlueWaters(b)
 	for _, count := range []int{8, 256} {

@@ -1,28 +1,20 @@
 package place
 
-import (
-	"ostler.example/ostler/internal/site"
-)
-
-// board holds loads in bytes on a site's own resources. It serves the searches whose moves carry
-// several OSTs at once, which bins cannot express: progressive layouts and existing files.
+// board holds the network's loads in bytes. It serves the search for existing files,
+// whose moves carry several OSTs at once, which bins cannot express.
 type board struct {
 	*network
-	storage []float64 // by site.Resource, for OSTs, servers, controllers and nodes' ports
-	wayOf   []int32   // by lane
-	curve   *curve
-	scale   float64
+	wayOf []int32 // by lane
+	curve *curve
+	scale float64
 }
 
 func (n *network) newBoard() *board {
-	b := &board{network: n, storage: make([]float64, n.site.Resources()), wayOf: make([]int32, len(n.first))}
+	b := &board{network: n, wayOf: make([]int32, len(n.first))}
 	for w := range n.tableWays {
 		b.wayOf[n.ways[w].lane] = int32(w)
 	}
-	for i := range n.resources {
-		n.resources[i].load = 0
-	}
-	n.onNew = nil
+	n.empty(1)
 	return b
 }
 
@@ -53,28 +45,6 @@ func (b *board) sendCost(from *source, lane int32, bytes float64) float64 {
 		cost += float64(load * r.slowness * b.curve.at((r.load+load)*r.slowness*b.scale))
 	}
 	b.work += int64(len(route) + 4)
-	return cost
-}
-
-// store adds bytes to an OST, its server and its controller.
-func (b *board) store(ost site.OSTID, bytes float64) {
-	var uses [3]site.Use
-	for _, use := range b.state.StoragePath(uses[:0], ost) {
-		b.storage[use.Resource] += bytes
-	}
-}
-
-// storeCost prices what store would add; it is never if the OST has no room.
-func (b *board) storeCost(ost site.OSTID, bytes float64) (cost float64) {
-	if b.storage[b.site.Resource(site.KindOST, int(ost))]+bytes > float64(b.room(ost)) {
-		return never
-	}
-	var uses [3]site.Use
-	for _, use := range b.state.StoragePath(uses[:0], ost) {
-		rate := b.state.Available(use.Resource)
-		cost += float64(bytes / rate * b.curve.at((b.storage[use.Resource]+bytes)/rate*b.scale))
-	}
-	b.work += 25
 	return cost
 }
 

@@ -51,7 +51,13 @@ func (s *search) boundBy(prices []float64) {
 	sales := 0.0
 	for i, price := range prices {
 		if price > 0 {
-			priced, sales = append(priced, i), sales+price/s.resources[i].slowness
+			// Files that are cut in another way may have more streams, and win all of a resource whose load yields.
+			r := &s.resources[i]
+			slowness := r.slowness
+			if r.wait != never {
+				slowness = min(slowness, r.alone)
+			}
+			priced, sales = append(priced, i), sales+price/slowness
 		}
 	}
 	if sales == 0 {

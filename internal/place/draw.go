@@ -18,7 +18,7 @@ func DefaultTransfers(state *site.State, spec job.Spec, seed uint64) ([]Transfer
 	if len(spec.Existing) > 0 {
 		drawn, err = r.baseline(context.Background())
 	} else {
-		drawn.plan, err = r.allocate(new(allocators), random(seed), true)
+		drawn.plan, err = r.allocate(new(allocators), r.inherited, drawOf(seed), true)
 	}
 	if err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func (m *MDS) Transfers(state *site.State, spec job.Spec, seed uint64) ([]Transf
 	if err != nil {
 		return nil, err
 	}
-	drawn, err := r.allocate(&m.allocators, random(seed), true)
+	drawn, err := r.allocate(&m.allocators, r.inherited, drawOf(seed), true)
 	if err != nil {
 		return nil, err
 	}

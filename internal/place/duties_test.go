@@ -64,6 +64,32 @@ func TestAdviceEvensOutFreeSpace(t *testing.T) {
 	}
 }
 
+func TestFullOSTsGetNoMoreThanLustreWouldGiveThem(t *testing.T) {
+	for name, spec := range map[string]job.Spec{
+		"many files":    with(func(s *job.Spec) { s.RanksPerNode, s.StripeCount = 100, 1 }),
+		"count chosen":  smallJob(),
+		"a shared file": with(func(s *job.Spec) { s.Pattern = job.SharedFile }),
+		"by default":    with(func(s *job.Spec) { s.RanksPerNode, s.Strategy = 100, job.RoundRobin }),
+	} {
+		state := roomy()
+		for id := range state.OSTs {
+			state.OSTs[id].Free = state.OSTs[id].Capacity / 2
+			if id < 4 {
+				state.OSTs[id].Free = state.OSTs[id].Capacity * 7 / 100
+			}
+		}
+		var full, all float64
+		for ost, stripes := range stripesByOST(advise(t, state, spec)) {
+			if all += float64(stripes); ost < 4 {
+				full += float64(stripes)
+			}
+		}
+		if fair := 4 * 7.0 / (4*7 + 12*50); full/all > 1.15*fair {
+			t.Errorf("%s: the OSTs at 93%% get %.1f%% of the stripes, and have %.1f%% of the free space", name, 100*full/all, 100*fair)
+		}
+	}
+}
+
 func TestPool(t *testing.T) {
 	state, spec := roomy(), with(func(s *job.Spec) { s.Pool, s.StripeCount = "flash", 1 })
 	advice := advise(t, state, spec)
@@ -94,10 +120,14 @@ func TestAbstainsBelowTheMinimumGain(t *testing.T) {
 	if advice := advise(t, state, spec); !advice.Abstain || len(advice.Files) != 160 {
 		t.Errorf("with nothing to gain: abstain = %t with %d files", advice.Abstain, len(advice.Files))
 	}
-	state.AddOSTLoad(0, 200e6)
-	for minGain, want := range map[float64]bool{0: false, 0.5: true, job.AnyGain: false} {
-		if advice := must(Plan(t.Context(), state, spec, Options{MinGain: minGain}))(t); advice.Abstain != want {
-			t.Errorf("minimum gain %g: abstain = %t (%s)", minGain, advice.Abstain, advice.Reason)
+	state.OSTs[0].Bandwidth = 600e6 // a gain of about 1.25 times
+	for _, tt := range []struct {
+		site, job float64
+		abstain   bool
+	}{{0, 0, false}, {0.5, 0, true}, {0.5, 0.1, false}, {0.5, job.AnyGain, false}, {job.AnyGain, 0, false}, {job.AnyGain, 0.5, true}} {
+		spec.MinGain = tt.job
+		if advice := must(Plan(t.Context(), state, spec, Options{MinGain: tt.site}))(t); advice.Abstain != tt.abstain {
+			t.Errorf("%+v: abstain = %t (%s)", tt, advice.Abstain, advice.Reason)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -61,10 +62,10 @@ func Transfers(state *site.State, spec job.Spec, advice *job.Advice) ([]Transfer
 }
 
 func (r *request) transfers(p *plan) []Transfer {
-	transfers := make([]Transfer, 0, r.files)
+	transfers, slowdown := make([]Transfer, 0, r.files), r.slowdown(p.layout(nil, 0))
 	r.flows(p, func(f flow) {
 		steered := p.steering[steerKey{f.node, r.server(r.laneOf(f.ost)).Net}]
-		transfers = append(transfers, Transfer{f.rank, f.node, f.ost, f.bytes, steered, 1})
+		transfers = append(transfers, Transfer{f.rank, f.node, f.ost, f.bytes, steered, slowdown})
 	})
 	return transfers
 }
@@ -76,22 +77,22 @@ func (r *request) readAdvice(advice *job.Advice, strict bool) (*plan, error) {
 	}
 	p := &plan{}
 	var err error
-	if p.ranks, err = r.readRanks(advice); err != nil {
+	if p.nodes, err = r.readSenders(advice); err != nil {
 		return nil, err
 	}
 	if p.steering, err = r.readSteering(advice.Steering, strict); err != nil {
 		return nil, err
 	}
-	if p.layout, err = r.readLayouts(advice.Files, strict); err != nil {
+	if p.layout, err = r.readLayouts(advice, strict); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-func (r *request) readRanks(advice *job.Advice) ([]site.NodeID, error) {
+func (r *request) readSenders(advice *job.Advice) ([]site.NodeID, error) {
 	if r.shared() {
 		if r.spec.Writers == 0 {
-			return r.ranksOn(r.nodes), nil
+			return r.sendersOn(r.nodes), nil
 		}
 		writers, err := r.lookUp(advice.Writers, r.spec.Writers)
 		if err != nil {
@@ -100,7 +101,7 @@ func (r *request) readRanks(advice *job.Advice) ([]site.NodeID, error) {
 		if len(writers) != r.spec.Writers {
 			return nil, fmt.Errorf("the advice has %d writers and the job has %d", len(writers), r.spec.Writers)
 		}
-		return r.ranksOn(writers), nil
+		return r.sendersOn(writers), nil
 	}
 	ranks := make([]site.NodeID, r.files)
 	for i := range advice.Files {
@@ -150,17 +151,20 @@ func (r *request) readSteering(rules []job.Steering, strict bool) (map[steerKey]
 	return steering, nil
 }
 
-func (r *request) readLayouts(files []job.File, strict bool) (func([]extent, int) []extent, error) {
+func (r *request) readLayouts(advice *job.Advice, strict bool) (func([]extent, int) []extent, error) {
 	var allowed []bool
-	if strict && r.spec.Pool != "" && len(r.spec.Existing) == 0 {
+	files := advice.Files
+	r.pool = cmp.Or(advice.Pool, r.spec.Pool)
+	if strict && r.pool != "" && len(r.spec.Existing) == 0 {
 		allowed = make([]bool, len(r.site.OSTs))
-		for _, ost := range r.members(r.spec.Pool) {
+		for _, ost := range r.members(r.pool) {
 			allowed[ost] = true
 		}
 	}
 	extents, starts := make([]extent, 0, len(files)), make([]int32, 1, len(files)+1)
 	osts := make([]site.OSTID, 0, len(files))
-	var lustre allocators
+	var drawn baseline // what Lustre is likely to pick for the components that name no OSTs
+	var picked []extent
 	for i := range files {
 		file := &files[i]
 		components := file.Components
@@ -168,8 +172,8 @@ func (r *request) readLayouts(files []job.File, strict bool) (func([]extent, int
 			components = []job.Component{{End: -1, StripeSize: file.StripeSize, OSTs: file.OSTs}}
 		}
 		start := int64(0)
-		for _, c := range components {
-			e, from := extent{start: start, end: extentEnd(c.End), size: stripeSizeOr(c.StripeSize)}, len(osts)
+		for j, c := range components {
+			e, from := extent{start: start, end: extentEnd(components, j), size: stripeSizeOr(c.StripeSize)}, len(osts)
 			for _, index := range c.OSTs {
 				ost, ok := r.site.OST(r.fs, index)
 				if !ok {
@@ -181,7 +185,14 @@ func (r *request) readLayouts(files []job.File, strict bool) (func([]extent, int
 				osts = append(osts, ost)
 			}
 			if len(file.Components) > 0 && len(c.OSTs) == 0 && !c.OnMDT && start < r.fileSize() {
-				osts = lustre.of(r, c.Pool, 0).take(osts, c.StripeCount, nil)
+				if drawn.plan == nil || len(drawn.components) != len(components) {
+					var err error
+					if drawn, err = r.leaveToLustre(context.Background(), components); err != nil {
+						return nil, err
+					}
+				}
+				picked = drawn.layout(picked[:0], i)
+				osts = append(osts, picked[j].osts...)
 			}
 			e.osts, start = osts[from:], e.end
 			extents = append(extents, e)
@@ -199,16 +210,9 @@ func (r *request) unfit(ost site.OSTID, allowed []bool) string {
 	case len(r.spec.Existing) > 0:
 		return "" // the files are there, whether or not it takes new ones
 	case allowed != nil && !allowed[ost]:
-		return "no longer in pool " + r.spec.Pool
+		return "no longer in pool " + r.pool
 	}
 	return r.unusable(ost)
-}
-
-func extentEnd(end int64) int64 {
-	if end < 0 {
-		return endOfFile
-	}
-	return end
 }
 
 // stripeSizeOr fills in a stripe size that is not known.

@@ -9,8 +9,8 @@ import (
 	"ostler.example/ostler/internal/site"
 )
 
-// existingPlan puts the files that are already there with the given nodes.
-func (r *request) existingPlan(ranks []site.NodeID) (*plan, error) {
+// existingPlan puts the files that are already there with the ranks in their usual order.
+func (r *request) existingPlan() (*plan, error) {
 	var osts []site.OSTID
 	starts := make([]int32, 1, r.files+1)
 	for file, layout := range r.spec.Existing {
@@ -26,7 +26,7 @@ func (r *request) existingPlan(ranks []site.NodeID) (*plan, error) {
 		}
 		starts = append(starts, int32(len(osts)))
 	}
-	p := &plan{ranks: ranks, layout: func(dst []extent, file int) []extent {
+	p := &plan{nodes: r.sendersOn(r.nodes), layout: func(dst []extent, file int) []extent {
 		return append(dst, extent{0, endOfFile, stripeSizeOr(r.spec.Existing[file].StripeSize), osts[starts[file]:starts[file+1]]})
 	}}
 	if r.spec.Writers > 0 {
@@ -37,7 +37,7 @@ func (r *request) existingPlan(ranks []site.NodeID) (*plan, error) {
 
 // planExisting decides which node takes which of the files that are already there.
 func (r *request) planExisting(ctx context.Context) (result, error) {
-	given, err := r.existingPlan(r.ranksOn(r.nodes))
+	given, err := r.existingPlan()
 	if err != nil {
 		return result{}, err
 	}
@@ -65,12 +65,12 @@ func (r *request) planExisting(ctx context.Context) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	b, storageSeconds := p.newBoard(), 0.0
+	onStorage, storageSeconds := map[site.Resource]float64{}, 0.0
 	var uses [3]site.Use
 	for _, ost := range osts {
-		b.store(ost, stored[ost])
 		for _, use := range r.state.StoragePath(uses[:0], ost) {
-			storageSeconds = max(storageSeconds, b.storage[use.Resource]/r.state.Available(use.Resource))
+			onStorage[use.Resource] += stored[ost]
+			storageSeconds = max(storageSeconds, onStorage[use.Resource]/r.most(use.Resource))
 		}
 	}
 	p.bound.tighten(float64(r.total())/storageSeconds, "what the OSTs that hold the files, their servers and controllers carry")
@@ -82,10 +82,10 @@ func (r *request) planExisting(ctx context.Context) (result, error) {
 		return found, err
 	}
 	found.baseline.stranded = err != nil
-	m := matching{board: b, ctx: ctx, chance: random(r.seed), parts: parts, nodes: slices.Clone(p.ranks), spare: p.spare}
+	m := matching{board: p.newBoard(), ctx: ctx, chance: random(r.seed), parts: parts, nodes: slices.Clone(p.on), spare: p.spare}
 	moved := *given
-	if moved.ranks = m.run(float64(r.total())/p.bound.rate, p.budget(r.files)); r.spec.Writers > 0 {
-		moved.writers = r.inJobOrder(slices.Compact(slices.Sorted(slices.Values(moved.ranks))))
+	if moved.nodes = m.run(float64(r.total())/p.bound.rate, p.budget(r.files)); r.spec.Writers > 0 {
+		moved.writers = r.inJobOrder(slices.Compact(slices.Sorted(slices.Values(moved.nodes))))
 	}
 	score, failure := r.score(ctx, &moved)
 	if failure == nil && score.Rate > found.score.Rate*(1+tolerance) {

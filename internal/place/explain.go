@@ -33,7 +33,7 @@ func (r *request) whyNoSteering(given string) string {
 		return "the servers run Lustre " + r.site.ServerVersion + ", and steering needs the UDSP rules of 2.15"
 	case len(r.spec.Existing) > 0:
 		return "for existing files only the nodes are chosen"
-	case r.progressive():
+	case r.keepsComponents():
 		return "it needs a plain layout; give a stripe_count to have one"
 	case r.spec.Strategy != job.Best:
 		return "strategy " + string(r.spec.Strategy) + " does not steer"
@@ -54,13 +54,14 @@ func (r *request) warnings(a *job.Advice) (warnings []string) {
 		warn("a shared file stopped scaling at about %d processes on Kraken, and here %d share one; "+
 			"consider several shared_files, or fewer writers", sharedFileScalesTo, sharing)
 	case r.spec.Pattern == job.SingleWriter && count > 4 && !a.Existing:
-		warn("on Kraken one process gained little from more than 4 OSTs, being itself the limit; the model leaves that out")
+		warn("on Kraken one process gained little from more than 4 OSTs, being itself the limit; " +
+			"the model knows only the node's limit")
 	}
 	if a.Existing || len(a.Files[0].Components) > 0 {
 		return warnings
 	}
-	if len(r.fs.Layout) > 0 {
-		warn("stripe_count replaces the progressive layout of %s with a plain one; leave it out to keep that layout", r.fs.Name)
+	if r.spec.StripeCount > 0 && len(r.given()) > 1 {
+		warn("stripe_count replaces the progressive default with a plain layout; leave it out to have the whole layout chosen")
 	}
 	if r.fileSize() <= int64(count-1)*size {
 		warn("the files are too small to put data on all %d stripes; lower stripe_count", count)
@@ -130,11 +131,11 @@ const listed = 5
 
 func (r *request) explain(found result) *job.Explanation {
 	e := &job.Explanation{Bound: found.bound.why}
-	seconds := found.score.Total / found.score.Rate
+	seconds := found.score.Total / found.score.Rate / found.score.Slowdown
 	for _, use := range r.busiest(found.score, listed+1) {
 		e.Busiest = append(e.Busiest, job.Busy{
-			Resource: r.site.Describe(use.Resource), Share: min(r.seconds(use)/seconds, 1),
-			Available: r.state.Available(use.Resource), Load: r.state.Load[use.Resource],
+			Resource: r.site.Describe(use.Resource), Share: min(use.seconds/seconds, 1),
+			Available: use.Share / use.seconds, Load: r.state.Load[use.Resource],
 		})
 	}
 	if found.baseline.plan != nil {
@@ -148,9 +149,9 @@ func (r *request) explain(found result) *job.Explanation {
 		planned[use.Resource] = use.Share
 	}
 	for _, use := range r.busiest(found.baseline.score, listed) {
-		if r.seconds(use) > seconds*(1+tolerance) {
+		if use.seconds > seconds*(1+tolerance) {
 			avoid(r.site.Describe(use.Resource), "it has %s left of %s; the default would send it %s and this plan sends %s",
-				units.Rate(r.state.Available(use.Resource)), units.Rate(r.site.Bandwidth(use.Resource)),
+				units.Rate(use.Share/use.seconds), units.Rate(r.state.Capacity(use.Resource, r.direction)),
 				units.Size(int64(use.Share)), units.Size(int64(planned[use.Resource])))
 		}
 	}
@@ -166,12 +167,14 @@ func (r *request) explain(found result) *job.Explanation {
 	if len(r.spec.Existing) > 0 {
 		return e
 	}
-	byReason := r.unusableByReason(r.spec.Pool)
-	usable := r.usable(r.spec.Pool)
+	byReason := r.unusableByReason(r.pool)
+	usable, slow := r.usable(r.pool), r.slowOSTs(r.pool)
 	for i, fullness := range r.fullness(usable) {
 		switch resource := r.site.Resource(site.KindOST, int(usable[i])); {
 		case planned[resource] > 0:
-		case r.state.Load[resource] >= r.site.Bandwidth(resource)/4:
+		case slices.Contains(slow, usable[i]):
+			byReason["slower than others"] = append(byReason["slower than others"], usable[i])
+		case r.state.Load[resource] >= r.state.Capacity(resource, r.direction)/4:
 			byReason["busy with other traffic"] = append(byReason["busy with other traffic"], usable[i])
 		case fullness >= 0.1:
 			byReason["fuller than others"] = append(byReason["fuller than others"], usable[i])
@@ -183,12 +186,19 @@ func (r *request) explain(found result) *job.Explanation {
 	return e
 }
 
-func (r *request) seconds(use site.Use) float64 { return use.Share / r.state.Available(use.Resource) }
+// timedUse is the bytes on a resource, and the time that they take with other jobs' load firm.
+type timedUse struct {
+	site.Use
+	seconds float64
+}
 
 // busiest returns up to n of a score's resources, from its bottleneck down.
-func (r *request) busiest(score Score, n int) []site.Use {
-	uses := slices.Clone(score.Bytes)
-	slices.SortStableFunc(uses, func(a, b site.Use) int { return cmp.Compare(r.seconds(b), r.seconds(a)) })
+func (r *request) busiest(score Score, n int) []timedUse {
+	uses := make([]timedUse, len(score.Bytes))
+	for i, use := range score.Bytes {
+		uses[i] = timedUse{use, use.Share / r.sharing.Available(use.Resource, score.Streams[i], site.Firm)}
+	}
+	slices.SortStableFunc(uses, func(a, b timedUse) int { return cmp.Compare(b.seconds, a.seconds) })
 	return uses[:min(n, len(uses))]
 }
 

@@ -4,18 +4,21 @@ import (
 	"math"
 	"slices"
 
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/site"
 )
 
 // plan is where every rank runs and where its bytes go.
 type plan struct {
-	ranks   []site.NodeID
+	nodes   []site.NodeID // by sender
 	writers []site.NodeID // in rank order, if they were chosen
 	// layout appends a file's extents.
 	layout   func(dst []extent, file int) []extent
 	steering map[steerKey][]site.RouterID
-	// progressive says that the extents are those of the site's components, one for one.
-	progressive bool
+	// components is set unless the layout is plain. The extents are then theirs, one for one.
+	components []job.Component
+	// named says that the OSTs of the first extent are the plan's choice. All others are only Lustre's likely pick.
+	named bool
 }
 
 type steerKey struct {
@@ -61,79 +64,109 @@ type flow struct {
 	bytes float64
 }
 
-// flows visits all of a plan's I/O. A node's flows for one file come together.
+// flows visits all of a plan's I/O. Each node's flows come together.
 func (r *request) flows(p *plan, visit func(flow)) {
 	var extents []extent
 	var spreader spreader
-	for file := range r.files {
+	var runs []job.Run
+	order := byNode(p.nodes)
+	for at := 0; at < len(p.nodes); {
+		sender := order(at)
+		node := p.nodes[sender]
+		if !r.shared() {
+			extents, at = p.layout(extents[:0], sender), at+1
+			for _, e := range extents {
+				for slot, ost := range e.osts {
+					if bytes := e.held(r.spec.BytesPerRank, slot); bytes > 0 {
+						visit(flow{sender, node, ost, float64(bytes)})
+					}
+				}
+			}
+			continue
+		}
+		file := r.fileOfRank(r.runs[sender].First)
+		for runs = runs[:0]; at < len(p.nodes) && p.nodes[order(at)] == node && order(at) < int(r.fileRun[file+1]); at++ {
+			runs = append(runs, r.runs[order(at)])
+		}
 		extents = p.layout(extents[:0], file)
 		for _, e := range extents {
-			if r.shared() && len(e.osts) > 0 {
-				r.spread(&spreader, p.ranks, file, e, func(rank, slot int, bytes float64) {
-					visit(flow{rank, p.ranks[rank], e.osts[slot], bytes})
-				})
-				continue
-			}
-			for slot, ost := range e.osts {
-				if bytes := e.held(r.spec.BytesPerRank, slot); bytes > 0 {
-					visit(flow{file, p.ranks[file], ost, float64(bytes)})
-				}
+			if len(e.osts) > 0 {
+				r.spread(&spreader, runs, file, e, func(slot int, bytes float64) { visit(flow{runs[0].First, node, e.osts[slot], bytes}) })
 			}
 		}
 	}
 }
 
-// spread visits the bytes that each node has in each slot of a shared file's extent.
-func (r *request) spread(s *spreader, nodes []site.NodeID, file int, e extent, visit func(rank, slot int, bytes float64)) {
+// byNode returns an order of the senders in which each node's come together, as a function of the position.
+func byNode(nodes []site.NodeID) func(at int) int {
+	if slices.IsSorted(nodes) {
+		return func(at int) int { return at }
+	}
+	keys := make([]int64, len(nodes))
+	for sender, node := range nodes {
+		keys[sender] = int64(node)<<32 | int64(sender)
+	}
+	slices.Sort(keys)
+	return func(at int) int { return int(int32(keys[at])) }
+}
+
+// spread visits the bytes that some runs of ranks have in each slot of a shared file's extent.
+func (r *request) spread(s *spreader, runs []job.Run, file int, e extent, visit func(slot int, bytes float64)) {
 	first, end := r.fileRanks(file)
 	ranks, block := int64(end-first), r.spec.BytesPerRank
-	// Sorting node and rank as one number brings each node's ranks together.
-	s.order = s.order[:0]
-	for rank := first; rank < end; rank++ {
-		s.order = append(s.order, int64(nodes[rank])<<32|int64(rank))
-	}
-	slices.Sort(s.order)
-	s.reset(e)
 	turn, turns := block, int64(1)
 	if r.spec.Strided {
 		turn, turns = r.spec.TransferSize, block/r.spec.TransferSize
 	}
-	// A rank's turns fall on the same slots again after this many.
-	round := e.size * int64(len(e.osts))
+	round, partial := e.size*int64(len(e.osts)), e.start > 0 || e.end < ranks*block
+	// A rank's turns fall on the same slots again after period, and the ranks of a run do after cycle.
 	period := min(turns, round/gcd(round, ranks*turn))
-	// Where following every turn would take too long, they are so many that each rank is on all slots alike.
-	const maxTurns = 4 << 20
-	alike := turns > 1 && (period*int64(len(nodes)) > max(maxTurns, int64(len(nodes))) || e.start > 0 || e.end < ranks*block)
-	for from := 0; from < len(s.order); {
-		to, leader := from, int(int32(s.order[from]))
-		for to < len(s.order) && s.order[to]>>32 == s.order[from]>>32 {
-			to++
+	cycle := func(run job.Run) int64 {
+		switch {
+		case run.Step == 1:
+			return 1
+		case partial || turn*turns != block:
+			return int64(run.Count)
 		}
-		if alike {
-			for slot := range e.osts {
-				if bytes := e.held(ranks*block, slot); bytes > 0 {
-					visit(leader, slot, float64(bytes)*float64(to-from)/float64(ranks))
-				}
+		return min(int64(run.Count), round/gcd(round, int64(run.Step)*turn))
+	}
+	// Where following every piece would take too long, they are so many that each rank is on all slots alike.
+	// The file's first run decides for all, so that no byte is counted twice.
+	followed := max(1<<18/int64(r.fileRun[file+1]-r.fileRun[file])/int64(r.files), 4*int64(len(e.osts)))
+	if period*cycle(r.runs[r.fileRun[file]]) > followed || turns > 1 && partial {
+		count := 0
+		for _, run := range runs {
+			count += run.Count
+		}
+		for slot := range e.osts {
+			if bytes := e.held(ranks*block, slot); bytes > 0 {
+				visit(slot, float64(bytes)*float64(count)/float64(ranks))
 			}
-			from = to
-			continue
 		}
-		for ; from < to; from++ {
-			rank := int64(int(int32(s.order[from])) - first)
+		return
+	}
+	s.reset(e)
+	for _, run := range runs {
+		// Consecutive ranks make one piece, as wide as they are many.
+		pieces, width, distinct := int64(run.Count), int64(1), cycle(run)
+		if run.Step == 1 {
+			pieces, width = width, pieces
+		}
+		for j := range distinct {
+			rank, times := int64(run.First-first)+j*int64(run.Step), ceilDiv(pieces-j, distinct)
 			for i := range period {
-				s.add((i*ranks+rank)*turn, turn, (turns-i+period-1)/period)
+				s.add((i*ranks+rank)*turn, width*turn, times*ceilDiv(turns-i, period))
 			}
 			rest := block - turns*turn
-			s.add(turns*ranks*turn+rank*rest, rest, 1)
+			s.add(turns*ranks*turn+rank*rest, width*rest, times)
 		}
-		s.drain(func(slot int, bytes int64) { visit(leader, slot, float64(bytes)) })
 	}
+	s.drain(func(slot int, bytes int64) { visit(slot, float64(bytes)) })
 }
 
 // spreader sums ranges of a file by slot, in constant time for each range however long it is.
 type spreader struct {
 	extent
-	order []int64
 	all   int64   // bytes in every slot
 	below []int64 // bytes in every slot below this one
 	at    []int64 // bytes in this slot alone

@@ -92,18 +92,18 @@ type levels struct {
 	times []float64 // times[n] is for n stripes
 }
 
-// newLevels is for stripes of unit bytes, of which an OST may hold at most perOST.
-func newLevels(b *bin, unit int64, perOST int) *levels {
+// newLevels is for stripes of so many streams each.
+func newLevels(b *bin, limits limits, streams float64) *levels {
 	l := &levels{times: make([]float64, 1, 16), dealer: dealer{
 		bin: b,
 		ostKey: func(ost *binOST, taken int32) float64 {
-			if int(taken) >= perOST || int64(taken+1)*unit > ost.room {
+			if !limits.fits(ost, taken) {
 				return never
 			}
-			return float64(taken+1) / ost.rate
+			return ost.time(taken+1, streams)
 		},
 		serverKey: func(server *binServer, taken int32, ost float64) float64 {
-			return max(float64(taken+1)/server.rate, ost)
+			return max(server.time(taken+1, streams), ost)
 		},
 	}}
 	l.start()
@@ -138,7 +138,7 @@ func (r *request) storageTimes(all []*levels, n int) []float64 {
 	next := func(e entry) float64 {
 		time := all[e.id].at(int(e.taken) + 1)
 		if c := all[e.id].bin.controller; c != site.None {
-			time = max(time, float64(onController[c]+1)/r.available(site.KindController, int(c)))
+			time = max(time, float64(onController[c]+1)/r.most(r.site.Resource(site.KindController, int(c))))
 		}
 		return time
 	}

@@ -81,23 +81,29 @@ func randomMachine(t testing.TB, g *random, clients, servers, ostsEach int) *sit
 	return state
 }
 
-// reference scores transfers the slow way, with nothing but the site's own tracer.
-func reference(t testing.TB, state *site.State, direction string, transfers []Transfer) float64 {
+// reference scores transfers the slow way, with nothing but the site's own tracer and sharing rule.
+func reference(t testing.TB, state *site.State, direction string, transfers []Transfer, reading site.Reading) float64 {
 	t.Helper()
-	tracer, loads, total := site.Tracer{State: state}, map[site.Resource]float64{}, 0.0
+	tracer, sharing := site.Tracer{State: state}, state.Sharing(site.Direction(direction))
+	loads, streams, total := map[site.Resource]float64{}, map[site.Resource]float64{}, 0.0
+	talking := map[[2]int32]bool{}
 	for _, transfer := range transfers {
 		uses, ok := tracer.NetworkPath(nil, transfer.Node, state.OSTs[transfer.OST].Server, site.Direction(direction), transfer.Steered)
 		if !ok {
 			t.Fatalf("%+v has no route", transfer)
 		}
+		pair := [2]int32{int32(transfer.Node), int32(transfer.OST)}
 		for _, use := range state.StoragePath(uses, transfer.OST) {
-			loads[use.Resource] += use.Share * transfer.Bytes
+			loads[use.Resource] += use.Share * transfer.Bytes * transfer.Slowdown
+			if !talking[pair] {
+				streams[use.Resource] += use.Share
+			}
 		}
-		total += transfer.Bytes
+		talking[pair], total = true, total+transfer.Bytes
 	}
 	longest := 0.0
 	for resource, bytes := range loads {
-		longest = max(longest, bytes/state.Available(resource))
+		longest = max(longest, bytes/sharing.Available(resource, streams[resource], reading))
 	}
 	return total / longest
 }

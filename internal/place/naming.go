@@ -27,6 +27,24 @@ func (p *problem) nameOSTs(choices []choice, time float64) ([]site.OSTID, bool) 
 	return osts, true
 }
 
+// namedTime is the time that the OSTs and servers need for stripes that have been given their OSTs.
+func (p *problem) namedTime(osts []site.OSTID) (time float64) {
+	stripes := make([]int32, len(p.site.OSTs))
+	for _, ost := range osts {
+		stripes[ost]++
+	}
+	for _, b := range p.bins {
+		for _, server := range b.servers {
+			sum := int32(0)
+			for _, ost := range server.osts {
+				time, sum = max(time, ost.time(stripes[ost.id], p.streams)), sum+stripes[ost.id]
+			}
+			time = max(time, server.time(sum, p.streams))
+		}
+	}
+	return time
+}
+
 func (p *problem) nameBin(b *bin, stripes []int32, time float64, osts []site.OSTID) bool {
 	// The stripes are in order, so each file's come together.
 	var files [][]int32
@@ -64,8 +82,8 @@ func (p *problem) deal(b *bin, n, perOST int, time float64) []*binOST {
 	d := dealer{
 		bin: b,
 		ostKey: func(ost *binOST, taken int32) float64 {
-			busy := float64(taken+1) / ost.rate
-			if int(taken) >= perOST || int64(taken+1)*p.unit > ost.room || busy > time {
+			busy := ost.time(taken+1, p.streams)
+			if int(taken) >= perOST || !p.fits(ost, taken) || busy > time {
 				return never
 			}
 			chance := random(p.seed + uint64(p.site.OSTs[ost.id].Index))
@@ -73,7 +91,7 @@ func (p *problem) deal(b *bin, n, perOST int, time float64) []*binOST {
 			return busy * (1 + float64(tie) + float64(fullnessBias*ost.fullness))
 		},
 		serverKey: func(server *binServer, taken int32, ost float64) float64 {
-			busy := float64(taken+1) / server.rate
+			busy := server.time(taken+1, p.streams)
 			if busy > time {
 				return never
 			}
@@ -108,7 +126,7 @@ func (p *problem) nameDistinct(b *bin, files [][]int32, dealt []*binOST, osts []
 		case int64(taken+1)*p.unit > ost.room:
 			return never
 		}
-		return float64(taken+1) / ost.rate
+		return ost.time(taken+1, p.streams)
 	}
 	for i := range b.servers {
 		for j := range b.servers[i].osts {

@@ -23,10 +23,21 @@ type hop struct {
 // resource is the search's view of one thing that bytes queue for.
 type resource struct {
 	load float64
-	// slowness is the time that a unit of load takes.
+	// slowness is the time that a unit of load takes on what others leave.
 	slowness float64
+	// Where others give way, a unit takes only alone, and the load as a whole wait more. Else wait is never.
+	alone, wait float64
 	// limit is the load that it may take in the time aimed at, and weight what passing it costs.
 	limit, weight float64
+}
+
+// time is how long the resource takes over a load.
+func (r *resource) time(load float64) float64 {
+	time := float64(load * r.slowness)
+	if shared := float64(load*r.alone) + r.wait; shared < time {
+		return shared
+	}
+	return time
 }
 
 // way is a lane together with a choice of routers for it.
@@ -68,6 +79,9 @@ type network struct {
 	tableWays int
 
 	resources []resource
+	// others holds the streams of other jobs on each resource, and streams those of one stripe in the latest search.
+	others  []float64
+	streams float64
 	// grain is the greatest common divisor of the loads on each resource, or 0 if none is traced yet.
 	grain []int32
 	local []int32 // by site.Resource: the number here plus 1
@@ -91,12 +105,12 @@ type network struct {
 
 func (r *request) newNetwork(bins []bin) *network {
 	n := &network{
-		request: r, bins: bins, local: r.numberings.borrow(r.site.Resources()),
+		request: r, bins: bins, streams: 1, local: r.numberings.borrow(r.site.Resources()),
 		byNode: map[site.NodeID]*source{}, byPlace: map[fabric.Place][]*source{},
 	}
 	seen := make([]bool, len(r.first))
 	for _, b := range n.bins {
-		n.append(b.rate, whole)
+		n.append(supply{left: b.rate, full: b.rate, others: never}, whole)
 		if !seen[b.lane] {
 			seen[b.lane], n.ways = true, append(n.ways, way{lane: b.lane, net: r.server(b.lane).Net})
 		}
@@ -118,15 +132,25 @@ func (r *request) newNetwork(bins []bin) *network {
 	return n
 }
 
-func (n *network) append(rate float64, grain int32) int32 {
-	n.resources = append(n.resources, resource{slowness: 1 / (rate * whole)})
+func (n *network) append(s supply, grain int32) int32 {
+	n.resources = append(n.resources, resource{slowness: 1 / (s.left * whole), alone: 1 / (s.full * whole), wait: s.others / (n.streams * s.full)})
+	n.others = append(n.others, s.others)
 	n.grain, n.merging = append(n.grain, grain), append(n.merging, 0)
 	return int32(len(n.resources) - 1)
 }
 
+// empty takes all load off the resources, for a search whose stripes have so many streams each.
+func (n *network) empty(streams float64) {
+	n.streams, n.onNew = streams, nil
+	for i := range n.resources {
+		r := &n.resources[i]
+		r.load, r.wait = 0, n.others[i]*r.alone*whole/streams
+	}
+}
+
 func (n *network) number(id site.Resource) int32 {
 	if n.local[id] == 0 {
-		n.local[id] = n.append(n.state.Available(id), 0) + 1
+		n.local[id] = n.append(n.supply(id), 0) + 1
 	}
 	return n.local[id] - 1
 }

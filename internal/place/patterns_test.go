@@ -43,7 +43,7 @@ func TestShapes(t *testing.T) {
 		"a stripe holds a whole transfer":      {with(func(s *job.Spec) { s.TransferSize = 32 << 20 }), 16, 1, 32 << 20, 12e9},
 		"a shared file's stripe is a block":    {with(shared), 1, 16, gib, 12e9},
 		"a block above 4GiB is cut evenly":     {with(func(s *job.Spec) { shared(s); s.BytesPerRank = 6 * gib }), 1, 16, 3 * gib, 12e9},
-		"few ranks of a shared file are split": {with(func(s *job.Spec) { shared(s); s.RanksPerNode = 1 }), 1, 16, gib / 4, 12e9},
+		"few ranks of a shared file are split": {with(func(s *job.Spec) { shared(s); s.RanksPerNode = 1 }), 1, 16, gib / 4, 12e9 / (1 + 6.0/128)},
 		"strided ranks have a stripe a turn": {
 			with(func(s *job.Spec) { shared(s); s.Strided, s.TransferSize, s.RanksPerNode = true, 2<<20, 8 }), 1, 16, 2 << 20, 12e9},
 		"several shared files split the OSTs": {with(func(s *job.Spec) { shared(s); s.SharedFiles = 4 }), 4, 4, gib, 12e9},
@@ -96,55 +96,6 @@ func TestExistingFilesGoToNodesWithAClearPath(t *testing.T) {
 	if advice.Files[0].Node != "nid033" || advice.Files[1].Node != "nid000" || !advice.Existing || advice.Abstain ||
 		!near(advice.Predicted, 1.6e9) || !near(advice.Default, 0.2e9) {
 		t.Errorf("got %+v, want the nodes swapped for 1.6 GB/s against 0.2", advice)
-	}
-}
-
-func progressiveSite() *site.State {
-	state := roomy()
-	state.Site.Filesystems[0].Layout = []site.Component{
-		{End: 1 << 20, OnMDT: true, StripeSize: 1 << 20},
-		{End: 65 << 20, StripeCount: 1, StripeSize: 1 << 20},
-		{End: 8 * gib, StripeCount: 3, StripeSize: 1 << 20},
-		{End: -1, StripeCount: -1, StripeSize: 1 << 20},
-	}
-	return state
-}
-
-func TestProgressiveLayoutIsFilledIn(t *testing.T) {
-	state := progressiveSite()
-	state.OSTs[5].Status, state.OSTs[9].Status = site.OSTClosed, site.OSTDegraded
-	state.AddOSTLoad(12, 750e6)
-	advice := advise(t, state, smallJob())
-	if advice.Abstain {
-		t.Fatalf("abstained: %s", advice.Reason)
-	}
-	early := map[int]int{}
-	for _, file := range advice.Files {
-		c := file.Components
-		if early[c[1].OSTs[0]]++; early[c[1].OSTs[0]] > 3 {
-			t.Errorf("the small first components pile up: %v", early)
-		}
-		if len(c) != 4 || len(c[0].OSTs) != 0 || len(c[1].OSTs) != 1 || len(c[3].OSTs) != 0 || !slices.Equal(file.OSTs, c[2].OSTs) {
-			t.Fatalf("got %+v, want OSTs for the two components that hold data", file)
-		}
-		var walk []int
-		for ost := c[2].OSTs[0]; len(walk) < 3; ost = (ost + 1) % 16 {
-			if ost != 5 && (len(walk) == 0 || ost != c[1].OSTs[0]) {
-				walk = append(walk, ost)
-			}
-		}
-		if !slices.Equal(c[2].OSTs, walk) || slices.Contains(walk, 9) || slices.Contains(walk, 12) {
-			t.Errorf("got OSTs %v; Lustre would walk %v, and 9 and 12 are to be avoided", c[2].OSTs, walk)
-		}
-	}
-}
-
-func TestProgressiveLayoutAbstainsIfItWouldNameADegradedOST(t *testing.T) {
-	state := progressiveSite()
-	state.OSTs[9].Status = site.OSTDegraded
-	advice := advise(t, state, with(func(s *job.Spec) { s.BytesPerRank, s.MinGain = 20*gib, job.AnyGain }))
-	if !advice.Abstain || !strings.Contains(advice.Reason, "progressive") {
-		t.Errorf("abstain = %t (%s), want true", advice.Abstain, advice.Reason)
 	}
 }
 

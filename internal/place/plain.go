@@ -20,7 +20,7 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 		return trial{}, p.noRoom(problem)
 	}
 	if problem.seats == nil {
-		problem.seatRanks(p.ranks)
+		problem.seatRanks(p.on)
 	}
 	if !p.shared() {
 		problem.spare = p.spare
@@ -35,7 +35,7 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 	if ok {
 		t.scored, err = p.finish(o, osts)
 	}
-	if problem.distinct && err == nil && t.score.Rate < problem.rate(max(o.time, problem.portTime))*(1-tolerance) {
+	if problem.distinct && err == nil && (!ok || problem.namedTime(osts) > max(o.time, problem.portTime)*(1+tolerance)) {
 		t.scored, err = p.untangle(o, osts, t.scored, budget/2)
 	}
 	if err != nil {
@@ -49,7 +49,7 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 		p.bound.tighten(problem.rate(o.relaxed), boundByNetwork)
 	}
 	t.bound, t.general = p.bound, p.bound
-	if problem.evenness > 0 {
+	if problem.evenness > 0 && !p.shared() {
 		t.bound.tighten(problem.rate(problem.storageTime*problem.evenness), boundByStorage)
 		if p.spec.Writers == 0 && o.lower > problem.floor() {
 			t.bound.tighten(problem.rate(o.lower*problem.evenness), boundByNetwork)
@@ -60,11 +60,11 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 
 // finish makes a plan of a solution whose stripes have their OSTs.
 func (p *planner) finish(o outcome, osts []site.OSTID) (scored, error) {
-	result := &plan{ranks: p.ranks, writers: p.writers, layout: plainLayout(osts, o.count, o.size)}
+	result := &plan{nodes: p.on, writers: p.writers, layout: plainLayout(osts, o.count, o.size)}
 	if o.spare != nil {
 		result = o.renumber(osts)
 	}
-	result.steering = o.steering()
+	result.steering, result.named = o.steering(), true
 	score, err := p.score(p.ctx, result)
 	return scored{result, score}, err
 }
@@ -76,7 +76,7 @@ func (p *planner) untangle(o outcome, osts []site.OSTID, named scored, budget in
 	exact.newMenu(p.menu.spread != nil, p.menu.nodes) // for the same ways in the same order
 	problem := exact.newProblem(o.shape, p.ports)
 	problem.storageTime, problem.spare = o.storageTime, o.spare
-	problem.seatRanks(p.ranks)
+	problem.seatRanks(p.on)
 	open := []int32{}
 	if !o.mixed || !slices.ContainsFunc(o.choices, func(c choice) bool { return p.ways[c.way].rule != 0 }) {
 		open = append(open, p.menu.table...)
@@ -110,7 +110,7 @@ func (p *planner) untangle(o outcome, osts []site.OSTID, named scored, budget in
 		osts[stripe] = exact.bins[c.bin].servers[0].osts[0].id
 	}
 	better, err := p.finish(outcome{problem: problem, solution: s.best}, osts)
-	if err == nil && better.score.Rate <= named.score.Rate {
+	if err == nil && p.rateOf(better) <= p.rateOf(named) {
 		return named, nil
 	}
 	return better, err
@@ -127,23 +127,28 @@ func (p *planner) noRoom(problem *problem) error {
 
 // where names the OSTs that the job may use.
 func (r *request) where() string {
-	if r.spec.Pool != "" {
-		return "pool " + r.fs.Name + "." + r.spec.Pool
+	if r.pool != "" {
+		return "pool " + r.fs.Name + "." + r.pool
 	}
 	return r.fs.Name
 }
 
-// plain plans files with one list of OSTs each.
-func (p *planner) plain(goodEnough float64) (trial, error) {
+// tryShape plans files of one shape with the given share of the budget.
+func (p *planner) tryShape(s shape, share float64) (trial, error) {
 	if p.shared() {
 		if err := p.fixWriters(); err != nil {
 			return trial{}, err
 		}
 	}
+	return p.try(p.newProblem(s, p.ports), share)
+}
+
+// plain plans files with one list of OSTs each.
+func (p *planner) plain() (trial, error) {
 	if p.spec.StripeCount == 0 {
-		return p.chooseShape(goodEnough)
+		return p.chooseShape()
 	}
-	t, err := p.try(p.newProblem(p.shapeOf(p.spec.StripeCount), p.ports), 1)
+	t, err := p.tryShape(p.shapeOf(p.spec.StripeCount), 1)
 	if err == nil && !p.shared() {
 		p.bound = t.bound
 	}

@@ -2,7 +2,6 @@ package place
 
 import (
 	"context"
-	"slices"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/site"
@@ -13,8 +12,8 @@ type planner struct {
 	*network
 	ctx  context.Context
 	menu menu
-	// ranks holds each rank's node. If spare is set, that is only where the search starts.
-	ranks   []site.NodeID
+	// on holds each sender's node. If spare is set, that is only where the search starts.
+	on      []site.NodeID
 	writers []site.NodeID
 	spare   []site.NodeID
 	// ports is the least time, in seconds, that the nodes' own ports need.
@@ -54,10 +53,10 @@ func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool)
 			p.spare = candidates
 		}
 	}
-	p.ranks, p.menu = r.ranksOn(nodes), p.newMenu(steer, len(nodes))
-	p.ports = r.portSeconds(p.ranks)
+	p.on, p.menu = r.sendersOn(nodes), p.newMenu(steer, len(nodes))
+	p.ports = r.portSeconds(p.on)
 	for _, node := range p.spare {
-		p.ports = min(p.ports, float64(r.total())/float64(len(nodes))/r.state.Available(r.port(node)))
+		p.ports = min(p.ports, float64(r.total())/float64(len(nodes))/r.most(r.port(node)))
 	}
 	p.bound.tighten(r.storageRate(p.bins), boundByStorage)
 	p.bound.tighten(float64(r.total())/p.ports, boundByPorts)
@@ -76,6 +75,17 @@ func (p *planner) budget(stripes int) int64 {
 	return p.effort(work)
 }
 
+// weight is the job's ranks, as far as the work of choosing a shape for it should follow them.
+func (r *request) weight() int {
+	if r.shared() {
+		return max(min(r.ranks, manyRanks), len(r.runs))
+	}
+	return r.ranks
+}
+
+// rate is a plan's bandwidth under the reading that the planner searches by.
+func (p *planner) rateOf(s scored) float64 { return s.score.Under(p.reading) }
+
 // effort scales an amount of work that suits the usual effort.
 func (r *request) effort(work int64) int64 { return work << r.spec.Effort >> DefaultEffort }
 
@@ -87,7 +97,7 @@ func (p *planner) fixWriters() error {
 	}
 	t, err := p.trySeparately()
 	if err == nil {
-		p.writers, p.ranks, p.spare = t.writers, t.ranks, nil
+		p.writers, p.on, p.spare = t.writers, p.sendersOn(t.writers), nil
 	}
 	return err
 }
@@ -95,8 +105,7 @@ func (p *planner) fixWriters() error {
 // boundNetwork tightens the bound for a plan whose own search could not, if that is far above its rate.
 // What the network allows the nodes does not depend on how their bytes are cut into files.
 func (p *planner) boundNetwork(rate float64) {
-	const mostRanks = 20_000
-	if rate > 0.95*p.bound.rate || p.bound.why == boundByNetwork || p.spec.Writers > 0 || p.menu.spread != nil || len(p.ranks) > mostRanks {
+	if rate > 0.95*p.bound.rate || p.bound.why == boundByNetwork || p.spec.Writers > 0 || p.menu.spread != nil || p.ranks > manyRanks {
 		return
 	}
 	if t, err := p.trySeparately(); err == nil && t.general.why == boundByNetwork {
@@ -104,26 +113,28 @@ func (p *planner) boundNetwork(rate float64) {
 	}
 }
 
+// manyRanks is the number of ranks beyond which more of them in a shared file hardly change where its bytes go.
+const manyRanks = 20_000
+
 // trySeparately plans, with little effort, as if each rank had a tiny file of its own.
 func (p *planner) trySeparately() (trial, error) {
 	separate := *p.request
-	separate.spec.Pattern, separate.spec.Strided, separate.files = job.FilePerProcess, false, len(p.rankNodes)
-	separate.spec.BytesPerRank, separate.spec.TransferSize = 1, 0
+	if separate.spec.Pattern == job.SharedFile {
+		separate.spec.Pattern, separate.spec.Strided, separate.spec.SharedFiles = job.FilePerProcess, false, 0
+	}
+	separate.spec.BytesPerRank, separate.spec.TransferSize, separate.spec.Existing, separate.spec.StripeCount = 1, 0, nil, 0
+	if p.spec.Writers > 0 && p.ranks > manyRanks {
+		separate.spec.RanksPerNode = ceilDiv(manyRanks, p.spec.Writers)
+	}
+	if err := separate.findSenders(); err != nil {
+		return trial{}, err
+	}
+	separate.ranks, separate.files = len(separate.senders), len(separate.senders)
 	helper := *p
 	helper.network = separate.newNetwork(p.bins)
-	helper.menu, helper.ports = helper.newMenu(false, 0), p.ports/float64(p.spec.BytesPerRank)
-	return helper.try(helper.newProblem(shape{1, usualStripeSize}, helper.ports), 0.25)
-}
-
-func (n *network) usableOSTs() []site.OSTID {
-	var osts []site.OSTID
-	for _, b := range n.bins {
-		for _, server := range b.servers {
-			for _, ost := range server.osts {
-				osts = append(osts, ost.id)
-			}
-		}
+	helper.menu, helper.ports = helper.newMenu(false, 0), p.ports*float64(separate.ranks)/float64(p.total())
+	if helper.on = separate.sendersOn(p.nodes); p.writers != nil {
+		helper.on = separate.sendersOn(p.writers)
 	}
-	slices.Sort(osts)
-	return osts
+	return helper.try(helper.newProblem(shape{1, usualStripeSize}, helper.ports), 0.25)
 }

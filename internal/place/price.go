@@ -52,8 +52,12 @@ func (s *search) price(route []hop, cost, limit float64) float64 {
 	if curve := s.curve; curve != nil {
 		for i, h := range route {
 			r := &resources[h.resource]
-			slowness := r.slowness * s.scale
-			if cost += float64(float64(h.load) * slowness * curve.at((r.load+float64(h.load))*slowness)); cost >= limit {
+			slowness, load := r.slowness*s.scale, r.load+float64(h.load)
+			time := load * slowness
+			if shared := (float64(load*r.alone) + r.wait) * s.scale; shared < time {
+				slowness, time = r.alone*s.scale, shared
+			}
+			if cost += float64(float64(h.load) * slowness * curve.at(time)); cost >= limit {
 				priced = i + 1
 				break
 			}

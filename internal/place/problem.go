@@ -13,14 +13,15 @@ import (
 type problem struct {
 	*network
 	shape
-	unit    int64
+	limits
 	stripes int
 	sizes   []float64 // the bytes of each stripe of shared files, which may differ
 	// evenness is the smallest stripe's share of unit.
 	evenness float64
+	// streams is about how many nodes have bytes in one stripe.
+	streams float64
 
-	// perOST is the most stripes that an OST may hold. If distinct, it may also hold only one of each file.
-	perOST   int
+	// If distinct, an OST may hold only one stripe of each file.
 	distinct bool
 	levels   []*levels // by bin
 	widths   []*levels // by bin, if distinct: the time for one file's stripes alone
@@ -50,7 +51,7 @@ func (p *problem) fileOf(stripe int32) int32 { return stripe / int32(p.count) }
 // floor is a time that no plan of this shape beats.
 func (p *problem) floor() float64 { return max(p.storageTime, p.portTime) }
 
-// rate turns a time of the search into the job's bandwidth.
+// rate turns a time of the search into the job's bandwidth, leaving contention for locks aside.
 func (p *problem) rate(time float64) float64 { return float64(p.total()) / (time * float64(p.unit)) }
 
 // stacking says how many stripes of a shape an OST may hold, and whether each must be another file's.
@@ -72,25 +73,29 @@ func (n *network) usableCount() (count int) {
 	return count
 }
 
-func (n *network) allLevels(unit int64, perOST int) []*levels {
+func (n *network) allLevels(limits limits, streams float64) []*levels {
 	all := make([]*levels, len(n.bins))
 	for b := range all {
-		all[b] = newLevels(&n.bins[b], unit, perOST)
+		all[b] = newLevels(&n.bins[b], limits, streams)
 	}
 	return all
 }
 
 // newProblem sizes up storage for a shape; its storageTime is never if the files do not fit.
 func (n *network) newProblem(s shape, portSeconds float64) *problem {
-	p := &problem{network: n, shape: s, unit: n.unit(s), stripes: n.files * s.count, storageTime: never}
+	p := &problem{network: n, shape: s, limits: limits{unit: n.unit(s)}, stripes: n.files * s.count, streams: n.streamsOf(s), storageTime: never}
 	p.portTime = portSeconds / float64(p.unit)
 	p.perOST, p.distinct = n.stacking(s)
-	p.levels = n.allLevels(p.unit, p.perOST)
+	if usable := n.usableCount(); !n.unbalanced {
+		p.even = ceilDiv(p.stripes, usable)
+		p.spared = p.even*usable - p.stripes
+	}
+	p.levels = n.allLevels(p.limits, p.streams)
 	if times := n.storageTimes(p.levels, p.stripes); len(times) > p.stripes {
 		p.storageTime = times[p.stripes]
 	}
 	if p.distinct {
-		p.widths = n.allLevels(p.unit, 1)
+		p.widths = n.allLevels(limits{unit: p.unit, perOST: 1}, p.streams)
 	}
 	n.work += int64(30*p.stripes + 10*n.usableCount())
 	first, end := n.fileRanks(n.files - 1)
@@ -99,8 +104,22 @@ func (n *network) newProblem(s shape, portSeconds float64) *problem {
 	return p
 }
 
+// streamsOf estimates how many nodes have bytes in one stripe of a shape.
+func (r *request) streamsOf(s shape) float64 {
+	if !r.shared() {
+		return 1
+	}
+	_, ranks := r.fileRanks(0)
+	nodes := min(int(r.fileRun[1]), r.writing())
+	touched := ceilDiv(int64(ceilDiv(ranks, nodes))*r.spec.BytesPerRank, s.size)
+	if r.spec.Strided && ranks%s.count == 0 {
+		touched = min(touched, int64(ceilDiv(ranks, nodes)))
+	}
+	return max(float64(nodes)*float64(min(touched, int64(s.count)))/float64(s.count), 1)
+}
+
 // seatRanks groups the stripes by where their bytes come from.
-func (p *problem) seatRanks(ranks []site.NodeID) {
+func (p *problem) seatRanks(nodes []site.NodeID) {
 	p.seatOf, p.seats = make([]int32, p.stripes), nil
 	byNode := map[site.NodeID]int32{}
 	seatFor := func(node site.NodeID) int32 {
@@ -110,9 +129,9 @@ func (p *problem) seatRanks(ranks []site.NodeID) {
 		return byNode[node]
 	}
 	if p.shared() {
-		p.seatShared(ranks, seatFor)
+		p.seatShared(nodes, seatFor)
 	} else {
-		for file, node := range ranks {
+		for file, node := range nodes {
 			at := seatFor(node)
 			p.seats[at].bytes += float64(p.spec.BytesPerRank)
 			for slot := range p.count {
@@ -132,46 +151,46 @@ func (p *problem) seatRanks(ranks []site.NodeID) {
 	}
 }
 
-func (p *problem) seatShared(ranks []site.NodeID, seatFor func(site.NodeID) int32) {
+func (p *problem) seatShared(nodes []site.NodeID, seatFor func(site.NodeID) int32) {
 	type sender struct {
 		node  site.NodeID
 		bytes float32
 	}
+	// In this plan the number of each stripe stands in place of its OST.
+	numbers := make([]site.OSTID, p.stripes)
+	for stripe := range numbers {
+		numbers[stripe] = site.OSTID(stripe)
+	}
 	p.sizes = make([]float64, p.stripes)
+	senders := make([][]sender, p.stripes)
+	p.flows(&plan{nodes: nodes, layout: plainLayout(numbers, p.count, p.size)}, func(f flow) {
+		senders[f.ost] = append(senders[f.ost], sender{f.node, float32(f.bytes)})
+		p.sizes[f.ost] += f.bytes
+	})
 	byParts := map[string]int32{}
-	senders := make([][]sender, p.count)
-	var spreader spreader
 	var key []byte
-	for file := range p.files {
-		p.spread(&spreader, ranks, file, extent{0, endOfFile, p.size, make([]site.OSTID, p.count)}, func(rank, slot int, bytes float64) {
-			senders[slot] = append(senders[slot], sender{ranks[rank], float32(bytes)})
-			p.sizes[file*p.count+slot] += bytes
-		})
-		for slot, from := range senders {
-			stripe := file*p.count + slot
-			senders[slot], p.work = from[:0], p.work+int64(20*len(from))
-			if len(from) <= 1 {
-				first, _ := p.fileRanks(file)
-				from = append(from, sender{node: ranks[first]})
-				p.seatOf[stripe] = seatFor(from[0].node)
-				p.seats[p.seatOf[stripe]].bytes += p.sizes[stripe]
-				continue
-			}
-			key = key[:0]
-			for _, s := range from {
-				key = binary.LittleEndian.AppendUint64(key, uint64(s.node)<<32|uint64(math.Float32bits(s.bytes)))
-			}
-			if _, ok := byParts[string(key)]; !ok {
-				mixed := seat{node: from[0].node, source: &source{}}
-				for _, s := range from {
-					mixed.nodes = append(mixed.nodes, s.node)
-					mixed.source.parts = append(mixed.source.parts, part{p.sourceOf(s.node), float64(s.bytes) / p.sizes[stripe]})
-				}
-				mixed.source.parts = p.sampleParts(mixed.source.parts, max(int(p.effort(400_000))/p.stripes/p.tableWays, 8))
-				byParts[string(key)], p.seats, p.mixed = int32(len(p.seats)), append(p.seats, mixed), true
-			}
-			p.seatOf[stripe] = byParts[string(key)]
+	for stripe, from := range senders {
+		p.work += int64(20 * len(from))
+		if len(from) <= 1 {
+			from = append(from, sender{node: nodes[p.fileRun[stripe/p.count]]})
+			p.seatOf[stripe] = seatFor(from[0].node)
+			p.seats[p.seatOf[stripe]].bytes += p.sizes[stripe]
+			continue
 		}
+		key = key[:0]
+		for _, s := range from {
+			key = binary.LittleEndian.AppendUint64(key, uint64(s.node)<<32|uint64(math.Float32bits(s.bytes)))
+		}
+		if _, ok := byParts[string(key)]; !ok {
+			mixed := seat{node: from[0].node, source: &source{}}
+			for _, s := range from {
+				mixed.nodes = append(mixed.nodes, s.node)
+				mixed.source.parts = append(mixed.source.parts, part{p.sourceOf(s.node), float64(s.bytes) / p.sizes[stripe]})
+			}
+			mixed.source.parts = p.sampleParts(mixed.source.parts, max(int(p.effort(400_000))/p.stripes/p.tableWays, 8))
+			byParts[string(key)], p.seats, p.mixed = int32(len(p.seats)), append(p.seats, mixed), true
+		}
+		p.seatOf[stripe] = byParts[string(key)]
 	}
 }
 
@@ -200,14 +219,14 @@ func (n *network) sampleParts(parts []part, most int) []part {
 }
 
 // portSeconds is the time that the slowest of the nodes' own ports needs.
-func (r *request) portSeconds(ranks []site.NodeID) float64 {
-	seconds := 0.0
-	sorted := slices.Sorted(slices.Values(ranks))
-	for from, to := 0, 0; from < len(sorted); from = to {
-		for to < len(sorted) && sorted[to] == sorted[from] {
-			to++
+func (r *request) portSeconds(nodes []site.NodeID) (seconds float64) {
+	order, ranks := byNode(nodes), 0
+	for at := range nodes {
+		node := nodes[order(at)]
+		ranks += r.ranksOf(order(at))
+		if at+1 == len(nodes) || nodes[order(at+1)] != node {
+			seconds, ranks = max(seconds, float64(ranks)*float64(r.spec.BytesPerRank)/r.most(r.port(node))), 0
 		}
-		seconds = max(seconds, float64(to-from)*float64(r.spec.BytesPerRank)/r.state.Available(r.port(sorted[from])))
 	}
 	return seconds
 }

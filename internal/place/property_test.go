@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"ostler.example/ostler/internal/hostlist"
@@ -66,7 +67,7 @@ func bruteForce(state *site.State, spec job.Spec, ranks []site.NodeID, atLeast f
 	return float64(len(ranks)) * float64(spec.BytesPerRank) / shortest
 }
 
-func TestPlanMatchesBruteForce(t *testing.T) {
+func TestSearchMatchesBruteForce(t *testing.T) {
 	for seed := range 250 {
 		g := random(seed)
 		state := randomMachine(t, &g, 4, 2+g.below(2), 2)
@@ -75,8 +76,12 @@ func TestPlanMatchesBruteForce(t *testing.T) {
 		if spec.StripeCount == 1 {
 			spec.RanksPerNode += g.below(2)
 		}
-		advice := advise(t, state, spec)
-		best := advice.Predicted * 0.99
+		// Advice may hedge against loads that yield, so this asks the search itself.
+		spec.Effort = DefaultEffort
+		r := must(newRequest(state, spec))(t)
+		p := must(r.newPlanner(t.Context(), r.usable(""), false))(t)
+		found := must(p.plain())(t).score.Rate
+		best := found * 0.99
 		for _, writers := range subsets(4, cmp.Or(spec.Writers, 4)) {
 			var ranks []site.NodeID
 			for _, c := range writers {
@@ -85,9 +90,9 @@ func TestPlanMatchesBruteForce(t *testing.T) {
 			}
 			best = bruteForce(state, spec, ranks, best)
 		}
-		if !near(advice.Predicted, best) || advice.UpperBound < best*(1-1e-6) {
+		if !near(found, best) || p.bound.rate < best*(1-1e-6) {
 			t.Errorf("seed %d, %d stripes, %d writers: predicted %.5g with bound %.5g, and brute force finds %.5g",
-				seed, spec.StripeCount, spec.Writers, advice.Predicted, advice.UpperBound, best)
+				seed, spec.StripeCount, spec.Writers, found, p.bound.rate, best)
 		}
 	}
 }
@@ -119,6 +124,10 @@ func randomSpec(g *random, clients, osts int) job.Spec {
 		spec.SharedFiles = min(pick(g, 1, 1, 2, 5), ranks)
 		files = spec.SharedFiles
 	}
+	spec.SizeUnknown = g.below(8) == 0
+	if g.below(6) == 0 {
+		spec.Layout = pick(g, []job.Component{{End: -1, StripeCount: 2}}, []job.Component{{End: -1, ExtensionSize: gib}}, layered())
+	}
 	if spec.StripeCount == 0 && g.below(4) == 0 {
 		for range files {
 			first := g.below(osts - 1)
@@ -143,6 +152,13 @@ func breakSomething(g *random, state *site.State) {
 			ost.Capacity, ost.Free = 100*gib, int64(g.below(12))*gib
 		case 2:
 			ost.Server = site.ServerID(g.below(len(state.Site.Servers)))
+		case 3:
+			ost.Bandwidth = 100e6
+		}
+	}
+	if g.below(3) == 0 {
+		for resource := range state.Streams {
+			state.Streams[resource].Count = float64(g.below(4))
 		}
 	}
 	if len(state.Routers) > 0 && g.below(2) == 0 {
@@ -196,12 +212,12 @@ func checkAdvice(t *testing.T, state *site.State, spec job.Spec, advice *job.Adv
 	}
 	transfers := must(Transfers(state, spec, advice))(t)
 	if len(transfers) == 0 {
-		if !advice.Abstain || len(fs.Layout) == 0 {
+		if !advice.Abstain || len(fs.Layout)+len(spec.Layout) == 0 {
 			t.Error("no data is on OSTs")
 		}
 		return
 	}
-	if got := reference(t, state, spec.Direction, transfers); !near(got, advice.Predicted) {
+	if got := reference(t, state, spec.Direction, transfers, site.Firm); !near(got, advice.Predicted) {
 		t.Errorf("predicted %g, and the tracer gives %g", advice.Predicted, got)
 	}
 	stored, total := map[site.OSTID]float64{}, 0.0
@@ -209,11 +225,17 @@ func checkAdvice(t *testing.T, state *site.State, spec job.Spec, advice *job.Adv
 		stored[transfer.OST] += transfer.Bytes
 		total += transfer.Bytes
 	}
-	if want := float64(ranks) * float64(spec.BytesPerRank); len(fs.Layout) == 0 && !near(total, want) {
+	if want := float64(ranks) * float64(spec.BytesPerRank); len(fs.Layout)+len(spec.Layout) == 0 && !near(total, want) {
 		t.Errorf("%g bytes move, want %g", total, want)
 	}
 	checkNodes(t, spec, advice)
-	if spec.Strategy == job.RoundRobin || advice.Abstain && len(advice.Files[0].Components) > 0 {
+	if gain := advice.Gain; advice.Default > 0 && (gain.Low > advice.Predicted/advice.Default*(1+1e-9) || gain.High < advice.Predicted/advice.Default*(1-1e-9)) {
+		t.Errorf("the gain %v leaves out %g over %g", gain, advice.Predicted, advice.Default)
+	}
+	if !advice.Abstain && advice.Gain.Low < noLoss && !strings.Contains(advice.Reason, "no live route") && !strings.Contains(advice.Reason, "slow OST") {
+		t.Errorf("a gain of %v is followed", advice.Gain)
+	}
+	if spec.Strategy == job.RoundRobin || len(advice.Files[0].OSTs) == 0 {
 		return // Lustre's own choice, with Lustre's own care
 	}
 	if advice.Predicted > advice.UpperBound {
@@ -221,6 +243,8 @@ func checkAdvice(t *testing.T, state *site.State, spec job.Spec, advice *job.Adv
 	}
 	if score, err := Evaluate(state, spec, advice); err != nil || !near(score.Rate, advice.Predicted) {
 		t.Errorf("Evaluate = %g, %v; want %g", score.Rate, err, advice.Predicted)
+	} else if want := reference(t, state, spec.Direction, transfers, site.Yielding); !near(score.Yielding, want) {
+		t.Errorf("if loads yield the rate is %g, and the tracer gives %g", score.Yielding, want)
 	}
 	for i, file := range advice.Files {
 		if advice.Existing {
@@ -279,6 +303,9 @@ func TestSharedFileBytes(t *testing.T) {
 		block, turn := 1+g.below(40), 0
 		spec := smallJob()
 		spec.Pattern, spec.Distribution, spec.BytesPerRank = job.SharedFile, pick(&g, job.Block, job.Cyclic), int64(block*unit)
+		if g.below(2) == 0 {
+			spec.RanksPerNode, spec.TasksPerNode = 0, fmt.Sprintf("%d,0,3,%d", g.below(40), g.below(9))
+		}
 		if spec.Strided = g.below(2) == 0; spec.Strided {
 			turn = 1 + g.below(block)
 			spec.TransferSize = int64(turn * unit)

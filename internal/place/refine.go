@@ -14,7 +14,7 @@ func (c *chooser) refine(end int64) {
 	if c.fatal != nil || c.rate == 0 || c.rate >= c.bound.rate*nearlyAll {
 		return
 	}
-	budget := c.budget(len(c.rankNodes))
+	budget := c.budget(c.weight())
 	c.stop, c.share = end-budget/2, c.leastShare()
 	var tidy []*option
 	for _, o := range slices.Backward(c.options) {
@@ -38,11 +38,11 @@ func (c *chooser) refine(end int64) {
 		}
 	}
 	slices.SortStableFunc(c.options, func(a, b *option) int { return cmp.Compare(a.count, b.count) })
-	if o := c.chosen(); c.fatal == nil && o.trial.score.Rate < o.ceiling*nearlyAll {
+	if o := c.chosen(); c.fatal == nil && c.rateOf(o.trial.scored) < o.ceiling*nearlyAll {
 		share := max(float64(end-budget/4-c.work)/float64(budget), 0.15)
 		t, err := c.planner.try(o.problem, c.shareOfRanks(o.problem, share))
-		if c.fatal = c.ctx.Err(); err == nil && t.score.Rate > o.trial.score.Rate {
-			o.trial, c.rate = &t, max(c.rate, t.score.Rate)
+		if c.fatal = c.ctx.Err(); err == nil && c.rateOf(t.scored) > c.rateOf(o.trial.scored) {
+			o.trial, c.rate = &t, max(c.rate, c.rateOf(t.scored))
 		}
 	}
 }
@@ -55,7 +55,7 @@ func (c *chooser) suitedOptions(maySplit bool) []*option {
 	var options []*option
 	whole := c.wholeStripeSize()
 	add := func(s shape, worth float64) {
-		rate := worth * float64(c.total()) / (times[c.files*s.count] * float64(c.unit(s)))
+		rate := worth * float64(c.total()) / (times[c.files*s.count] * float64(c.unit(s))) / c.contention(c.fileSize(), s)
 		// Cut blocks are costly to plan, and cannot beat the estimate by choosing among nodes as whole ones can.
 		if s.size == whole || rate > 0.95*c.rate {
 			o := &option{shape: s, ceiling: -1}
@@ -94,12 +94,13 @@ func (r *request) isEven(s shape) bool {
 // nodes alike. It adds one stripe after another where it ends soonest, and is short if they do not all fit.
 func (p *planner) blendedTimes(n int) []float64 {
 	var parts []part
-	for _, node := range p.ranks {
+	for sender, node := range p.on {
 		if from := p.sourceOf(node); len(parts) == 0 || parts[len(parts)-1].source != from {
 			parts = append(parts, part{source: from})
 		}
-		parts[len(parts)-1].share += 1 / float64(len(p.ranks))
+		parts[len(parts)-1].share += float64(p.ranksOf(sender)) / float64(p.ranks)
 	}
+	p.empty(float64(p.writing()))
 	blend := &source{parts: p.sampleParts(parts, 256)}
 	wayOf := make([]int32, len(p.first))
 	for _, w := range slices.Concat(p.menu.table, p.menu.spread) {
@@ -110,7 +111,7 @@ func (p *planner) blendedTimes(n int) []float64 {
 		routes[b] = p.route(blend, wayOf[p.bins[b].lane])
 	}
 	perOST, _ := p.stacking(shape{count: n / p.files})
-	levels, loads := p.allLevels(1, perOST), make([]float64, len(p.resources))
+	levels, loads := p.allLevels(limits{unit: 1, perOST: perOST}, float64(p.writing())), make([]float64, len(p.resources))
 	next := func(e entry) float64 {
 		if len(routes[e.id]) == 0 {
 			return never
@@ -118,7 +119,7 @@ func (p *planner) blendedTimes(n int) []float64 {
 		time := levels[e.id].at(int(e.taken) + 1)
 		for _, hops := range [][]hop{routes[e.id], p.beyond[e.id]} {
 			for _, h := range hops {
-				time = max(time, (loads[h.resource]+float64(h.load))*p.resources[h.resource].slowness)
+				time = max(time, p.resources[h.resource].time(loads[h.resource]+float64(h.load)))
 			}
 		}
 		p.work += int64(len(routes[e.id])/2 + 10)
@@ -153,7 +154,7 @@ func (p *planner) widen(narrow trial) (trial, error) {
 		if p.spec.BytesPerRank/size < int64(count) || s == p.shapeOf(count) {
 			continue
 		}
-		if wide, err := p.try(p.newProblem(s, p.ports), 0.25); err == nil && wide.score.Rate >= narrow.score.Rate*nearlyAll {
+		if wide, err := p.try(p.newProblem(s, p.ports), 0.25); err == nil && p.rateOf(wide.scored) >= p.rateOf(narrow.scored)*nearlyAll {
 			return wide, nil
 		}
 	}

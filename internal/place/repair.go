@@ -109,7 +109,7 @@ func (s *search) timeOf(index int) float64 {
 	if index < len(s.bins) {
 		return min(s.levels[index].at(int(r.load/whole)), s.best.time, s.lower*1e3)
 	}
-	return r.load * r.slowness
+	return r.time(r.load)
 }
 
 // limitAt is the most load that a resource takes in the given time.
@@ -118,7 +118,8 @@ func (s *search) limitAt(index int, time float64) float64 {
 		return whole * float64(s.levels[index].within(time, s.stripes))
 	}
 	grain := float64(max(s.grain[index], 1))
-	return grain * math.Floor(time/(s.resources[index].slowness*grain))
+	r := &s.resources[index]
+	return grain * math.Floor(max(time/(r.slowness*grain), (time-r.wait)/(r.alone*grain)))
 }
 
 // aim sets each resource's limit to what it takes in the target time.

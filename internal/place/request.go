@@ -19,26 +19,42 @@ type request struct {
 	fs        *site.Filesystem
 	direction site.Direction
 	nodes     []site.NodeID // as listed
-	rankNodes []int32       // indexes nodes, or the chosen writers
 	files     int
+	ranks     int
+	// senders holds the node of each rank, as an index into nodes or the chosen writers. For shared files
+	// it has an entry for each of runs instead, so that the work does not grow with the ranks.
+	senders []int32
+	runs    []job.Run // by file, and then by first rank
+	fileRun []int32   // the first of each file's runs, and then their number
 
-	usualStripes int // see Options
+	// inherited is the layout that the job's files get with no advice, and pool the one that plain layouts use.
+	inherited []job.Component
+	pool      string
+
+	sharing *site.Sharing
+	// reading is how a search takes loads whose streams are not known. Scores have both readings.
+	reading site.Reading
+
+	usualStripes int  // see Options
+	loadMayEnd   bool // see Options
+	// unbalanced lets overfull OSTs take more than an even share, for a job that the others cannot serve.
+	unbalanced bool
 	// seed stands in for chance. It comes from the job, so that equal jobs get equal plans
 	// and different jobs do not all break their ties towards the same OSTs.
 	seed  uint64
-	rings map[string][]site.OSTID // by pool, once built
+	rings map[string]ring // by pool, once built
 
 	numberings *numberings
 }
 
 func newRequest(state *site.State, spec job.Spec) (*request, error) {
-	nodes, _, files, err := spec.Count()
+	nodes, ranks, files, err := spec.Count()
 	if err != nil {
 		return nil, err
 	}
 	spec.Pattern = cmp.Or(spec.Pattern, job.FilePerProcess)
 	r := &request{
-		lanes: newLanes(state), spec: spec, files: files, rings: map[string][]site.OSTID{}, numberings: &numberings{},
+		lanes: newLanes(state), spec: spec, files: files, ranks: ranks, rings: map[string]ring{}, numberings: &numberings{},
 		fs:        state.Site.Filesystem(spec.Filesystem),
 		direction: cmp.Or(site.Direction(spec.Direction), site.Write),
 	}
@@ -55,9 +71,11 @@ func newRequest(state *site.State, spec job.Spec) (*request, error) {
 	if r.nodes, err = r.lookUp(spec.Nodes, nodes); err != nil {
 		return nil, job.Faultf("nodes", "%v; correct the list, or add the node to the site's nodes", err)
 	}
-	if r.rankNodes, err = spec.RankNodes(); err != nil {
+	if err := r.findSenders(); err != nil {
 		return nil, err
 	}
+	r.sharing = state.Sharing(r.direction)
+	r.inherit()
 	hash := fnv.New64a()
 	for _, node := range []site.NodeID{r.nodes[0], r.nodes[nodes/2], r.nodes[nodes-1]} {
 		fmt.Fprintln(hash, r.site.Nodes[node].Name)
@@ -90,31 +108,7 @@ func (r *request) lookUp(list string, count int) ([]site.NodeID, error) {
 func (r *request) shared() bool { return r.spec.Pattern == job.SharedFile }
 
 // total is the number of bytes that the job moves.
-func (r *request) total() int64 { return int64(len(r.rankNodes)) * r.spec.BytesPerRank }
-
-// fileRanks returns the ranks of a file, from first up to end.
-func (r *request) fileRanks(file int) (first, end int) {
-	ranks := len(r.rankNodes)
-	if ranks == r.files {
-		return file, file + 1
-	}
-	return job.FirstRank(file, r.files, ranks), job.FirstRank(file+1, r.files, ranks)
-}
-
-// fileSize is the size of the largest file, which is the first.
-func (r *request) fileSize() int64 {
-	_, end := r.fileRanks(0)
-	return int64(end) * r.spec.BytesPerRank
-}
-
-// ranksOn returns each rank's node, given the job's nodes or its chosen writers.
-func (r *request) ranksOn(nodes []site.NodeID) []site.NodeID {
-	ranks := make([]site.NodeID, len(r.rankNodes))
-	for rank, at := range r.rankNodes {
-		ranks[rank] = nodes[at]
-	}
-	return ranks
-}
+func (r *request) total() int64 { return int64(r.ranks) * r.spec.BytesPerRank }
 
 // port is the resource through which a node's data enters or leaves the fabric.
 func (r *request) port(node site.NodeID) site.Resource {
@@ -168,6 +162,20 @@ func (r *request) usable(pool string) []site.OSTID {
 	return slices.DeleteFunc(slices.Clone(r.members(pool)), func(ost site.OSTID) bool { return r.unusable(ost) != "" })
 }
 
+// most is the most bandwidth that the job could get from a resource, with a stream from every node to every OST.
+func (r *request) most(resource site.Resource) float64 {
+	streams := float64(r.writing())
+	if resource < r.site.Resource(site.KindOST, 0) {
+		streams *= float64(len(r.fs.OSTs))
+	}
+	return r.sharing.Available(resource, streams, r.reading)
+}
+
+// left is the bandwidth that the job gets from a resource without pushing others aside.
+func (r *request) left(kind site.Kind, id int) float64 {
+	return r.sharing.Available(r.site.Resource(kind, id), 0, site.Firm)
+}
+
 func (r *request) maxStripes() int { return cmp.Or(r.fs.MaxStripes, job.MaxStripes) }
 
 // cannotServe returns the fault of a sound job that the site cannot serve now.
@@ -196,6 +204,9 @@ func (g *random) next() uint64 {
 
 // below returns a number from 0 up to n, which must be under 2^32.
 func (g *random) below(n int) int { return int(g.next() >> 32 * uint64(n) >> 32) }
+
+// share returns a number from 0 up to 1.
+func (g *random) share() float64 { return float64(g.next()>>11) / (1 << 53) }
 
 // shuffled returns the numbers from 0 up to n in any order.
 func (g *random) shuffled(n int) []int32 {

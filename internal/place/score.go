@@ -4,46 +4,79 @@ import (
 	"context"
 	"sync"
 
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/site"
 )
 
 // Score is how a plan fares in the model.
 type Score struct {
-	// Rate is Total over the time that the Bottleneck needs, in bytes per second.
+	// Rate is Total over the time that the Bottleneck needs, in bytes per second, with other jobs' load firm.
 	Rate       float64
 	Bottleneck site.Resource
+	// Yielding is the rate if that load gives way. The two are the same where its streams are known.
+	Yielding float64
 	// Bytes holds each resource that the job crosses once, with the bytes that cross it as its Share.
 	Bytes []site.Use
+	// Streams holds the job's own streams on each of those resources.
+	Streams []float64
 	// Total is the number of bytes that the job moves.
 	Total float64
+	// Slowdown is the factor by which contention for locks has lowered both rates.
+	Slowdown float64
 }
 
-// sums adds up amounts by a dense index, and remembers which are in use and in what order.
+// Under returns the rate under one reading of other jobs' load.
+func (s Score) Under(reading site.Reading) float64 {
+	if reading == site.Yielding {
+		return s.Yielding
+	}
+	return s.Rate
+}
+
+// Over returns the range of this rate over another, such as the default's. It is unknown if that has none.
+func (s Score) Over(other Score) job.Gain {
+	if other.Rate == 0 {
+		return job.Gain{}
+	}
+	firm, yielding := s.Rate/other.Rate, s.Yielding/other.Yielding
+	return job.Gain{Low: min(firm, yielding), High: max(firm, yielding)}
+}
+
+// traffic is some of a job's bytes, and the streams that move them.
+type traffic struct{ bytes, streams float64 }
+
+func (t traffic) times(share float64) traffic {
+	return traffic{float64(t.bytes * share), float64(t.streams * share)}
+}
+
+// sums adds up traffic by a dense index, and remembers which are in use and in what order.
 type sums struct {
-	amount []float64
+	amount []traffic
 	used   []int32
 }
 
 // size makes empty sums ready for indices up to n.
 func (s *sums) size(n int) {
 	if len(s.amount) < n {
-		s.amount = make([]float64, n)
+		s.amount = make([]traffic, n)
 	}
 }
 
-// add takes an amount above zero.
-func (s *sums) add(index int32, amount float64) {
-	if s.amount[index] == 0 {
+// add takes bytes above zero.
+func (s *sums) add(index int32, amount traffic) {
+	sum := &s.amount[index]
+	if sum.bytes == 0 {
 		s.used = append(s.used, index)
 	}
-	s.amount[index] += float64(amount)
+	sum.bytes += amount.bytes
+	sum.streams += amount.streams
 }
 
 // drain visits the sums and empties them.
-func (s *sums) drain(visit func(index int32, amount float64)) {
+func (s *sums) drain(visit func(index int32, amount traffic)) {
 	for _, index := range s.used {
 		visit(index, s.amount[index])
-		s.amount[index] = 0
+		s.amount[index] = traffic{}
 	}
 	s.used = s.used[:0]
 }
@@ -52,6 +85,8 @@ func (s *sums) drain(visit func(index int32, amount float64)) {
 // gateway, so that each path is traced once for all the files that share it.
 type tally struct {
 	resources, osts, lanes, gateways sums
+	// lastNode holds, by OST, the last node to have a stream to it.
+	lastNode []site.NodeID
 }
 
 // tallies saves clearing an entry for each of the site's resources whenever a small job is scored.
@@ -65,13 +100,17 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 	t.osts.size(len(r.site.OSTs))
 	t.lanes.size(len(r.first))
 	t.gateways.size(len(r.site.Nodes))
+	t.lastNode = t.lastNode[:0]
+	for range r.site.OSTs {
+		t.lastNode = append(t.lastNode, site.None)
+	}
 
 	var err error
-	node := p.ranks[0]
+	node := p.nodes[0]
 	leave := func(next site.NodeID) {
-		t.lanes.drain(func(lane int32, bytes float64) {
+		t.lanes.drain(func(lane int32, sent traffic) {
 			if err == nil {
-				err = r.tallyLane(t, p, node, lane, bytes)
+				err = r.tallyLane(t, p, node, lane, sent)
 			}
 		})
 		if next == site.None || r.site.Nodes[next].Place != r.site.Nodes[node].Place {
@@ -85,69 +124,102 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 		if f.node != node {
 			leave(f.node)
 		}
-		t.osts.add(int32(f.ost), f.bytes)
-		t.lanes.add(r.laneOf(f.ost), f.bytes)
+		sent := traffic{bytes: f.bytes}
+		if t.lastNode[f.ost] != node {
+			t.lastNode[f.ost], sent.streams = node, 1
+		}
+		t.osts.add(int32(f.ost), sent)
+		t.lanes.add(r.laneOf(f.ost), sent)
 	})
 	leave(site.None)
 
-	score := Score{}
+	score := Score{Slowdown: r.slowdown(p.layout(nil, 0))}
 	var uses [3]site.Use
-	t.osts.drain(func(ost int32, bytes float64) {
-		score.Total += bytes
+	t.osts.drain(func(ost int32, sent traffic) {
+		score.Total += sent.bytes
 		for _, use := range r.state.StoragePath(uses[:0], site.OSTID(ost)) {
-			t.resources.add(int32(use.Resource), bytes)
+			t.resources.add(int32(use.Resource), sent)
 		}
 	})
-	longest := 0.0
-	score.Bytes = make([]site.Use, 0, len(t.resources.used))
-	t.resources.drain(func(index int32, bytes float64) {
+	var firm, yielding float64
+	score.Bytes, score.Streams = make([]site.Use, 0, len(t.resources.used)), make([]float64, 0, len(t.resources.used))
+	t.resources.drain(func(index int32, sent traffic) {
 		resource := site.Resource(index)
-		score.Bytes = append(score.Bytes, site.Use{Resource: resource, Share: bytes})
-		if seconds := bytes / r.state.Available(resource); seconds > longest {
-			longest, score.Bottleneck = seconds, resource
+		score.Bytes, score.Streams = append(score.Bytes, site.Use{Resource: resource, Share: sent.bytes}), append(score.Streams, sent.streams)
+		seconds := sent.bytes / r.sharing.Available(resource, sent.streams, site.Firm)
+		if seconds > firm {
+			firm, score.Bottleneck = seconds, resource
+		}
+		if seconds > yielding { // A load that yields never leaves less.
+			yielding = max(yielding, sent.bytes/r.sharing.Available(resource, sent.streams, site.Yielding))
 		}
 	})
 	if err != nil {
 		return Score{}, err
 	}
-	if longest > 0 {
-		score.Rate = score.Total / longest
+	if firm > 0 {
+		score.Rate, score.Yielding = score.Total/firm/score.Slowdown, score.Total/yielding/score.Slowdown
 	}
 	return score, nil
 }
 
-func (r *request) tallyLane(t *tally, p *plan, node site.NodeID, lane int32, bytes float64) error {
+// slowdown is the lock contention of the job's first file, given its extents: the mean of theirs, by bytes.
+func (r *request) slowdown(extents []extent) float64 {
+	var slowed, all float64
+	for _, e := range extents {
+		if length := min(e.end, r.fileSize()) - e.start; length > 0 && len(e.osts) > 0 {
+			slowed += float64(float64(length) * r.contention(length, shape{len(e.osts), e.size}))
+			all += float64(length)
+		}
+	}
+	if all == 0 {
+		return 1
+	}
+	return slowed / all
+}
+
+// contention is the job's for so many bytes of a file in one shape.
+func (r *request) contention(length int64, s shape) float64 {
+	_, writers := r.fileRanks(0)
+	piece := r.spec.BytesPerRank
+	if r.spec.Strided {
+		piece = r.spec.TransferSize
+	}
+	return r.spec.Contention(int(min(int64(writers), ceilDiv(length, piece))), int(min(int64(s.count), ceilDiv(length, s.size))), s.size)
+}
+
+func (r *request) tallyLane(t *tally, p *plan, node site.NodeID, lane int32, sent traffic) error {
 	server := r.server(lane)
 	routers, reached := r.gateways(node, lane)
 	if !reached {
 		return r.noRoute(node, r.site.Nets[server.Net].Name)
 	}
-	t.resources.add(int32(r.port(node)), bytes)
+	t.resources.add(int32(r.port(node)), sent)
 	if server.Net == site.None {
-		t.gateways.add(int32(server.Node), bytes)
+		t.gateways.add(int32(server.Node), sent)
 		return nil
 	}
 	if steered, ok := p.steering[steerKey{node, server.Net}]; ok {
 		routers = steered
 	}
-	bytes /= float64(len(routers))
+	sent = sent.times(1 / float64(len(routers)))
 	var uses [2]site.Use
 	for _, id := range routers {
 		router := &r.site.Routers[id]
-		t.gateways.add(int32(router.Node), bytes)
-		t.resources.add(int32(r.site.Resource(site.KindRouter, int(id))), bytes)
+		t.gateways.add(int32(router.Node), sent)
+		t.resources.add(int32(r.site.Resource(site.KindRouter, int(id))), sent)
 		for _, use := range r.site.LeafPath(uses[:0], router.Leaf, server.Leaf, r.direction, 1) {
-			t.resources.add(int32(use.Resource), bytes)
+			t.resources.add(int32(use.Resource), sent)
 		}
 	}
 	return nil
 }
 
 func (r *request) tallyPaths(t *tally, node site.NodeID) {
-	t.gateways.drain(func(gateway int32, bytes float64) {
-		t.resources.add(int32(r.gatewayPort(site.NodeID(gateway), r.direction)), bytes)
+	t.gateways.drain(func(gateway int32, sent traffic) {
+		t.resources.add(int32(r.gatewayPort(site.NodeID(gateway), r.direction)), sent)
 		for _, hop := range r.links(r.site.Nodes[node].Place, site.NodeID(gateway), r.direction) {
-			t.resources.add(int32(hop.Link), bytes*hop.Share)
+			t.resources.add(int32(hop.Link), sent.times(hop.Share))
 		}
 	})
 }

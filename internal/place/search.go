@@ -72,10 +72,8 @@ func (p *problem) newSearch(ctx context.Context, open []int32, budget int64) *se
 	if slices.ContainsFunc(open, func(w int32) bool { return p.ways[w].rule != 0 }) {
 		s.pins = make([]pin, len(p.seats)*len(p.site.Nets))
 	}
-	for i := range p.resources {
-		p.resources[i].load = 0
-	}
-	p.onNew = nil
+	// Stripes of one node on one OST are one stream, so a job with very many has fewer streams than stripes.
+	p.empty(min(p.streams, float64(p.writing()*p.usableCount())/float64(p.stripes)))
 	s.setOpen(open)
 	sharing := map[hop]int{}
 	for _, h := range slices.Concat(p.beyond...) {
@@ -160,7 +158,7 @@ func (s *search) span() (time, finite float64) {
 	}
 	busiest := 0.0
 	for i := len(s.bins); i < len(s.resources); i++ {
-		if t := s.resources[i].load * s.resources[i].slowness; t > busiest {
+		if t := s.resources[i].time(s.resources[i].load); t > busiest {
 			busiest = t
 		}
 	}

@@ -61,17 +61,21 @@ func (r *request) alignedSizes() []int64 {
 	return sizes
 }
 
-// evenStripeSize returns a size near the usual one that spreads a block evenly over count OSTs.
+// evenStripeSize returns a size near the usual one that spreads a file evenly over count OSTs.
+// Where ranks take turns or their blocks fit no stripe, it is the size at which they contend least.
 func (r *request) evenStripeSize(count int) int64 {
 	block, stripes := r.spec.BytesPerRank, int64(max(count, 1))
+	if r.spec.Strided || r.shared() && block%job.StripeUnit != 0 {
+		return r.wholeStripeSize()
+	}
 	wanted := max(usualStripeSize, r.spec.TransferSize)
 	best, least := int64(0), math.Inf(1)
 	for _, size := range r.alignedSizes() {
 		// A halving or doubling of the size weighs as much as a thousandth of imbalance.
-		imbalance := float64(ceilDiv(block/size, stripes)*stripes) / float64(block/size)
+		imbalance := float64(ceilDiv(r.fileSize()/size, stripes)*stripes) / float64(r.fileSize()/size)
 		steps := bits.Len64(uint64(max(size, wanted) / min(size, wanted)))
 		if size < 1<<20 {
-			steps += 10 // smaller RPCs cost more than the model shows
+			steps += 100 // smaller RPCs cost more than the model shows
 		}
 		if cost := imbalance + float64(steps)/1000; cost < least {
 			best, least = size, cost
@@ -96,8 +100,9 @@ func (r *request) wholeStripeSize() int64 {
 	if size, ok := commonStripeSize(turn); ok && size <= max(turn, usualStripeSize) {
 		return size
 	}
-	if r.spec.Strided {
-		return r.roundedStripeSize(usualStripeSize)
+	if turn%job.StripeUnit != 0 {
+		// Every boundary between two ranks falls inside a stripe, so the smaller these are, the fewer are shared.
+		return r.roundedStripeSize(min(usualStripeSize, max(turn/128, min(turn/16, 1<<20))))
 	}
 	return r.pieceSize(1)
 }

@@ -15,7 +15,7 @@ type bin struct {
 	controller site.ControllerID
 	servers    []binServer
 	osts       int
-	// rate is what the bin would carry if stripes could be cut at will.
+	// rate is the most that the bin would carry if stripes could be cut at will.
 	rate float64
 	// fullness is the mean of its OSTs'.
 	fullness float64
@@ -24,16 +24,17 @@ type bin struct {
 }
 
 type binServer struct {
-	rate float64
+	supply
 	osts []binOST
 }
 
 type binOST struct {
+	supply
 	id   site.OSTID
-	rate float64
 	room int64
 	// fullness is the share of its space in use, less that of the emptiest OST.
 	fullness float64
+	overfull int // see request.overfull
 }
 
 func (r *request) newBins(osts []site.OSTID) []bin {
@@ -45,7 +46,10 @@ func (r *request) newBins(osts []site.OSTID) []bin {
 	index := map[key]int{}
 	type spot struct{ bin, server int }
 	spots := slices.Repeat([]spot{{-1, -1}}, len(r.site.Servers))
-	fullness := r.fullness(osts)
+	fullness, weights, overfull := r.fullness(osts), r.spaceWeights(osts), r.overfull(osts)
+	if overfull == nil {
+		overfull = make([]int, len(osts))
+	}
 	for i, ost := range osts {
 		server := r.state.OSTs[ost].Server
 		at := &spots[server]
@@ -56,10 +60,12 @@ func (r *request) newBins(osts []site.OSTID) []bin {
 			}
 			b := &bins[index[k]]
 			*at = spot{index[k], len(b.servers)}
-			b.servers = append(b.servers, binServer{rate: r.available(site.KindServer, int(server)), osts: make([]binOST, 0, 8)})
+			b.servers = append(b.servers, binServer{supply: r.supply(r.site.Resource(site.KindServer, int(server))), osts: make([]binOST, 0, 8)})
 		}
 		b := &bins[at.bin]
-		b.servers[at.server].osts = append(b.servers[at.server].osts, binOST{ost, r.available(site.KindOST, int(ost)), r.room(ost), fullness[i]})
+		// An OST that is short of space counts as that much slower, and so gets that much less of the data.
+		supply := r.supply(r.site.Resource(site.KindOST, int(ost))).times(weights[i])
+		b.servers[at.server].osts = append(b.servers[at.server].osts, binOST{supply, ost, r.room(ost), fullness[i], overfull[i]})
 		b.osts++
 		b.fullness += fullness[i]
 	}
@@ -69,9 +75,9 @@ func (r *request) newBins(osts []site.OSTID) []bin {
 		for _, server := range b.servers {
 			sum := 0.0
 			for _, ost := range server.osts {
-				sum += ost.rate
+				sum += ost.most
 			}
-			b.rate += min(sum, server.rate)
+			b.rate += min(sum, server.most)
 		}
 	}
 	return bins
@@ -82,47 +88,11 @@ func splitBins(bins []bin) (split []bin) {
 	for _, b := range bins {
 		for _, server := range b.servers {
 			for i, ost := range server.osts {
-				split = append(split, bin{b.lane, b.controller, []binServer{{server.rate, server.osts[i : i+1]}}, 1, ost.rate, ost.fullness, true})
+				split = append(split, bin{b.lane, b.controller, []binServer{{server.supply, server.osts[i : i+1]}}, 1, ost.most, ost.fullness, true})
 			}
 		}
 	}
 	return split
-}
-
-func (r *request) available(kind site.Kind, id int) float64 {
-	return r.state.Available(r.site.Resource(kind, id))
-}
-
-// fullness returns how much fuller each OST is than the emptiest, promises included.
-// One whose free space is unknown counts as average, not as empty.
-func (r *request) fullness(osts []site.OSTID) []float64 {
-	var mostFree int64
-	for _, ost := range osts {
-		mostFree = max(mostFree, r.state.OSTs[ost].Free)
-	}
-	shares := slices.Repeat([]float64{-1}, len(osts))
-	known, sum, least := 0, 0.0, 1.0
-	for i, ost := range osts {
-		if now := &r.state.OSTs[ost]; now.Free >= 0 {
-			capacity := now.Capacity
-			if capacity == 0 {
-				capacity = max(mostFree, 1)
-			}
-			shares[i] = min(max(1-float64(now.Free-now.Promised)/float64(capacity), 0), 1)
-			known, sum, least = known+1, sum+shares[i], min(least, shares[i])
-		}
-	}
-	for i := range shares {
-		switch {
-		case known == 0:
-			shares[i] = 0
-		case shares[i] < 0:
-			shares[i] = max(sum/float64(known)-least, 0)
-		default:
-			shares[i] -= least
-		}
-	}
-	return shares
 }
 
 // storageRate is what the bins and their controllers would carry if stripes could be cut at will.
@@ -136,7 +106,7 @@ func (r *request) storageRate(bins []bin) float64 {
 		}
 	}
 	for c, sum := range onController {
-		rate += min(sum, r.available(site.KindController, c))
+		rate += min(sum, r.most(r.site.Resource(site.KindController, c)))
 	}
 	return rate
 }

@@ -27,19 +27,19 @@ func (p *planner) followRule() (scored, error) {
 	if _, ranks := p.fileRanks(0); p.spec.StripeCount == 0 && p.shared() {
 		count = max(min(ranks, p.usableCount()/p.files, p.maxStripes()), 1)
 	}
-	b := &ruleBook{planner: p, shape: p.shapeOf(count), osts: p.usable(p.spec.Pool), taken: make([]int, len(p.site.OSTs))}
+	b := &ruleBook{planner: p, shape: p.shapeOf(count), osts: p.usable(p.pool), taken: make([]int, len(p.site.OSTs))}
 	b.unit, b.chosen = p.unit(b.shape), slices.Repeat([]site.OSTID{site.None}, p.files*count)
-	result := &plan{ranks: p.ranksOn(p.nodes), layout: plainLayout(b.chosen, count, b.size)}
+	result := &plan{named: true, nodes: p.sendersOn(p.nodes), layout: plainLayout(b.chosen, count, b.size)}
 	if p.spec.Writers > 0 {
 		if result.writers = p.nodes[:p.spec.Writers]; p.spec.Strategy == job.Dillow && p.spare != nil {
 			result.writers = b.nearestWriters()
 		}
-		result.ranks = p.ranksOn(result.writers)
+		result.nodes = p.sendersOn(result.writers)
 	}
 	for file := range p.files {
 		first, end := p.fileRanks(file)
 		for slot := range count {
-			b.sender = append(b.sender, result.ranks[first+slot%(end-first)])
+			b.sender = append(b.sender, result.nodes[p.senderOf(first+slot%(end-first))])
 		}
 	}
 	switch p.spec.Strategy {
@@ -160,7 +160,7 @@ func (b *ruleBook) sisneros() {
 func (b *ruleBook) emptiest() error {
 	reach, rates := b.newReach(b.sender), make([]float64, len(b.osts))
 	for i, ost := range b.osts {
-		rates[i] = b.available(site.KindOST, int(ost))
+		rates[i] = b.left(site.KindOST, int(ost))
 	}
 	for stripe, node := range b.sender {
 		if err := b.ctx.Err(); err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"ostler.example/ostler/internal/job"
-	"ostler.example/ostler/internal/site"
 )
 
 // nearlyAll is the share of the best bandwidth that is good enough for a plan with fewer stripes.
@@ -27,9 +26,7 @@ type option struct {
 }
 
 // chooseShape finds the fewest stripes that get nearly all of the bandwidth that any count does.
-// Where the job gives its transfer size, each rank of a shared file stays on one OST unless only
-// splitting it gets goodEnough.
-func (p *planner) chooseShape(goodEnough float64) (trial, error) {
+func (p *planner) chooseShape() (trial, error) {
 	if count := p.usualStripes; !p.shared() && count > 0 && count <= min(p.maxStripes(), p.usableCount()) {
 		t, err := p.try(p.newProblem(p.shapeOf(count), p.ports), 1)
 		if _, impossible := errors.AsType[*job.Fault](err); !impossible {
@@ -44,21 +41,15 @@ func (p *planner) chooseShape(goodEnough float64) (trial, error) {
 		}
 		return p.bestOption(p.separateOptions(first))
 	}
-	whole, split := p.sharedOptions()
-	if p.spec.TransferSize == 0 {
-		return p.bestOption(slices.Concat(whole, split))
+	if err := p.fixWriters(); err != nil {
+		return trial{}, err
 	}
-	intact, err := p.bestOption(whole)
-	if err == nil && intact.score.Rate >= goodEnough || len(split) == 0 {
-		return intact, err
-	}
-	if t, failure := p.bestOption(slices.Concat(whole, split)); err != nil || failure != nil || t.score.Rate >= goodEnough {
-		return t, failure
-	}
-	return intact, nil
+	return p.bestOption(p.sharedOptions())
 }
 
-func (p *planner) ceiling(problem *problem) float64 { return problem.rate(problem.floor()) }
+func (p *planner) ceiling(problem *problem) float64 {
+	return problem.rate(problem.floor()) / p.contention(p.fileSize(), problem.shape)
+}
 
 // separateOptions lists stripe counts for files of one rank each.
 func (p *planner) separateOptions(first *problem) []*option {
@@ -77,67 +68,57 @@ func (p *planner) separateOptions(first *problem) []*option {
 	return options
 }
 
-// sharedOptions lists the shapes that keep each rank on as few OSTs as can be, and those that split ranks.
-func (p *planner) sharedOptions() (whole, split []*option) {
+// sharedOptions lists a shape for each count that is worth a trial. Each keeps a rank on as few OSTs as can be.
+func (p *planner) sharedOptions() (options []*option) {
 	_, ranks := p.fileRanks(0)
 	most := min(p.maxStripes(), max(p.usableCount()/p.files, 1))
 	perOST, _ := p.stacking(shape{count: most})
 	if p.fs.Overstriping && p.files == 1 {
 		most = p.maxStripes()
 	}
-	// Space aside, the time for a number of stripes does not depend on their size.
-	times := p.storageTimes(p.allLevels(1, perOST), p.files*most)
+	// Space and streams aside, the time for a number of stripes does not depend on their size.
+	times := p.storageTimes(p.allLevels(limits{unit: 1, perOST: perOST}, p.streamsOf(p.shapeOf(most))), p.files*most)
 	most = min(most, (len(times)-1)/p.files)
 	size := p.wholeStripeSize()
 	top := 0.0
 	for count := 1; count <= most; count++ {
-		s, intact := shape{count, size}, ranks%count == 0
+		s := shape{count, size}
 		if !p.spec.Strided {
 			s = p.shapeOf(count)
-			intact = s.size == size
-			if !intact && (s.size < 1<<20 || p.fileSize()/s.size < int64(count)) {
+			if s.size != size && (s.size < 1<<20 || p.fileSize()/s.size < int64(count)) {
 				break
 			}
 		} else if int64(count) > p.fileSize()/size {
 			break
 		}
 		seconds := max(times[p.files*count]*float64(p.unit(s)), p.ports)
-		o := &option{shape: s, ceiling: float64(p.total()) / seconds}
+		o := &option{shape: s, ceiling: float64(p.total()) / seconds / p.contention(p.fileSize(), s)}
 		tidy := p.fileSize()%(s.size*int64(count)) == 0
 		switch {
-		case p.spec.Strided && !intact && count%ranks != 0 && o.ceiling < 1.2*top:
+		case p.spec.Strided && ranks%count != 0 && count%ranks != 0 && o.ceiling < 1.2*top:
 			continue // it would put every rank on many OSTs for little gain
 		case !tidy && o.ceiling <= top:
 			continue
-		case intact:
-			whole = append(whole, o)
-		default:
-			split = append(split, o)
 		}
-		top = max(top, o.ceiling)
+		options, top = append(options, o), max(top, o.ceiling)
 	}
-	if len(whole) == 0 {
-		whole = append(whole, &option{shape: shape{1, size}, ceiling: -1})
+	if len(options) == 0 {
+		options = append(options, &option{shape: shape{1, size}, ceiling: -1})
 	}
-	return whole, split
+	return options
 }
 
 // bestOption tries few of many options. It starts with the fewest stripes that storage would allow nearly
 // all of the bound, goes down for as long as that loses nothing, and else up for as long as that gains.
 func (p *planner) bestOption(options []*option) (trial, error) {
 	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(a.count, b.count) })
-	c := chooser{planner: p, options: options, share: 0.4, stop: p.work + p.budget(len(p.rankNodes))}
+	c := chooser{planner: p, options: options, share: 0.4, stop: p.work + p.budget(p.weight())}
 	end := c.stop
 	if len(options) == 1 {
 		c.share = 1
 	}
 	if p.shared() {
-		c.share, c.stop = 0.1, p.work+p.budget(len(p.rankNodes))/5 // the rest is for refine
-	}
-	for _, o := range options {
-		if o.trial != nil {
-			c.rate = max(c.rate, o.trial.score.Rate)
-		}
+		c.share, c.stop = 0.1, p.work+p.budget(p.weight())/5 // the rest is for refine
 	}
 	at := c.firstAbove(0, p.bound.rate*nearlyAll)
 	if at < 0 {
@@ -239,9 +220,7 @@ func (c *chooser) highestCeiling() (highest float64) {
 // mightReach reports whether an option's ceiling reaches a rate.
 func (c *chooser) mightReach(i int, rate float64) bool {
 	if c.fastest == 0 {
-		for _, ost := range c.usableOSTs() {
-			c.fastest = max(c.fastest, c.available(site.KindOST, int(ost)))
-		}
+		c.fastest = c.fastestOST()
 	}
 	return float64(c.files*c.options[i].count)*c.fastest >= rate && c.ceilingOf(i) >= rate
 }
@@ -267,12 +246,12 @@ func (c *chooser) try(i int) {
 		o.problem = problem
 	}
 	t, err := c.planner.try(problem, c.shareOfRanks(problem, c.share))
-	c.work += int64(20*len(t.score.Bytes) + 100*len(c.rankNodes))
+	c.work += int64(20*len(t.score.Bytes) + 100*c.weight())
 	c.share = max(c.share*0.6, c.leastShare())
 	if _, isFault := errors.AsType[*job.Fault](err); isFault {
 		o.failure, c.fault = err, cmp.Or(c.fault, err)
 	} else if c.fatal = err; err == nil {
-		o.trial, c.rate = &t, max(c.rate, t.score.Rate)
+		o.trial, c.rate = &t, max(c.rate, c.rateOf(t.scored))
 	}
 }
 
@@ -291,13 +270,13 @@ func (c *chooser) shareOfRanks(problem *problem, share float64) float64 {
 	if c.shared() {
 		most = c.budget(c.files * c.maxStripes())
 	}
-	return float64(share * (float64(min(c.budget(len(c.rankNodes)), most)) / float64(c.budget(problem.stripes))))
+	return float64(share * (float64(min(c.budget(c.weight()), most)) / float64(c.budget(problem.stripes))))
 }
 
 // chosen returns the option with the fewest stripes among those that get nearly the best rate, or nil.
 func (c *chooser) chosen() *option {
 	for _, o := range c.options {
-		if o.trial != nil && o.trial.score.Rate >= c.rate*nearlyAll {
+		if o.trial != nil && c.rateOf(o.trial.scored) >= c.rate*nearlyAll {
 			return o
 		}
 	}

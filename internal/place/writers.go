@@ -29,11 +29,11 @@ func (n *network) candidates() ([]site.NodeID, error) {
 	}
 	rates := make([]float64, len(nodes))
 	for i, node := range nodes {
-		rates[i] = n.state.Available(n.port(node))
+		rates[i] = n.most(n.port(node))
 	}
 	slices.Sort(rates)
 	enough := min(rates[len(rates)-n.spec.Writers], n.storageRate(n.bins)/float64(n.spec.Writers))
-	return slices.DeleteFunc(nodes, func(node site.NodeID) bool { return n.state.Available(n.port(node)) < enough }), nil
+	return slices.DeleteFunc(nodes, func(node site.NodeID) bool { return n.most(n.port(node)) < enough }), nil
 }
 
 // scattered picks count nodes from all over a list, one from each stretch of it.
@@ -58,13 +58,13 @@ func (r *request) inJobOrder(nodes []site.NodeID) []site.NodeID {
 // renumber gives the chosen writers their ranks in the job's order, and each rank's file its OSTs.
 func (o outcome) renumber(osts []site.OSTID) *plan {
 	p := &plan{writers: o.inJobOrder(o.nodes)}
-	p.ranks = o.ranksOn(p.writers)
+	p.nodes = o.sendersOn(p.writers)
 	waiting := make(map[site.NodeID][]int32, len(o.nodes))
 	for seat, node := range o.nodes {
 		waiting[node] = o.seats[seat].stripes
 	}
 	ordered := make([]site.OSTID, 0, len(osts))
-	for _, node := range p.ranks {
+	for _, node := range p.nodes {
 		for _, stripe := range waiting[node][:o.count] {
 			ordered = append(ordered, osts[stripe])
 		}

@@ -126,7 +126,7 @@ func repeat(ctx context.Context, state *site.State, spec job.Spec, strategy job.
 			}
 		}
 		if options.Relocate || i == 0 {
-			if planned, advice, err = advised(ctx, state, spec, strategy, options.Effort); err != nil {
+			if planned, advice, err = advised(ctx, state, spec, strategy, place.Options{Effort: options.Effort}); err != nil {
 				return result, err
 			}
 		} else if planned != nil {

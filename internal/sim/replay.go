@@ -166,7 +166,7 @@ func (r *replay) begin(ctx context.Context, index int) error {
 		r.moveToMostFree(transfers)
 	default:
 		r.observe()
-		planned, _, err := advised(ctx, r.view, spec, r.strategy, r.options.Effort)
+		planned, _, err := advised(ctx, r.view, spec, r.strategy, place.Options{Effort: r.options.Effort, LoadMayEnd: true})
 		if fault := new(job.Fault); err != nil && (!errors.As(err, &fault) || !fault.Transient) {
 			return err
 		}
