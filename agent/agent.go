@@ -23,7 +23,6 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	config.Client.Crowd = true
 	if err := config.Client.Prepare(); err != nil {
 		return err
 	}
@@ -124,7 +123,7 @@ func (a *agent) work(ctx context.Context) {
 		case result := <-a.sampler.Late():
 			late := &pb.Report{}
 			a.sampler.Add(result, late)
-			a.send(a.digest(late))
+			a.send(a.learn(late))
 		case <-a.applier.Updates():
 			a.sendRoutes()
 		case directive := <-a.directives:
@@ -174,13 +173,13 @@ func (a *agent) sampleAll(ctx context.Context) {
 	report := &pb.Report{}
 	a.sampler.Sample(ctx, report)
 	a.served = nil
-	a.pending = a.digest(report)
+	a.pending = a.learn(report)
 }
 
 func (a *agent) sendRouter(ctx context.Context) {
 	report := &pb.Report{}
 	a.sampler.SampleRouter(ctx, report)
-	a.send(a.digest(report))
+	a.send(a.learn(report))
 }
 
 func (a *agent) sendRoutes() {
@@ -239,6 +238,6 @@ func (a *agent) obey(ctx context.Context, d directive) {
 		a.sampler.SetSurvey(d.duties.GetSurveyFilesystems())
 		report := &pb.Report{}
 		a.sampler.SampleSurvey(ctx, report)
-		a.send(a.digest(report))
+		a.send(a.learn(report))
 	}
 }

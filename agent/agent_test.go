@@ -161,11 +161,8 @@ func TestARouterReportsAtItsOwnPace(t *testing.T) {
 func TestEachWelcomeGetsAWholeReport(t *testing.T) {
 	l := startAgent(t, "compute", 5, Config{Name: "nid001", Coordinates: []int{3, 2, 1}})
 	for _, cause := range []*pb.ConnectResponse{nil, {Welcome: &pb.Welcome{Role: "compute"}}, nil} {
-		var whole, routes bool
-		l.await("completed the collectors, the mounts and the routes", func(r *pb.Report) bool {
-			whole = whole || len(r.Collectors) > 0 && slices.Equal(r.Inventory.GetFilesystems(), []string{"scratch"})
-			routes = routes || len(r.Routes.GetRoutes()) > 0
-			return whole && routes
+		l.await("the collectors and the mounts", func(r *pb.Report) bool {
+			return len(r.Collectors) > 0 && slices.Equal(r.Inventory.GetFilesystems(), []string{"scratch"})
 		})
 		l.await("links and nothing that is unchanged", func(r *pb.Report) bool { return len(r.Links) == 6 && r.Collectors == nil && r.Inventory == nil })
 		l.say <- cause

@@ -13,6 +13,7 @@ import (
 
 	"ostler.example/ostler/agent/internal/collect"
 	"ostler.example/ostler/internal/lustre"
+	"ostler.example/ostler/internal/resource"
 	"ostler.example/ostler/internal/transport"
 	"ostler.example/ostler/internal/version"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -104,6 +105,7 @@ func (c *Config) registration(inventory *pb.NodeInventory) *pb.Registration {
 		AgentVersion:  version.Version,
 		LustreVersion: inventory.GetLustreVersion(),
 		MayApply:      c.Apply,
+		Protocol:      resource.Protocol,
 	}
 	for _, coordinate := range c.Coordinates {
 		registration.Coordinates = append(registration.Coordinates, int32(coordinate))

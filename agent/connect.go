@@ -115,7 +115,6 @@ func (a *agent) converse(ctx context.Context, crowdUntil time.Time) (welcomed bo
 		if welcome := response.GetWelcome(); welcome != nil {
 			impatience.Stop()
 			welcomed, a.redialOver = true, redialSpan(welcome)
-			a.applier.Resend()
 			a.metrics.setConnected(true)
 			a.config.Log.Info("registered", "site", welcome.GetSite(), "name", a.config.Name, "role", welcome.GetRole(), "coordinates", welcome.GetCoordinates())
 			for _, warning := range welcome.GetWarnings() {
@@ -123,15 +122,7 @@ func (a *agent) converse(ctx context.Context, crowdUntil time.Time) (welcomed bo
 			}
 		}
 		// Routes and pings do not wait for a sample to end: a failover hangs on them.
-		if response.GetRoutes() != nil {
-			a.applier.Offer(response.GetRoutes())
-		}
-		if response.GetSendTable() {
-			a.applier.SendTable()
-		}
-		if response.GetPings() != nil {
-			a.applier.Ping(response.GetPings())
-		}
+		a.applier.Receive(response)
 		if response.GetWelcome() != nil || response.GetDuties() != nil {
 			a.direct(ctx, directive{stream, response.GetWelcome(), response.GetDuties(), crowdUntil})
 		}

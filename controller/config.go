@@ -16,7 +16,6 @@ import (
 
 	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/controller/internal/leader"
-	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/transport"
@@ -47,7 +46,7 @@ type Config struct {
 	Insecure bool
 	Auth     auth.Config
 
-	Routing routing.Options
+	Routing leader.RouteOptions
 	Jobs    ledger.Options
 
 	Log *slog.Logger

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"ostler.example/ostler/internal/launch/remote"
+	"ostler.example/ostler/internal/resource"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -189,12 +190,13 @@ func (w *workload) probe(node string) {
 	_ = w.try(400*time.Millisecond, func(ctx context.Context, conn *grpc.ClientConn) error { // it ends by its timeout
 		stream, err := pb.NewAgentServiceClient(conn).Connect(ctx)
 		if err == nil {
-			err = stream.Send(&pb.ConnectRequest{Message: &pb.ConnectRequest_Registration{Registration: &pb.Registration{Name: node, MayApply: true}}})
+			err = stream.Send(&pb.ConnectRequest{Message: &pb.ConnectRequest_Registration{Registration: &pb.Registration{Name: node, MayApply: true, Protocol: resource.Protocol}}})
 		}
 		for err == nil {
 			var directive *pb.ConnectResponse
-			if directive, err = stream.Recv(); directive.GetRoutes() != nil {
-				w.sawShare(node, directive.GetRoutes().GetVersion())
+			directive, err = stream.Recv()
+			if directive.GetOrders() != nil {
+				w.sawShare(node, directive.GetOrders().GetVersion())
 			}
 		}
 		return err

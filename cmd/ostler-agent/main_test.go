@@ -33,6 +33,8 @@ var allowedImports = []string{
 	"ostler.example/ostler/internal/lustre",
 	"ostler.example/ostler/internal/munge",
 	"ostler.example/ostler/internal/nid",
+	"ostler.example/ostler/internal/resource",
+	"ostler.example/ostler/internal/route",
 	"ostler.example/ostler/internal/site",
 	"ostler.example/ostler/internal/textfile",
 	"ostler.example/ostler/internal/transport",

@@ -21,7 +21,7 @@ func newAgentsCommand() *cobra.Command {
 	request := &pb.ListAgentsRequest{}
 	command := &cobra.Command{Use: "agents", Short: "List the agents that have registered, and what is wrong with them", Args: cobra.NoArgs}
 	output := outputFlag(command, "table", "json")
-	command.Flags().BoolVar(&request.Troubled, "troubled", false, "only agents that are away, disagree with the site, have a failing collector or had a report rejected")
+	command.Flags().BoolVar(&request.Troubled, "troubled", false, "only agents that are away, need an upgrade, disagree with the site, have a failing collector or had a report rejected")
 	client.AddFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		return call(command.Context(), client, pb.NewStatusServiceClient, func(ctx context.Context, service pb.StatusServiceClient) error {

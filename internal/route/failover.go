@@ -24,11 +24,11 @@ func Standby(tables ...*site.Table) int {
 }
 
 // Rescue gives a client whose own routers are all out the other live routers of the net, at standby.
-func Rescue(s *site.Site, states []site.RouterState, net site.NetID, routes List, standby int) List {
+func Rescue(states []site.RouterState, netRouters []site.RouterID, routes List, standby int) List {
 	if len(routes) == 0 || routes.Live(states) > 0 {
 		return routes
 	}
-	for _, router := range s.Nets[net].Routers {
+	for _, router := range netRouters {
 		if states[router] == site.RouterUp {
 			routes = routes.With(router, standby)
 		}
@@ -71,7 +71,7 @@ func Trial(states []site.RouterState, routes List, router site.RouterID) (trial 
 // ServerRoutes returns a server's routes to the net of some clients. Each router has the best
 // priority that any client gives it, and the net's other routers stand by, so that the server
 // accepts whatever a client sends. reaches says which routers are on the clients' net.
-func ServerRoutes(s *site.Site, net site.NetID, groups []Group, standby int, reaches func(site.RouterID) bool) (routes List) {
+func ServerRoutes(netRouters []site.RouterID, groups []Group, standby int, reaches func(site.RouterID) bool) (routes List) {
 	for _, group := range groups {
 		for _, g := range group.Routes {
 			if reaches(g.Router) {
@@ -79,7 +79,7 @@ func ServerRoutes(s *site.Site, net site.NetID, groups []Group, standby int, rea
 			}
 		}
 	}
-	for _, router := range s.Nets[net].Routers {
+	for _, router := range netRouters {
 		if reaches(router) {
 			routes = routes.With(router, standby)
 		}

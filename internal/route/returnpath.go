@@ -24,7 +24,7 @@ func (a *auditor) checkReturnPath(net site.NetID, groups []Group) {
 		rotation, known := a.state.ServerRouters[server]
 		table, reported := a.Servers[server]
 		if !known && (s.ReturnPath == site.ReturnAny || unfollowed) {
-			rotation = ServerRoutes(s, net, groups, Standby(a.state.Routes), func(site.RouterID) bool { return true }).Best(a.state.Routers)
+			rotation = ServerRoutes(s.Nets[net].Routers, groups, Standby(a.state.Routes), func(site.RouterID) bool { return true }).Best(a.state.Routers)
 		}
 		rotation = slices.DeleteFunc(slices.Sorted(slices.Values(rotation)), func(id site.RouterID) bool { return a.state.Routers[id] != site.RouterUp })
 		if key := fmt.Sprint(rotation); len(rotation) > 0 && !s.Servers[server].Metadata {

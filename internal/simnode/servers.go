@@ -49,7 +49,7 @@ func (m *Machine) FollowClients(ctx context.Context) (rules int) {
 		var pins [][2]string
 		for _, clientNet := range a.clientNets {
 			groups := a.index.Groups(site.NetID(id), clients[clientNet])
-			list := route.ServerRoutes(s, site.NetID(id), groups, route.Standby(s.Routes), func(site.RouterID) bool { return true })
+			list := route.ServerRoutes(net.Routers, groups, route.Standby(s.Routes), func(site.RouterID) bool { return true })
 			if s.ReturnPath != site.ReturnAny {
 				var needed []route.Pin
 				list, needed = route.Follow(states, list, groups, nil, nil)

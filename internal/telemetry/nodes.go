@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"ostler.example/ostler/internal/resource"
 	"ostler.example/ostler/internal/site"
 )
 
@@ -23,6 +24,9 @@ type Registration struct {
 	MayApply                    bool
 	Protocol                    uint32
 }
+
+// Outdated reports whether the agent needs an upgrade. It still reports, but is sent nothing to apply.
+func (r *Registration) Outdated() bool { return r.Protocol < resource.Protocol }
 
 // Node is a node or server whose agent has registered. It never changes: the tracker replaces it.
 type Node struct {
@@ -58,7 +62,7 @@ func (c Collector) Failing() bool { return c.State != "ok" && c.State != "absent
 
 // Troubled reports whether an administrator should look at the node's agent.
 func (n *Node) Troubled() bool {
-	return !n.Connected || len(n.Warnings) > 0 || n.Rejected != "" || slices.ContainsFunc(n.Collectors, Collector.Failing)
+	return !n.Connected || n.Outdated() || len(n.Warnings) > 0 || n.Rejected != "" || slices.ContainsFunc(n.Collectors, Collector.Failing)
 }
 
 // registry is the one list of nodes. Each name in the site has a slot, in the order of names,

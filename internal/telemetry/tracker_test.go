@@ -30,7 +30,7 @@ func newRigOn(t *testing.T, s *site.Site, agents ...string) *rig {
 	r := &rig{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), duties: map[string][]string{}}
 	r.Tracker = New(r.now, s)
 	for _, name := range agents {
-		if _, _, err := r.Register(r.now, Registration{Name: name}); err != nil {
+		if _, _, err := r.Register(r.now, Registration{Name: name, Protocol: 1}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -1,7 +1,11 @@
-// Package apply makes a node's LNet routes and selection rules match its share of the route plan,
-// reports what they really are, and runs the pings that the controller asks for.
+// Package apply makes a node match the resources that the controller sends, reports what the node really
+// has, and runs the pings that the controller asks for.
 //
-// It runs one lnetctl command for each change and reads the table back after each. It deletes a route
+// Resources pass through the inbox, which checks their versions. From them the node works out its share:
+// the routes and rules that it should have (share.go). A pass then brings LNet in line with that (pass.go),
+// and the outbox acknowledges it.
+//
+// A pass runs one lnetctl command for each change and reads the table back after each. It deletes a route
 // only while another gateway to that net is up and has just answered a ping, so the table works at
 // every moment, wherever the agent is killed.
 package apply
@@ -9,14 +13,20 @@ package apply
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/lustre/lnetctl"
+	"ostler.example/ostler/internal/resource"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -26,7 +36,8 @@ const (
 	rereadOften  = time.Minute
 	// Work that failed is tried again after a pause that doubles.
 	firstRetry, lastRetry = time.Second, 30 * time.Second
-	maxWaitingShares      = 8
+	// resumeWithin is how old an unfinished share may be for a restarted agent to finish it without a controller.
+	resumeWithin = 10 * time.Minute
 )
 
 // Config says how an Applier reaches its node.
@@ -46,77 +57,55 @@ type Applier struct {
 	config Config
 	tool   lnetctl.Tool
 	log    *slog.Logger
+	inbox  inbox
 	outbox outbox
 	pinger pinger
-
-	mu      sync.Mutex
-	offers  []offer
-	offered chan struct{}
+	// next is a share that waits to be taken.
+	next atomic.Pointer[offer]
 
 	// The rest belongs to Run.
-	state    *state
-	accepted *pb.Version
-	applied  *pb.Version
-	plan     *plan      // nil until there is a share
-	held     []*netPlan // those of the last share that had any to apply
-	refusal  refusal
-	memory   memory
-	watched  digest // of routesFile, as it was before the table was last read
-	pause    time.Duration
-	problem  string // as last logged
-}
-
-type offer struct {
-	share    *pb.RouteShare
-	received time.Time
+	state             *state
+	accepted, applied offer
+	plan              *plan  // of the accepted share; nil until there is one
+	refusal           string // why the latest share was not accepted
+	last              *pass
+	memory            memory
+	watched           digest // of routesFile, as it was before the table was last read
+	pause             time.Duration
+	problem, deferred string // as last logged
 }
 
 // New returns an Applier that does nothing until Run is called.
 func New(config Config) *Applier {
 	a := &Applier{
-		config:  config,
-		tool:    lnetctl.Tool{Runner: config.Runner},
-		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		outbox:  outbox{updates: make(chan struct{}, 1)},
-		offered: make(chan struct{}, 1),
-		memory:  memory{owed: map[routeKey]lnetctl.Route{}, primary: map[string]lnetctl.NID{}},
+		config: config,
+		tool:   lnetctl.Tool{Runner: config.Runner},
+		log:    cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		outbox: outbox{updates: make(chan struct{}, 1)},
+		memory: memory{owed: map[routeKey]lnetctl.Route{}, primary: map[string]lnetctl.NID{}},
 	}
+	a.inbox = inbox{outbox: &a.outbox, arrived: make(chan struct{}, 1)}
 	a.pinger = pinger{tool: a.tool, outbox: &a.outbox, ordered: make(chan struct{}, 1)}
 	return a
 }
 
-// Offer hands over a share, which the caller must not change afterwards.
-func (a *Applier) Offer(share *pb.RouteShare) {
-	if share == nil {
-		return
+// Receive takes the resources and pings of a directive, which the caller must not change afterwards.
+// Each ping is run once, and any that is no longer listed is forgotten. A welcome starts all afresh.
+func (a *Applier) Receive(directive *pb.ConnectResponse) {
+	if directive.GetWelcome() != nil {
+		a.pinger.order(nil)
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.offers = append(a.offers[max(0, len(a.offers)+1-maxWaitingShares):], offer{share, time.Now()})
-	signal(a.offered)
-}
-
-// Ping runs those of the orders that it has not run before, and forgets any that are no longer listed.
-func (a *Applier) Ping(orders *pb.PingOrders) {
-	if orders != nil {
-		a.pinger.order(orders.GetPings())
+	if directive.GetPings() != nil {
+		a.pinger.order(directive.GetPings().GetPings())
 	}
+	a.inbox.receive(directive)
 }
 
 // Updates receives a value when Take may have something new.
 func (a *Applier) Updates() <-chan struct{} { return a.outbox.updates }
 
-// Take returns what is new since it was last called, or nil: the status, finished pings, and nets that a share lacked.
+// Take returns what is new since it was last called, or nil: acknowledgements, the table, and finished pings.
 func (a *Applier) Take() *pb.Report { return a.outbox.take() }
-
-// SendTable makes Take return the status again, with the table's routes however many they are.
-func (a *Applier) SendTable() { a.outbox.spellOut() }
-
-// Resend is for a controller that remembers nothing: Take returns the status again, and ping ids start afresh.
-func (a *Applier) Resend() {
-	a.pinger.reset()
-	a.outbox.resend()
-}
 
 // Run works until ctx ends. Call it once.
 func (a *Applier) Run(ctx context.Context) {
@@ -125,28 +114,119 @@ func (a *Applier) Run(ctx context.Context) {
 	pings.Go(func() { a.pinger.run(ctx) })
 
 	a.restore()
-	watch := time.NewTimer(a.untilWatch())
+	watch, retry := time.NewTimer(a.untilWatch()), time.NewTimer(0)
 	defer watch.Stop()
+	defer retry.Stop()
+	var due time.Time // of the next pass
 	for ctx.Err() == nil {
-		a.admitOffers()
-		due := time.NewTimer(time.Until(a.reconcile(ctx)))
-		if a.refusal.foreign != nil {
+		offered, changed := a.takeOffer()
+		if changed || !time.Now().Before(due) {
+			due = a.reconcile(ctx)
+		} else if offered {
+			// Most changes of routers' health leave this node's share as it is, and start no process here.
+			a.report()
+		}
+		if a.inbox.hasForeign() {
 			watch.Reset(a.untilWatch())
 		}
-		for waiting := true; waiting; {
-			waiting = false
-			select {
-			case <-ctx.Done():
-			case <-a.offered:
-			case <-due.C:
-			case <-watch.C:
-				watch.Reset(a.untilWatch())
-				waiting = !a.readmit() && a.digestRoutesFile() == a.watched
+		retry.Reset(time.Until(due))
+		select {
+		case <-ctx.Done():
+		case <-a.inbox.arrived:
+		case <-retry.C:
+		case <-watch.C:
+			watch.Reset(a.untilWatch())
+			if a.digestRoutesFile() != a.watched {
+				due = time.Time{}
 			}
 		}
-		due.Stop()
 	}
 	a.repayOnExit(ctx)
+}
+
+// restore takes up what an earlier process left.
+func (a *Applier) restore() {
+	dir := a.config.StateDir
+	if !a.config.Enabled {
+		dir = ""
+	}
+	a.state = loadState(dir, a.log)
+	if len(a.state.rules.Own) > 0 {
+		a.memory.reapplyAt = time.Now() // That process may have ended between a route and its rules.
+	}
+	saved := a.state.loadShare()
+	a.inbox.state, a.inbox.newest = a.state, saved.share.GetVersion()
+	if saved.share.GetApply() && time.Since(saved.received) < resumeWithin && a.state.allows(saved.share.GetVersion().GetInstallation()) {
+		a.accept(saved)
+	}
+}
+
+// takeOffer admits the resources that have arrived. It reports whether they make a share, and whether that needs a pass.
+func (a *Applier) takeOffer() (offered, changed bool) {
+	if a.inbox.admit() {
+		if from := a.inbox.current(resource.RouteKinds); from != nil {
+			o, err := workOut(from)
+			if err != nil {
+				a.refusal = fmt.Sprintf("refused the resources: %v", err)
+				return true, false
+			}
+			a.next.Store(&o)
+		}
+	}
+	o := a.next.Swap(nil)
+	if o == nil || o.share == nil {
+		return false, false
+	}
+	if a.sameAsAccepted(o.share) {
+		a.refusal, a.accepted = "", *o
+		return true, false
+	}
+	return true, a.accept(*o)
+}
+
+// sameAsAccepted reports whether a share changes nothing. One that moves a deadline or begins a term must be stored.
+func (a *Applier) sameAsAccepted(share *pb.RouteShare) bool {
+	old := a.accepted.share
+	if old == nil || !a.plan.trialEnds.IsZero() || slices.ContainsFunc(share.Rules, func(r *pb.SelectionRule) bool { return r.LifetimeSeconds > 0 }) {
+		return false
+	}
+	version := proto.CloneOf(share.Version)
+	version.Sequence = old.GetVersion().GetSequence()
+	return proto.Equal(old, &pb.RouteShare{Version: version, Apply: share.Apply, Nets: share.Nets, Rules: share.Rules})
+}
+
+// superseded reports whether a newer share may have come, which could be more urgent than the work under way.
+func (a *Applier) superseded() bool { return a.next.Load() != nil || a.inbox.waiting() }
+
+// accept makes a share the plan, unless it makes no sense.
+func (a *Applier) accept(o offer) bool {
+	plan, err := newPlan(o)
+	if err != nil {
+		a.refusal = fmt.Sprintf("refused version %s: %v", versionText(o.share.GetVersion()), err)
+		return false
+	}
+	if plan.apply {
+		a.memory.trial = nil
+	} else if old := a.plan; old != nil && old.apply && a.config.Enabled && !old.trialEnds.IsZero() {
+		a.memory.trial, old.trialEnds = old, time.Now()
+	}
+	a.refusal, a.accepted, a.plan, a.pause = "", o, plan, 0
+	a.renewRules()
+	if plan.apply && a.config.Enabled {
+		a.state.follow(o.share.GetVersion().GetInstallation())
+		a.state.saveShare(o)
+	} else {
+		a.finish()
+	}
+	return true
+}
+
+// finish leaves only the share's version on disk: a restarted agent has nothing to resume.
+func (a *Applier) finish() {
+	if !a.plan.finished {
+		a.plan.finished = true
+		a.state.saveShare(offer{share: &pb.RouteShare{Version: a.accepted.share.GetVersion()}})
+	}
 }
 
 // reconcile makes one pass over the table, reports on it, and returns when the next is due.
@@ -160,35 +240,57 @@ func (a *Applier) reconcile(ctx context.Context) time.Time {
 	if err != nil {
 		p.fail("%v", err)
 	}
-	if p.applying() && len(p.problems) == 0 && p.resume.IsZero() {
-		a.applied = a.accepted
-		if a.plan.trialEnds.IsZero() || expired(a.plan.trialEnds, p.began) {
-			a.finish()
-		}
+	if p.complete() && (a.plan.trialEnds.IsZero() || expired(a.plan.trialEnds, p.began)) {
+		a.finish()
 	}
-	status := p.status()
-	a.outbox.setStatus(status, p.table)
-	if status.Problem != a.problem && status.Problem != "" && (a.plan != nil || a.refusal.reason != "") {
-		a.log.Warn("routes are not as the controller asks", "problem", status.Problem)
-	}
-	a.problem = status.Problem
+	a.last = p
+	a.report()
 
 	interval := rereadRarely
-	if len(a.state.rules.Own) > 0 || a.memory.rulesRead.IsZero() && p.table != nil || a.watched == unreadable && p.applying() {
+	hasRules := len(a.state.rules.Own) > 0 || p.applying() && len(a.plan.rules) > 0
+	if hasRules || a.memory.rulesRead.IsZero() && p.table != nil || a.watched == unreadable && p.applying() {
 		interval = rereadOften
 	}
 	// Nodes that boot together must not all start a process together for ever after.
 	interval += rand.N(interval / 4)
 	if len(p.problems) == 0 {
 		a.pause = 0
-	} else if a.pause = max(firstRetry, 2*a.pause); p.applying() || len(a.state.rules.Own) > 0 {
-		a.pause = min(a.pause, lastRetry)
-		interval = a.pause
 	} else {
-		a.pause = min(a.pause, interval)
+		if p.applying() || len(a.state.rules.Own) > 0 {
+			interval = lastRetry
+		}
+		a.pause = min(max(firstRetry, 2*a.pause), interval)
 		interval = a.pause
 	}
 	return earliest(now.Add(interval), p.resume, a.nextExpiry(p.began))
+}
+
+// report acknowledges the accepted share, by what the last pass found.
+func (a *Applier) report() {
+	p := a.last
+	if p.complete() {
+		a.applied = a.accepted
+	}
+	problems := p.problems
+	switch {
+	case a.refusal != "":
+		problems = append([]string{a.refusal}, problems...)
+	case a.plan != nil && a.plan.apply && !a.config.Enabled:
+		problems = append(slices.Clip(problems), "this agent's own settings let it only observe")
+	}
+	problem, deferred := summary(problems), summary(p.deferred)
+	var table *pb.RouteTable
+	if a.accepted.from != nil {
+		table = p.describe(a.accepted.set)
+	}
+	a.outbox.setRoutes(a.accepted.from, a.applied.from, problem, table)
+	if problem != a.problem && problem != "" && (a.plan != nil || a.refusal != "") {
+		a.log.Warn("routes are not as the controller asks", "problem", problem)
+	}
+	if deferred != a.deferred && deferred != "" {
+		a.log.Info("traffic goes as the controller asks, but some priorities wait", "detail", deferred)
+	}
+	a.problem, a.deferred = problem, deferred
 }
 
 // earliest ignores zero times.

@@ -5,15 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"ostler.example/ostler/internal/intern"
 	"ostler.example/ostler/internal/lustre/lnetctl"
 	"ostler.example/ostler/internal/nid"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// netPlan is a share's routes to one net. It is never changed, and outlasts the shares that leave the net as it is.
+// netPlan is a share's routes to one net. It is never changed.
 type netPlan struct {
-	source   *pb.NetRoutes
 	name     string
 	gateways []*gateway          // the best first
 	byText   map[string]*gateway // by each of their NIDs
@@ -30,26 +28,12 @@ type gateway struct {
 	dead     bool
 }
 
-// netPlans lets agents in one process share what each of them has been sent.
-var netPlans intern.Pool[uint64, netPlan]
-
-func netPlanOf(routes *pb.NetRoutes) (*netPlan, error) {
-	if known := netPlans.Find(routes.GetDigest()); known != nil {
-		return known, nil
-	}
-	net, err := newNetPlan(routes)
-	if err != nil || routes.GetDigest() == 0 {
-		return net, err
-	}
-	return netPlans.Keep(routes.GetDigest(), net), nil
-}
-
 func newNetPlan(routes *pb.NetRoutes) (*netPlan, error) {
 	name, err := nid.ParseNet(routes.GetNet())
 	if err != nil {
 		return nil, err
 	}
-	net := &netPlan{source: routes, name: name, byText: map[string]*gateway{}}
+	net := &netPlan{name: name, byText: map[string]*gateway{}}
 	for _, listed := range routes.GetGateways() {
 		if err := net.addGateway(listed); err != nil {
 			return nil, err

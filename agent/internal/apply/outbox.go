@@ -1,56 +1,78 @@
 package apply
 
 import (
+	"cmp"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
 
-	"ostler.example/ostler/internal/lustre/lnetctl"
+	"ostler.example/ostler/internal/resource"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
-
-// smallTable is the most routes that are sent unasked. A larger table is likely to be that of many other nodes too.
-const smallTable = 32
 
 // outbox holds what the agent has yet to tell the controller.
 type outbox struct {
 	updates chan struct{}
 
-	mu      sync.Mutex
-	status  *pb.RouteStatus // without its table
-	table   *lnetctl.Table  // nil if it is unreadable
-	changed bool
-	asked   bool // for the table's routes
-	lacking *pb.LackingNets
-	pings   []*pb.PingResult
+	mu sync.Mutex
+	// acks is how far each kind has come, and told what the controller was last told of that.
+	acks, told [resource.KindLimit]ack
+	// table is relative to the accepted resources. It is nil while it is not known for those.
+	table     *pb.RouteTable
+	tableTold bool
+	pings     []*pb.PingResult
 }
 
-func (o *outbox) setStatus(status *pb.RouteStatus, table *lnetctl.Table) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	sameTable := o.table == table || o.table != nil && table != nil && o.table.Digest == table.Digest
-	if !sameTable || !proto.Equal(o.status, status) {
-		o.changed = true
-		signal(o.updates)
-	}
-	o.status, o.table = status, table
+// ack is a pb.Ack that can be compared. Versions are never changed, so it compares their addresses.
+type ack struct {
+	accepted, applied, missing *pb.Version
+	refusal, problem           string
 }
 
-// setAccepted tells of a share whose pass is taking long.
-func (o *outbox) setAccepted(version *pb.Version) {
+// setReceipt is the inbox's part of an acknowledgement: a version whose body is missing, or why one was refused.
+func (o *outbox) setReceipt(kind resource.Kind, missing *pb.Version, refusal string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.status != nil && newer(version, o.status.Accepted) {
-		o.status.Accepted, o.changed = version, true
-		signal(o.updates)
-	}
-}
-
-func (o *outbox) setLacking(lacking *pb.LackingNets) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.lacking = lacking
+	o.acks[kind].missing, o.acks[kind].refusal = missing, refusal
 	signal(o.updates)
+}
+
+// setAccepted tells of resources whose pass is taking long.
+func (o *outbox) setAccepted(accepted []*held) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.accept(accepted)
+	signal(o.updates)
+}
+
+func (o *outbox) accept(accepted []*held) {
+	for _, h := range accepted {
+		if o.acks[h.kind].accepted != h.version {
+			o.acks[h.kind].accepted, o.table = h.version, nil
+		}
+	}
+}
+
+// setRoutes tells what came of a pass over the routes. Its problem is given with the plan.
+func (o *outbox) setRoutes(accepted, applied []*held, problem string, table *pb.RouteTable) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.accept(accepted)
+	for _, h := range applied {
+		o.acks[h.kind].applied = h.version
+	}
+	o.acks[resource.KindPlan].problem = problem
+	o.table, o.tableTold = table, o.tableTold && proto.Equal(o.table, table)
+	signal(o.updates)
+}
+
+// forgetAcks is for a controller that remembers nothing.
+func (o *outbox) forgetAcks() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	clear(o.acks[:])
+	clear(o.told[:])
+	o.table = nil
 }
 
 func (o *outbox) addPing(result *pb.PingResult) {
@@ -63,42 +85,20 @@ func (o *outbox) addPing(result *pb.PingResult) {
 func (o *outbox) take() *pb.Report {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	report := &pb.Report{Pings: o.pings, Lacking: o.lacking}
-	if o.changed && o.status != nil {
-		report.Routes = o.statusWithTable()
-		o.changed, o.asked = false, false
+	report := &pb.Report{Pings: o.pings}
+	for kind, a := range o.acks {
+		if a != o.told[kind] {
+			report.Acks = append(report.Acks, &pb.Ack{
+				Kind: pb.ResourceKind(kind), Accepted: a.accepted, Applied: a.applied, Missing: a.missing, Problem: cmp.Or(a.refusal, a.problem),
+			})
+		}
 	}
-	o.pings, o.lacking = nil, nil
-	if report.Routes == nil && report.Lacking == nil && len(report.Pings) == 0 {
+	if !o.tableTold {
+		report.Table = o.table
+	}
+	o.told, o.tableTold, o.pings = o.acks, true, nil
+	if report.Table == nil && len(report.Acks) == 0 && len(report.Pings) == 0 {
 		return nil
 	}
 	return report
-}
-
-func (o *outbox) statusWithTable() *pb.RouteStatus {
-	status := proto.CloneOf(o.status)
-	switch {
-	case o.table == nil:
-	case len(o.table.Routes) > smallTable && !o.asked:
-		status.TableDigest = o.table.Digest[:]
-	default:
-		for _, route := range o.table.Routes {
-			status.Routes = append(status.Routes, &pb.Route{Net: route.Net, Gateway: route.Gateway, Priority: route.Priority, Up: route.Up})
-		}
-	}
-	return status
-}
-
-func (o *outbox) resend() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.changed, o.asked, o.lacking, o.pings = true, false, nil, nil
-	signal(o.updates)
-}
-
-func (o *outbox) spellOut() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.changed, o.asked = true, true
-	signal(o.updates)
 }

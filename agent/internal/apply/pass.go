@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"ostler.example/ostler/internal/lustre/lnetctl"
-	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
 // errSuperseded ends a pass between two changes, because a newer share may be more urgent.
@@ -18,7 +17,7 @@ var errSuperseded = errors.New("a newer share has come")
 
 // memory is what one pass leaves to the next.
 type memory struct {
-	seen sightings
+	seen routeAges
 	// owed holds the routes that were deleted only to be added again.
 	owed map[routeKey]lnetctl.Route
 	// trial is a plan that was frozen while it had a dead router on trial.
@@ -66,9 +65,21 @@ func (a *Applier) newPass(ctx context.Context) *pass {
 
 func (p *pass) applying() bool { return p.config.Enabled && p.plan != nil && p.plan.apply }
 
+// complete reports whether the pass has read its whole plan back.
+func (p *pass) complete() bool { return p.applying() && len(p.problems) == 0 && p.resume.IsZero() }
+
 func (p *pass) run() error {
-	accepted := p.accepted
-	defer time.AfterFunc(time.Second, func() { p.outbox.setAccepted(accepted) }).Stop()
+	// The controller hears of a share when it is applied, or after a second if that takes longer.
+	accepted, told := p.accepted.from, make(chan struct{})
+	slow := time.AfterFunc(time.Second, func() {
+		p.outbox.setAccepted(accepted)
+		close(told)
+	})
+	defer func() {
+		if !slow.Stop() {
+			<-told
+		}
+	}()
 	if err := p.readRoutes(); err != nil {
 		return err
 	}
@@ -165,33 +176,10 @@ func summary(items []string) string {
 	return strings.ToValidUTF8(strings.Join(items, "; "), "?")
 }
 
-func (p *pass) status() *pb.RouteStatus {
-	problems := p.problems
-	switch {
-	case p.refusal.reason != "":
-		problems = append([]string{p.refusal.reason}, problems...)
-	case p.plan != nil && p.plan.apply && !p.config.Enabled:
-		problems = append(problems, "this agent's own settings let it only observe")
-	}
-	status := &pb.RouteStatus{
-		Accepted: p.accepted, Applied: p.applied, Problem: summary(problems), Deferred: summary(p.deferred),
-		Readable: p.table != nil, UdspSupported: p.memory.udsp,
-	}
-	if p.table == nil {
-		return status
-	}
-	own := p.ownRules()
-	for _, rule := range p.memory.rules {
-		if rule.Routers != "" && rule.Destination != "" {
-			status.Rules = append(status.Rules, &pb.UdspRule{Destination: rule.Destination, Routers: rule.Routers, Own: own[ruleKeyOf(rule)]})
-		}
-	}
-	return status
-}
-
 func (p *pass) readRoutes() (err error) {
 	p.watched = p.digestRoutesFile()
-	if p.table, err = p.tool.Table(p.ctx); err != nil {
+	p.table, err = p.tool.Table(p.ctx)
+	if err != nil {
 		return fmt.Errorf("cannot read the routes: %w", err)
 	}
 	p.memory.seen.update(p.table)
@@ -219,7 +207,7 @@ func (p *pass) addRoute(route lnetctl.Route, isIt func(lnetctl.Route) bool) (boo
 		return false, nil
 	}
 	delete(p.memory.owed, keyOf(route))
-	p.log.Info("added a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority, "reason", p.plan.reason)
+	p.log.Info("added a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority)
 	return true, nil
 }
 
@@ -233,7 +221,7 @@ func (p *pass) deleteRoute(route lnetctl.Route) (bool, error) {
 		p.fail("cannot delete the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
 		return false, nil
 	}
-	p.log.Info("deleted a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority, "reason", p.plan.reason)
+	p.log.Info("deleted a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority)
 	return true, nil
 }
 

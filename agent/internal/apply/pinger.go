@@ -42,8 +42,6 @@ func (p *pinger) order(orders []*pb.Ping) {
 	signal(p.ordered)
 }
 
-func (p *pinger) reset() { p.order(nil) }
-
 // next marks and returns an order that has not been started, or nil.
 func (p *pinger) next() *pb.Ping {
 	p.mu.Lock()

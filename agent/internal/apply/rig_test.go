@@ -1,10 +1,12 @@
 package apply_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +20,7 @@ import (
 	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/lustre/lnetctl"
 	"ostler.example/ostler/internal/lustre/lnetsim"
+	"ostler.example/ostler/internal/resource"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -31,8 +34,9 @@ type rig struct {
 	applier *apply.Applier
 	stop    func()
 
+	log      strings.Builder
 	sequence uint64
-	latest   *pb.RouteStatus
+	latest   status
 
 	mu      sync.Mutex
 	changes []string
@@ -61,7 +65,7 @@ func testOn(t *testing.T, version, table string, body func(*rig)) {
 			routes = append(routes, lnetctl.Route{Net: "tcp1", Gateway: g.Nid, Hops: 1, Priority: g.Priority})
 		}
 		r.server.Install(append(routes, lnetctl.Route{Net: "tcp9", Gateway: near("r1"), Priority: 7})...)
-		r.config = apply.Config{Runner: r, Root: debugfs{r.server}, Enabled: true, StateDir: t.TempDir()}
+		r.config = apply.Config{Runner: r, Root: debugfs{r.server}, Enabled: true, StateDir: t.TempDir(), Log: slog.New(slog.NewTextHandler(&r.log, nil))}
 		r.start()
 		defer func() { r.stop() }()
 		r.wait(5 * time.Second)
@@ -202,10 +206,20 @@ func (r *rig) offer(share *pb.RouteShare) {
 	r.wait(10 * time.Second)
 }
 
-func (r *rig) status() *pb.RouteStatus {
-	if status := r.applier.Take().GetRoutes(); status != nil {
-		r.latest = status
+// status is what the Applier has last told of its plan, and its table.
+type status struct {
+	*pb.Ack
+	*pb.RouteTable
+	acks [resource.KindLimit]*pb.Ack
+}
+
+func (r *rig) status() status {
+	report := r.applier.Take()
+	for _, ack := range report.GetAcks() {
+		r.latest.acks[ack.Kind] = ack
 	}
+	r.latest.Ack = r.latest.acks[resource.KindPlan]
+	r.latest.RouteTable = cmp.Or(report.GetTable(), r.latest.RouteTable)
 	return r.latest
 }
 

@@ -21,12 +21,12 @@ func (p *pass) evictDead(net *netPlan) error {
 		if g == nil || !g.dead || (route.Priority >= p.priorityOf(net, g) && !p.preferredByOldRule(g)) {
 			continue
 		}
-		verdict := p.witness(net, route, toEvict)
+		verdict := p.checkBackup(net, route, toEvict)
 		if verdict != nil {
 			if err := p.addLive(net); err != nil {
 				return err
 			}
-			verdict = p.witness(net, route, toEvict)
+			verdict = p.checkBackup(net, route, toEvict)
 		}
 		if verdict != nil {
 			p.fail("the route to %s through the dead %s stays: %v", net.name, route.Gateway, verdict)
@@ -58,7 +58,8 @@ func (p *pass) priorityOf(net *netPlan, g *gateway) uint32 {
 // borrow deletes a route that must come back at another priority.
 func (p *pass) borrow(net *netPlan, g *gateway, route lnetctl.Route) (bool, error) {
 	owed := route
-	if owed.Priority = p.priorityOf(net, g); !g.facesNode(route) {
+	owed.Priority = p.priorityOf(net, g)
+	if !g.facesNode(route) {
 		owed.Gateway = g.texts[0]
 	}
 	p.memory.owed[keyOf(owed)] = owed
@@ -215,7 +216,7 @@ func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
 		verdict = p.reaches(route)
 	}
 	if verdict == nil {
-		verdict = p.witness(net, route, toReorder)
+		verdict = p.checkBackup(net, route, toReorder)
 	}
 	switch {
 	case errors.Is(verdict, errNoOther):
@@ -249,7 +250,7 @@ func (p *pass) remove(net *netPlan) error {
 		if err := p.checkpoint(); err != nil {
 			return err
 		}
-		if verdict := p.witness(net, route, toRemove); verdict == nil {
+		if verdict := p.checkBackup(net, route, toRemove); verdict == nil {
 			if _, err := p.deleteRoute(route); err != nil {
 				return err
 			}

@@ -56,7 +56,7 @@ func TestTheOnlyLiveGatewayKeepsItsPriority(t *testing.T) {
 		r.offer(r.share("r1=100! r2=0"))
 		r.wantTable("r1=101 r2=100")
 		r.wantApplied()
-		if got := r.status().Deferred; !strings.Contains(got, "no other live gateway") {
+		if got := r.log.String(); !strings.Contains(got, "no other live gateway") {
 			r.Errorf("deferred is %q", got)
 		}
 		r.network.Node("r1").SetSilent(false)
@@ -160,7 +160,7 @@ func TestChangesNothingWithoutTheTable(t *testing.T) {
 		r.offer(r.share("r1=100! r2=0 r3=0", rule("11", "r2", 0)))
 		r.wantNoChanges()
 		r.wantProblem("no such luck")
-		if s := r.status(); s.Readable || len(s.Routes) > 0 {
+		if s := r.status(); !s.Unreadable || len(s.Differences) > 0 {
 			r.Errorf("the status is %v", s)
 		}
 	})

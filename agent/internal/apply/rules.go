@@ -77,7 +77,8 @@ func (p *pass) changeRules() error {
 	if slices.ContainsFunc(before, func(r lnetctl.Rule) bool { return r.Source == "" && p.indexOf(ruleKeyOf(r)) < 0 }) {
 		p.reapplySoon(0) // somebody has deleted a rule, and with it maybe the effect of ours
 	}
-	if p.rulesBegan = time.Now(); expired(p.memory.reapplyAt, p.rulesBegan) {
+	p.rulesBegan = time.Now()
+	if expired(p.memory.reapplyAt, p.rulesBegan) {
 		clear(p.memory.primary) // LNet has met the new gateways by now
 	}
 	p.forgetAbsentRules()

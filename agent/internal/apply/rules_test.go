@@ -69,9 +69,12 @@ func TestLeavesTheSitesRulesAlone(t *testing.T) {
 		r.byHand("udsp add --dst 10.1.0.[12,14]@tcp1 --rte " + primary("r4"))
 		r.offer(r.share(standby, rule("[11-13]", "r2", 0)))
 		r.wantCarriers("r2 r4 r2 r4")
+		r.wantApplied() // The plan gives way to the site's rule, and a job's rule fails.
+		r.offer(r.share(standby, rule("[11-13]", "r2", time.Hour)))
+		r.wantCarriers("r2 r4 r2 r4")
 		r.wantProblem("the site's own rule")
 
-		r.offer(r.share(standby, rule("11", "r2", 0), rule("[12-13]", "r4", 0)))
+		r.offer(r.share(standby, rule("11", "r2", 0), rule("[12-13]", "r4", time.Hour)))
 		r.wantApplied() // the site's rule says the same
 		if rules := r.status().Rules; len(rules) != 3 || rules[0].Own || !rules[1].Own {
 			r.Errorf("the status has the rules %v", rules)

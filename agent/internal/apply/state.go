@@ -117,19 +117,14 @@ func (s *state) loadShare() offer {
 		s.warn(fmt.Errorf("%s: %w", shareFile, err))
 		return offer{}
 	}
-	return offer{share, record.Received}
+	return offer{share: share, received: record.Received}
 }
 
-// saveShare stores a share with all its nets, since the next process holds none.
-func (s *state) saveShare(o offer, nets []*netPlan) {
+func (s *state) saveShare(o offer) {
 	if s.dir == "" {
 		return
 	}
-	whole := &pb.RouteShare{Version: o.share.GetVersion(), Apply: o.share.GetApply(), Rules: o.share.GetRules(), Reason: o.share.GetReason()}
-	for _, net := range nets {
-		whole.Nets = append(whole.Nets, net.source)
-	}
-	share, err := proto.Marshal(whole)
+	share, err := proto.Marshal(o.share)
 	if err == nil {
 		err = s.save(shareFile, shareRecord{o.received, share}, routePatience)
 	}

@@ -38,7 +38,7 @@ func (p *pass) wantedRules() (wanted []ownRule) {
 		if len(routers) == 0 {
 			continue // the table decides for these clients
 		}
-		clients := p.unclaimed(s.clients, site, routers, others)
+		clients := p.unclaimed(s, site, routers, others)
 		// A rule has one pattern of routers, and only a client's first rule counts. Where no pattern names
 		// just these routers, each client gets some of them, and each router still gets an even share.
 		done := 0
@@ -88,8 +88,10 @@ func (p *pass) primaryOf(router lnetctl.NID) lnetctl.NID {
 	return primary
 }
 
-// unclaimed drops the clients that a rule of the site's matches. That is a problem unless it picks the same routers.
-func (p *pass) unclaimed(clients []lnetctl.NID, site []siteRule, routers, others []lnetctl.NID) (free []lnetctl.NID) {
+// unclaimed drops the clients that a rule of the site's matches. The plan gives way to such a rule. For a job it is
+// a problem, unless the rule picks the same routers.
+func (p *pass) unclaimed(s selection, site []siteRule, routers, others []lnetctl.NID) (free []lnetctl.NID) {
+	clients := s.clients
 	if len(site) == 0 && !slices.ContainsFunc(clients, func(client lnetctl.NID) bool { return !client.FitsRules() }) {
 		return clients
 	}
@@ -101,7 +103,7 @@ func (p *pass) unclaimed(clients []lnetctl.NID, site []siteRule, routers, others
 			p.fail("a rule cannot name a client with an IPv6 address")
 		case at < 0:
 			free = append(free, client)
-		case !judged[at]:
+		case s.job != "" && !judged[at]:
 			judged[at] = true
 			rule := site[at]
 			if slices.ContainsFunc(others, rule.routers.Matches) ||

@@ -21,7 +21,7 @@ const (
 // untilWatch follows the wall clock, as the agent's sampling does, so that all nodes of a job wake together.
 func (a *Applier) untilWatch() time.Duration {
 	every := watchEvery
-	if table := a.memory.seen.last; table != nil && a.refusal.foreign == nil {
+	if table := a.memory.seen.last; table != nil && !a.inbox.hasForeign() {
 		every *= time.Duration(min(1+len(table.Routes)/routesPerTick, mostTicks))
 	}
 	return time.Until(time.Now().Add(watchEvery / 4).Truncate(every).Add(every))

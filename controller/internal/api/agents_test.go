@@ -120,7 +120,7 @@ func TestSlowAgentGetsTheNewestAndDelaysNobody(t *testing.T) {
 		const shares = 1000
 		padding := strings.Repeat("x", 1<<20)
 		for sequence := range uint64(shares) {
-			term.hub.Send("slow", &pb.ConnectResponse{Routes: &pb.RouteShare{Version: &pb.Version{Sequence: sequence + 1}, Reason: padding}})
+			term.hub.Send("slow", &pb.ConnectResponse{Orders: &pb.Resource{Version: &pb.Version{Sequence: sequence + 1}, Body: []byte(padding)}})
 		}
 		term.hub.Send("slow", &pb.ConnectResponse{Pings: &pb.PingOrders{}})
 		term.hub.Send("quick", &pb.ConnectResponse{Pings: &pb.PingOrders{}})
@@ -129,7 +129,7 @@ func TestSlowAgentGetsTheNewestAndDelaysNobody(t *testing.T) {
 		for pinged := false; !pinged; received++ {
 			got, err := slow.Recv()
 			wantCode(t, err, codes.OK)
-			newest, pinged = max(newest, got.GetRoutes().GetVersion().GetSequence()), got.GetPings() != nil
+			newest, pinged = max(newest, got.GetOrders().GetVersion().GetSequence()), got.GetPings() != nil
 		}
 		if newest != shares || received > shares/2 {
 			t.Errorf("the slow agent got %d directives, up to share %d of %d", received, newest, shares)
@@ -186,13 +186,13 @@ func TestLeaderPastItsLeaseIsQuiet(t *testing.T) {
 	term := leader.lead(t, "one")
 	agent := leader.connect(t, "n1").welcomed("one")
 	term.lapsed.Store(true)
-	term.hub.Send("n1", &pb.ConnectResponse{Routes: &pb.RouteShare{}})
+	term.hub.Send("n1", &pb.ConnectResponse{Orders: &pb.Resource{}})
 	if leader.Ready() {
 		t.Error("it is still ready")
 	}
 	term.end()
 	leader.lead(t, "two")
-	if got, err := agent.Recv(); got.GetWelcome() == nil || got.GetRoutes() != nil {
+	if got, err := agent.Recv(); got.GetWelcome() == nil || got.GetOrders() != nil {
 		t.Errorf("the agent got %v, %v", got, err)
 	}
 }

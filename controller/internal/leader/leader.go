@@ -13,7 +13,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
@@ -30,7 +29,7 @@ type Config struct {
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 
-	Routing routing.Options
+	Routing RouteOptions
 	Jobs    ledger.Options
 }
 
@@ -81,7 +80,7 @@ func (l *Leader) Services() map[string]any {
 func (l *Leader) Register(now time.Time, registration *pb.Registration) (*pb.Welcome, error) {
 	welcome, err := l.telemetry.register(now, registration)
 	if err == nil {
-		l.routes.register(now, registration)
+		l.routes.register(now, l.telemetry.tracker.Node(registration.GetName()))
 	}
 	return welcome, err
 }

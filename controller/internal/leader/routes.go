@@ -2,80 +2,272 @@ package leader
 
 import (
 	"context"
+	"log/slog"
+	"math"
+	"sync/atomic"
 	"time"
 
-	"ostler.example/ostler/controller/internal/routing"
+	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/controller/internal/web"
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/resource"
+	"ostler.example/ostler/internal/rollout"
+	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
+	"ostler.example/ostler/internal/telemetry"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// routesDriver keeps routers' health, route plans and steering.
+// routesDriver runs the rollout machine, which keeps routers' health, route plans and steering.
+// Unless they say otherwise, its methods are for the loop.
 type routesDriver struct {
-	loop    *Loop
-	manager *routing.Manager
-	changes uint64
+	loop     *Loop
+	log      *slog.Logger
+	site     *site.Site
+	term     store.Term
+	machine  *rollout.Machine
+	measured func() *site.State
+	metrics  *routeMetrics
+
+	// waiting holds whom to tell the answer to each request.
+	waiting map[rollout.Request]func(time.Time, error)
+	// changing is held by the one call that is changing the settings.
+	changing chan struct{}
+
+	inForce   atomic.Pointer[rollout.InForce]
+	revisions atomic.Uint64
+	shown     atomic.Pointer[web.Routes]
+	// summaryDue says that the summary should not wait for its usual turn.
+	summaryDue bool
+	summarized time.Time
 }
 
-func openRoutes(ctx context.Context, e env, telemetry *telemetryDriver) (*routesDriver, error) {
-	m, err := routing.Open(ctx, routing.Config{
-		Site: e.Site, Store: e.Store, Term: e.Term, Send: e.Loop.Send, Measured: telemetry.measured, Metrics: e.Metrics, Log: e.Log,
-		Options: e.Routing, RedialTime: telemetry.redialTime(),
+func openRoutes(ctx context.Context, e env, reports *telemetryDriver) (*routesDriver, error) {
+	stored, err := e.Store.List(ctx, rollout.Prefix)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	machine, err := rollout.New(now, rollout.Config{
+		Site: e.Site, Limits: e.Routing.limits(), RedialTime: reports.redialTime(), Stored: stored, Nodes: reports.tracker.Nodes(),
+		FirstPing: e.Term.Epoch<<56 ^ e.Term.Number<<32,
 	})
 	if err != nil {
 		return nil, err
 	}
-	e.Loop.tasks.Go(func() { m.Run(ctx) })
-	return &routesDriver{loop: e.Loop, manager: m}, nil
+	d := &routesDriver{
+		loop: e.Loop, log: e.Log, site: e.Site, term: e.Term, machine: machine, measured: reports.measured,
+		waiting: map[rollout.Request]func(time.Time, error){}, changing: make(chan struct{}, 1),
+	}
+	d.metrics = newRouteMetrics(d)
+	d.carryOut(now)
+	d.summarize(now)
+	e.Loop.Every(tick, d.tick)
+	e.Loop.OnStop(func(now time.Time) {
+		machine.Flush()
+		d.carryOut(now)
+	})
+	return d, e.Metrics.Register(d.metrics)
 }
 
-func (d *routesDriver) service() pb.RouteServiceServer { return d.manager }
-
-func (d *routesDriver) register(_ time.Time, registration *pb.Registration) {
-	d.manager.Register(registration)
+func (d *routesDriver) tick(now time.Time) {
+	d.machine.Tick(now)
+	d.carryOut(now)
+	if d.summaryDue || now.Sub(d.summarized) >= summarizeEvery {
+		d.summarize(now)
+	}
 }
 
-func (d *routesDriver) report(_ time.Time, node string, report *pb.Report) {
-	d.manager.Report(node, report)
+func (d *routesDriver) register(now time.Time, n *telemetry.Node) { d.machine.Connect(now, n) }
+
+func (d *routesDriver) disconnect(now time.Time, node string) { d.machine.Disconnect(now, node) }
+
+func (d *routesDriver) report(now time.Time, node string, report *pb.Report) {
+	m := d.machine
+	m.Heard(now, node)
+	if inventory := report.GetInventory(); inventory != nil {
+		m.Inventory(now, node, inventory.GetNids(), inventory.GetLustreVersion())
+	}
+	if router := report.GetRouter(); router != nil {
+		m.RouterReport(now, node, vitalsOf(router), router.GetIntervalSeconds())
+	}
+	for _, ack := range report.GetAcks() {
+		m.Acknowledge(now, node, rollout.Ack{
+			Kind: resource.Kind(ack.GetKind()), Problem: ack.GetProblem(),
+			Accepted: d.sequenceOf(ack.GetAccepted()), Applied: d.sequenceOf(ack.GetApplied()), Missing: d.sequenceOf(ack.GetMissing()),
+		})
+	}
+	if table := report.GetTable(); table != nil {
+		m.ReportTable(now, node, tableOf(table))
+	}
+	for _, ping := range report.GetPings() {
+		m.Pinged(node, ping.GetId(), pingVerdicts[ping.GetOutcome()])
+	}
+	d.carryOut(now)
 }
 
-func (d *routesDriver) disconnect(_ time.Time, node string) { d.manager.Disconnect(node) }
+var pingVerdicts = map[pb.PingOutcome]route.Verdict{
+	pb.PingOutcome_PING_OUTCOME_ANSWERED: route.Passed, pb.PingOutcome_PING_OUTCOME_UNANSWERED: route.Failed,
+}
+
+// sequenceOf returns 0 for a version of any other term.
+func (d *routesDriver) sequenceOf(v *pb.Version) uint64 {
+	if (store.Term{Installation: v.GetInstallation(), Epoch: v.GetEpoch(), Number: v.GetTerm()}) != d.term {
+		return 0
+	}
+	return v.GetSequence()
+}
+
+func vitalsOf(report *pb.RouterReport) route.Vitals {
+	vitals := route.Vitals{
+		NotForwarding: report.Forwarding != nil && !report.GetForwarding(),
+		Starved:       report.GetBufferCredits() < 0,
+		Bytes:         -1,
+		Messages:      report.GetForwardedMessagesPerSecond(),
+		Drops:         report.GetDroppedMessagesPerSecond(),
+	}
+	if rate := report.ForwardedBytesPerSecond; rate != nil && *rate >= 0 && !math.IsInf(*rate, 0) {
+		vitals.Bytes = *rate
+	}
+	for _, i := range report.GetInterfaces() {
+		vitals.Interfaces = append(vitals.Interfaces, route.Interface{NID: i.GetNid(), Up: i.GetUp()})
+		vitals.Starved = vitals.Starved || i.GetCredits() < 0
+	}
+	return vitals
+}
+
+func tableOf(t *pb.RouteTable) rollout.Table {
+	table := rollout.Table{
+		Unreadable: t.GetUnreadable(), Differences: t.GetDifferences(), UnknownGateways: t.GetUnknownGateways(),
+		Surplus: t.GetSurplus(), UDSP: t.GetUdspSupported(),
+	}
+	for _, id := range t.GetDown() {
+		table.Down = append(table.Down, site.RouterID(id))
+	}
+	for _, rule := range t.GetRules() {
+		table.Rules = append(table.Rules, rollout.Rule{Destination: rule.GetDestination(), Routers: rule.GetRouters(), Own: rule.GetOwn(), Job: rule.GetJobId()})
+	}
+	return table
+}
+
+// carryOut does what the machine has decided.
+func (d *routesDriver) carryOut(now time.Time) {
+	ready := d.machine.Ready()
+	if len(ready.Broadcast) > 0 {
+		d.loop.Broadcast(d.directive(now, rollout.Send{Resources: ready.Broadcast}))
+	}
+	for _, send := range ready.Sends {
+		d.loop.Send(send.Node, d.directive(now, send))
+	}
+	if ready.InForce != nil {
+		d.inForce.Store(ready.InForce)
+		d.revisions.Add(1)
+		d.summaryDue = true
+	}
+	for _, write := range ready.Writes {
+		d.write(write)
+	}
+	for _, task := range ready.Tasks {
+		// A drain or a new plan waits for these, so they must not queue behind jobs' reviews.
+		d.loop.Work(Large, func(context.Context) func(time.Time) {
+			result := task()
+			return func(now time.Time) {
+				result(now)
+				d.carryOut(now)
+			}
+		})
+	}
+	for _, took := range ready.Failovers {
+		d.metrics.failover.Observe(took.Seconds())
+	}
+	for _, line := range ready.Log {
+		d.log.Info("routes", "what", line)
+		d.summaryDue = true
+	}
+	for _, answer := range ready.Answers {
+		done := d.waiting[answer.Request]
+		delete(d.waiting, answer.Request)
+		done(now, answer.Err)
+	}
+}
+
+func (d *routesDriver) directive(now time.Time, send rollout.Send) *pb.ConnectResponse {
+	directive := &pb.ConnectResponse{}
+	for _, r := range send.Resources {
+		message := &pb.Resource{
+			Version: &pb.Version{Installation: d.term.Installation, Epoch: d.term.Epoch, Term: d.term.Number, Sequence: r.Sequence},
+			Hash:    r.Body.Hash[:],
+		}
+		if !r.HashOnly {
+			message.Body = r.Body.Data
+		}
+		if !r.Expires.IsZero() {
+			message.LifetimeSeconds = uint32(max(math.Ceil(r.Expires.Sub(now).Seconds()), 1))
+		}
+		switch r.Kind {
+		case resource.KindRouters:
+			directive.Routers = message
+		case resource.KindHealth:
+			directive.Health = message
+		case resource.KindPlan:
+			directive.Plan = message
+		case resource.KindOrders:
+			directive.Orders = message
+		}
+	}
+	if send.Pings != nil {
+		directive.Pings = &pb.PingOrders{}
+		for _, ping := range send.Pings {
+			directive.Pings.Pings = append(directive.Pings.Pings, &pb.Ping{Id: ping.ID, Nid: ping.NID, TimeoutSeconds: route.PingTimeout})
+		}
+	}
+	return directive
+}
+
+func (d *routesDriver) write(write rollout.Write) {
+	changes := make([]store.Change, len(write.Values))
+	for i, value := range write.Values {
+		changes[i] = store.Change{Key: value.Key, Value: value.Data}
+	}
+	if write.Request == 0 {
+		d.loop.Write(nil, changes...)
+		return
+	}
+	d.loop.Write(func(now time.Time, err error) {
+		d.machine.Stored(now, write.Request, err)
+		d.summaryDue = true
+		d.carryOut(now)
+	}, changes...)
+}
+
+// await has done called with the answer to a request. That may happen before await returns.
+func (d *routesDriver) await(now time.Time, request rollout.Request, done func(time.Time, error)) {
+	d.waiting[request] = done
+	d.carryOut(now)
+}
 
 // overlay sets a state's routers and routes to those in force. Any goroutine may call it.
-func (d *routesDriver) overlay(state *site.State) { d.manager.Overlay(state) }
+func (d *routesDriver) overlay(state *site.State) { d.inForce.Load().Overlay(state) }
 
-// record adds a line to the record of changes, and calls done on the loop once that is stored.
-func (d *routesDriver) record(_ time.Time, who, what string, done func(time.Time, error)) {
-	d.loop.tasks.Go(func() {
-		err := d.manager.Record(d.loop.ctx, who, what)
-		d.loop.Post(func(now time.Time) { done(now, err) })
-	})
+// revision rises whenever overlay would give something new. Any goroutine may call it.
+func (d *routesDriver) revision() uint64 { return d.revisions.Load() }
+
+// record adds a line to the record of changes, and calls done once that is stored.
+func (d *routesDriver) record(now time.Time, who, what string, done func(time.Time, error)) {
+	d.await(now, d.machine.Record(now, who, what), done)
 }
 
-// revision rises whenever overlay would give something new. Call it on the loop.
-func (d *routesDriver) revision() uint64 {
-	select {
-	case <-d.manager.Changed():
-		d.changes++
-	default:
-	}
-	return d.changes
+// canSteer says why no job can be steered now, or returns nil.
+func (d *routesDriver) canSteer() error { return d.machine.CanSteer() }
+
+// steer lends routers to a job, and calls done once the servers have read its rules back or that has failed.
+// A refusal calls done before steer returns.
+func (d *routesDriver) steer(now time.Time, jobID string, rules []job.Steering, lifetime time.Duration, done func(time.Time, error)) {
+	d.await(now, d.machine.Steer(now, jobID, rules, lifetime), done)
 }
 
-func (d *routesDriver) summary() routing.Summary { return d.manager.Summary() }
+// unsteer takes back whatever a job was lent. A steer that is still waiting fails at the next tick.
+func (d *routesDriver) unsteer(_ time.Time, jobID string) { d.machine.Unsteer(jobID) }
 
-func (d *routesDriver) canSteer() error { return d.manager.CanSteer() }
-
-func (d *routesDriver) steered(jobID string) bool { return d.manager.Steered(jobID) }
-
-func (d *routesDriver) unsteer(_ time.Time, jobID string) { d.manager.Unsteer(jobID) }
-
-// steer sets a job's rules, and calls done on the loop once the servers have read them back or have failed to.
-func (d *routesDriver) steer(_ time.Time, jobID string, rules []job.Steering, lifetime time.Duration, done func(time.Time, error)) {
-	d.loop.tasks.Go(func() {
-		ctx, cancel := context.WithTimeout(d.loop.ctx, 90*time.Second)
-		defer cancel()
-		err := d.manager.Steer(ctx, jobID, rules, lifetime)
-		d.loop.Post(func(now time.Time) { done(now, err) })
-	})
-}
+// steered reports whether a job's rules are in force on every server.
+func (d *routesDriver) steered(jobID string) bool { return d.machine.Steered(jobID) }

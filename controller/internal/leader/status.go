@@ -136,6 +136,9 @@ func (l statusService) ListAgents(_ context.Context, asked *pb.ListAgentsRequest
 			continue
 		}
 		agent := &pb.AgentStatus{Registration: registrationToProto(n.Registration), Connected: n.Connected, Warnings: n.Warnings, Rejected: n.Rejected}
+		if n.Outdated() {
+			agent.Warnings = append(slices.Clip(n.Warnings), "the agent needs an upgrade: it reports, but leaves the node's routes as they are")
+		}
 		for _, c := range n.Collectors {
 			state := pb.CollectorState(pb.CollectorState_value[collectorPrefix+strings.ToUpper(c.State)])
 			agent.Collectors = append(agent.Collectors, &pb.CollectorStatus{Name: c.Name, State: state, Detail: c.Detail})

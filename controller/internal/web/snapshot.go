@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/internal/fabric"
 	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
@@ -133,7 +132,7 @@ func (out *machineState) addLoads(state *site.State, fresh func(site.Resource) b
 	}
 }
 
-func (out *machineState) addRoutes(routes routing.Summary) {
+func (out *machineState) addRoutes(routes Routes) {
 	if routes.Routers.GetMassSilence() {
 		out.find("So many routers are silent that none is judged by its silence")
 	}

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/version"
@@ -42,9 +41,16 @@ type Machine struct {
 	// Measured returns the machine, which must not be changed, and a test of whether a resource's load is known.
 	Measured func() (state *site.State, fresh func(site.Resource) bool)
 	Status   func() *pb.GetStatusResponse
-	Routing  func() routing.Summary
+	Routing  func() Routes
 	// Jobs lists the running and the finished jobs.
 	Jobs func() []ledger.Status
+}
+
+// Routes is the state of routers and routes at a glance. Its readers share it, and must not change it.
+type Routes struct {
+	Routers *pb.ListRoutersResponse // in the site's order
+	Rollout *pb.Rollout
+	Changes []*pb.RouteChange // people's and the controller's own, newest first
 }
 
 type page struct {

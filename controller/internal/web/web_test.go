@@ -11,7 +11,6 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"ostler.example/ostler/controller/internal/routing"
 	"ostler.example/ostler/internal/hostlist"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/ledger"
@@ -66,8 +65,8 @@ func fixture(t testing.TB, s *site.Site, drained *atomic.Bool) *Machine {
 			}
 			return status
 		},
-		Routing: func() routing.Summary {
-			summary := routing.Summary{Routers: &pb.ListRoutersResponse{}}
+		Routing: func() Routes {
+			summary := Routes{Routers: &pb.ListRoutersResponse{}}
 			for range s.Routers {
 				summary.Routers.Routers = append(summary.Routers.Routers, &pb.RouterStatus{State: "up"})
 			}

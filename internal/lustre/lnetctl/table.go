@@ -2,7 +2,6 @@ package lnetctl
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"iter"
 	"maps"
@@ -17,7 +16,6 @@ import (
 // Table is all of a node's routes at one moment. Nobody may change it: equal readings give the same Table.
 type Table struct {
 	Routes []Route // in the order of CompareRoutes
-	Digest Digest
 	nets   map[string]Net
 }
 
@@ -67,7 +65,7 @@ func (t Tool) longTable(ctx context.Context, failure error) (*Table, error) {
 }
 
 func newTable(routes []Route) *Table {
-	t := &Table{Routes: routes, Digest: DigestOf(routes), nets: map[string]Net{}}
+	t := &Table{Routes: routes, nets: map[string]Net{}}
 	for len(routes) > 0 {
 		end := 1
 		for end < len(routes) && routes[end].Net == routes[0].Net {
@@ -109,21 +107,4 @@ func (n Net) Like(other Net) bool { return n.form == other.form }
 func (t *Table) Has(net, gateway string) bool {
 	_, there := slices.BinarySearchFunc(t.To(net).Routes, Route{Net: net, Gateway: gateway}, CompareRoutes)
 	return there
-}
-
-// Digest stands for a table between agents and controllers. lnet.proto defines it.
-type Digest [sha256.Size]byte
-
-// DigestOf takes routes in the order given, and leaves out their hops.
-func DigestOf(routes []Route) Digest {
-	hash, line := sha256.New(), make([]byte, 0, 128)
-	for _, r := range routes {
-		line = append(binary.BigEndian.AppendUint32(line[:0], uint32(len(r.Net))), r.Net...)
-		line = append(binary.BigEndian.AppendUint32(line, uint32(len(r.Gateway))), r.Gateway...)
-		if line = append(binary.BigEndian.AppendUint32(line, r.Priority), 0); r.Up {
-			line[len(line)-1] = 1
-		}
-		hash.Write(line)
-	}
-	return Digest(hash.Sum(line[:0]))
 }

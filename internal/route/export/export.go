@@ -127,7 +127,7 @@ func (b *builder) server(net site.NetID) error {
 			nids := s.Nodes[s.Routers[id].Node].NIDs
 			return b.state.Routers[id] == site.RouterUp && (len(nids) == 0 || route.NIDOn(nids, clientNet) != "")
 		}
-		routes := route.ServerRoutes(s, net, groups, route.Standby(b.index.Table), usable)
+		routes := route.ServerRoutes(s.Nets[net].Routers, groups, route.Standby(b.index.Table), usable)
 		routes, pins := route.Follow(b.state.Routers, routes, groups, nil, nil)
 		b.addRoutes(clientNet, s.Nets[net].Name, routes)
 		if len(pins) > 0 && route.Older(s.ServerVersion, 15) {

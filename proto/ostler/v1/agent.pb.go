@@ -284,9 +284,14 @@ type ConnectResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Welcome *Welcome               `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
 	Duties  *Duties                `protobuf:"bytes,2,opt,name=duties,proto3" json:"duties,omitempty"`
-	Routes  *RouteShare            `protobuf:"bytes,3,opt,name=routes,proto3" json:"routes,omitempty"`
-	Pings   *PingOrders            `protobuf:"bytes,4,opt,name=pings,proto3" json:"pings,omitempty"`
-	// Asks for the RouteStatus again, with its routes instead of their digest.
+	// No longer sent: an agent works out its share from the resources below.
+	//
+	// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
+	Routes *RouteShare `protobuf:"bytes,3,opt,name=routes,proto3" json:"routes,omitempty"`
+	Pings  *PingOrders `protobuf:"bytes,4,opt,name=pings,proto3" json:"pings,omitempty"`
+	// No longer sent.
+	//
+	// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
 	SendTable bool `protobuf:"varint,5,opt,name=send_table,json=sendTable,proto3" json:"send_table,omitempty"`
 	// The site's routers and their NIDs. It is the same for every agent.
 	Routers *Resource `protobuf:"bytes,6,opt,name=routers,proto3" json:"routers,omitempty"`
@@ -344,6 +349,7 @@ func (x *ConnectResponse) GetDuties() *Duties {
 	return nil
 }
 
+// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
 func (x *ConnectResponse) GetRoutes() *RouteShare {
 	if x != nil {
 		return x.Routes
@@ -358,6 +364,7 @@ func (x *ConnectResponse) GetPings() *PingOrders {
 	return nil
 }
 
+// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
 func (x *ConnectResponse) GetSendTable() bool {
 	if x != nil {
 		return x.SendTable
@@ -637,12 +644,17 @@ type Report struct {
 	Pools []*FilesystemPools `protobuf:"bytes,5,rep,name=pools,proto3" json:"pools,omitempty"`
 	// All collectors, whenever the state of one has changed.
 	Collectors []*CollectorStatus `protobuf:"bytes,6,rep,name=collectors,proto3" json:"collectors,omitempty"`
-	// Sent when it has changed.
+	// Ignored; see acks and table.
+	//
+	// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
 	Routes *RouteStatus  `protobuf:"bytes,7,opt,name=routes,proto3" json:"routes,omitempty"`
 	Pings  []*PingResult `protobuf:"bytes,8,rep,name=pings,proto3" json:"pings,omitempty"`
 	// What the node has mounted and which addresses it has, when either has changed.
 	Inventory *NodeInventory `protobuf:"bytes,9,opt,name=inventory,proto3" json:"inventory,omitempty"`
-	Lacking   *LackingNets   `protobuf:"bytes,10,opt,name=lacking,proto3" json:"lacking,omitempty"`
+	// Ignored.
+	//
+	// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
+	Lacking *LackingNets `protobuf:"bytes,10,opt,name=lacking,proto3" json:"lacking,omitempty"`
 	// One for each kind of resource whose Ack has changed.
 	Acks          []*Ack      `protobuf:"bytes,11,rep,name=acks,proto3" json:"acks,omitempty"`
 	Table         *RouteTable `protobuf:"bytes,12,opt,name=table,proto3" json:"table,omitempty"`
@@ -722,6 +734,7 @@ func (x *Report) GetCollectors() []*CollectorStatus {
 	return nil
 }
 
+// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
 func (x *Report) GetRoutes() *RouteStatus {
 	if x != nil {
 		return x.Routes
@@ -743,6 +756,7 @@ func (x *Report) GetInventory() *NodeInventory {
 	return nil
 }
 
+// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
 func (x *Report) GetLacking() *LackingNets {
 	if x != nil {
 		return x.Lacking
@@ -1494,14 +1508,14 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x0eConnectRequest\x12=\n" +
 	"\fregistration\x18\x01 \x01(\v2\x17.ostler.v1.RegistrationH\x00R\fregistration\x12+\n" +
 	"\x06report\x18\x02 \x01(\v2\x11.ostler.v1.ReportH\x00R\x06reportB\t\n" +
-	"\amessage\"\x97\x03\n" +
+	"\amessage\"\x9f\x03\n" +
 	"\x0fConnectResponse\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.ostler.v1.WelcomeR\awelcome\x12)\n" +
-	"\x06duties\x18\x02 \x01(\v2\x11.ostler.v1.DutiesR\x06duties\x12-\n" +
-	"\x06routes\x18\x03 \x01(\v2\x15.ostler.v1.RouteShareR\x06routes\x12+\n" +
-	"\x05pings\x18\x04 \x01(\v2\x15.ostler.v1.PingOrdersR\x05pings\x12\x1d\n" +
+	"\x06duties\x18\x02 \x01(\v2\x11.ostler.v1.DutiesR\x06duties\x121\n" +
+	"\x06routes\x18\x03 \x01(\v2\x15.ostler.v1.RouteShareB\x02\x18\x01R\x06routes\x12+\n" +
+	"\x05pings\x18\x04 \x01(\v2\x15.ostler.v1.PingOrdersR\x05pings\x12!\n" +
 	"\n" +
-	"send_table\x18\x05 \x01(\bR\tsendTable\x12-\n" +
+	"send_table\x18\x05 \x01(\bB\x02\x18\x01R\tsendTable\x12-\n" +
 	"\arouters\x18\x06 \x01(\v2\x13.ostler.v1.ResourceR\arouters\x12+\n" +
 	"\x06health\x18\a \x01(\v2\x13.ostler.v1.ResourceR\x06health\x12'\n" +
 	"\x04plan\x18\b \x01(\v2\x13.ostler.v1.ResourceR\x04plan\x12+\n" +
@@ -1522,7 +1536,7 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12%\n" +
 	"\x0eredial_seconds\x18\x05 \x01(\rR\rredialSeconds\"7\n" +
 	"\x06Duties\x12-\n" +
-	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\"\xbd\x04\n" +
+	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\"\xc5\x04\n" +
 	"\x06Report\x12)\n" +
 	"\x05links\x18\x01 \x03(\v2\x13.ostler.v1.LinkRateR\x05links\x12'\n" +
 	"\x04port\x18\x02 \x01(\v2\x13.ostler.v1.PortRateR\x04port\x12/\n" +
@@ -1531,12 +1545,12 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x05pools\x18\x05 \x03(\v2\x1a.ostler.v1.FilesystemPoolsR\x05pools\x12:\n" +
 	"\n" +
 	"collectors\x18\x06 \x03(\v2\x1a.ostler.v1.CollectorStatusR\n" +
-	"collectors\x12.\n" +
-	"\x06routes\x18\a \x01(\v2\x16.ostler.v1.RouteStatusR\x06routes\x12+\n" +
+	"collectors\x122\n" +
+	"\x06routes\x18\a \x01(\v2\x16.ostler.v1.RouteStatusB\x02\x18\x01R\x06routes\x12+\n" +
 	"\x05pings\x18\b \x03(\v2\x15.ostler.v1.PingResultR\x05pings\x126\n" +
-	"\tinventory\x18\t \x01(\v2\x18.ostler.v1.NodeInventoryR\tinventory\x120\n" +
+	"\tinventory\x18\t \x01(\v2\x18.ostler.v1.NodeInventoryR\tinventory\x124\n" +
 	"\alacking\x18\n" +
-	" \x01(\v2\x16.ostler.v1.LackingNetsR\alacking\x12\"\n" +
+	" \x01(\v2\x16.ostler.v1.LackingNetsB\x02\x18\x01R\alacking\x12\"\n" +
 	"\x04acks\x18\v \x03(\v2\x0e.ostler.v1.AckR\x04acks\x12+\n" +
 	"\x05table\x18\f \x01(\v2\x15.ostler.v1.RouteTableR\x05table\"l\n" +
 	"\rNodeInventory\x12 \n" +

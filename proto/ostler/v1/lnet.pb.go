@@ -144,20 +144,20 @@ func (x *Version) GetSequence() uint64 {
 	return 0
 }
 
-// RouteShare is one node's part of the route plan.
+// RouteShare is the routes and rules that one node should have. Its agent works that out from its resources,
+// and keeps it in the file share.json until it is applied.
 type RouteShare struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version *Version               `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// False while the node only observes, or while everything is frozen.
 	Apply bool `protobuf:"varint,2,opt,name=apply,proto3" json:"apply,omitempty"`
 	// The nets that ostler manages on this node. Routes to other nets are never touched.
-	// If net_digests is set, this holds only those that the agent is not expected to have.
 	Nets []*NetRoutes `protobuf:"bytes,3,rep,name=nets,proto3" json:"nets,omitempty"`
 	// All of ostler's UDSP rules for this server. No two name the same client.
-	Rules  []*SelectionRule `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
-	Reason string           `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	// The digests of all the nets. The agent finds each in nets, or among those that it last accepted.
-	// If it cannot, it leaves the share aside and answers with LackingNets.
+	Rules []*SelectionRule `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Deprecated: Marked as deprecated in ostler/v1/lnet.proto.
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Deprecated: Marked as deprecated in ostler/v1/lnet.proto.
 	NetDigests    []uint64 `protobuf:"fixed64,6,rep,packed,name=net_digests,json=netDigests,proto3" json:"net_digests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -221,6 +221,7 @@ func (x *RouteShare) GetRules() []*SelectionRule {
 	return nil
 }
 
+// Deprecated: Marked as deprecated in ostler/v1/lnet.proto.
 func (x *RouteShare) GetReason() string {
 	if x != nil {
 		return x.Reason
@@ -228,6 +229,7 @@ func (x *RouteShare) GetReason() string {
 	return ""
 }
 
+// Deprecated: Marked as deprecated in ostler/v1/lnet.proto.
 func (x *RouteShare) GetNetDigests() []uint64 {
 	if x != nil {
 		return x.NetDigests
@@ -235,12 +237,13 @@ func (x *RouteShare) GetNetDigests() []uint64 {
 	return nil
 }
 
-// LackingNets asks for a share again, with more of its nets.
+// LackingNets is no longer used.
+//
+// Deprecated: Marked as deprecated in ostler/v1/lnet.proto.
 type LackingNets struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Version *Version               `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
-	// Each of the share's net_digests that is not among the nets that the agent last accepted.
-	Digests       []uint64 `protobuf:"fixed64,2,rep,packed,name=digests,proto3" json:"digests,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       *Version               `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Digests       []uint64               `protobuf:"fixed64,2,rep,packed,name=digests,proto3" json:"digests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -296,7 +299,7 @@ type NetRoutes struct {
 	Gateways []*Gateway `protobuf:"bytes,2,rep,name=gateways,proto3" json:"gateways,omitempty"`
 	// The NIDs of gateways to delete. One that is in neither list is left alone.
 	Remove []string `protobuf:"bytes,3,rep,name=remove,proto3" json:"remove,omitempty"`
-	// The name that every controller gives to this content; 0 for none.
+	// Deprecated: Marked as deprecated in ostler/v1/lnet.proto.
 	Digest        uint64 `protobuf:"fixed64,4,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -353,6 +356,7 @@ func (x *NetRoutes) GetRemove() []string {
 	return nil
 }
 
+// Deprecated: Marked as deprecated in ostler/v1/lnet.proto.
 func (x *NetRoutes) GetDigest() uint64 {
 	if x != nil {
 		return x.Digest
@@ -505,28 +509,20 @@ func (x *SelectionRule) GetLifetimeSeconds() uint32 {
 	return 0
 }
 
-// RouteStatus is what a node made of its share, and its real table.
+// RouteStatus is what agents sent before Ack and RouteTable. It is no longer used.
+//
+// Deprecated: Marked as deprecated in ostler/v1/lnet.proto.
 type RouteStatus struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The newest share that the agent took as valid.
-	Accepted *Version `protobuf:"bytes,1,opt,name=accepted,proto3" json:"accepted,omitempty"`
-	// The newest share that was read back from LNet in full.
-	Applied *Version `protobuf:"bytes,2,opt,name=applied,proto3" json:"applied,omitempty"`
-	// Why a share was refused or is not yet applied.
-	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
-	// False if the table could not be read; routes and rules are then unknown.
-	Readable bool        `protobuf:"varint,4,opt,name=readable,proto3" json:"readable,omitempty"`
-	Routes   []*Route    `protobuf:"bytes,5,rep,name=routes,proto3" json:"routes,omitempty"`
-	Rules    []*UdspRule `protobuf:"bytes,6,rep,name=rules,proto3" json:"rules,omitempty"`
-	// False where lnetctl has no udsp command.
-	UdspSupported bool `protobuf:"varint,7,opt,name=udsp_supported,json=udspSupported,proto3" json:"udsp_supported,omitempty"`
-	// Where an applied share's priorities differ from the table's, though traffic goes as the share says:
-	// a net's only live gateway keeps its priority, since changing that means deleting its route.
-	Deferred string `protobuf:"bytes,8,opt,name=deferred,proto3" json:"deferred,omitempty"`
-	// Stands in for the routes of a large table, until the controller asks for them with send_table. It is the SHA-256
-	// of each route in turn: net and gateway, each after its length, then the priority, and a byte of 1 if it is up
-	// or else 0. Numbers take four bytes, the highest first.
-	TableDigest   []byte `protobuf:"bytes,9,opt,name=table_digest,json=tableDigest,proto3" json:"table_digest,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Accepted      *Version               `protobuf:"bytes,1,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Applied       *Version               `protobuf:"bytes,2,opt,name=applied,proto3" json:"applied,omitempty"`
+	Problem       string                 `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Readable      bool                   `protobuf:"varint,4,opt,name=readable,proto3" json:"readable,omitempty"`
+	Routes        []*Route               `protobuf:"bytes,5,rep,name=routes,proto3" json:"routes,omitempty"`
+	Rules         []*UdspRule            `protobuf:"bytes,6,rep,name=rules,proto3" json:"rules,omitempty"`
+	UdspSupported bool                   `protobuf:"varint,7,opt,name=udsp_supported,json=udspSupported,proto3" json:"udsp_supported,omitempty"`
+	Deferred      string                 `protobuf:"bytes,8,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	TableDigest   []byte                 `protobuf:"bytes,9,opt,name=table_digest,json=tableDigest,proto3" json:"table_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -624,6 +620,7 @@ func (x *RouteStatus) GetTableDigest() []byte {
 	return nil
 }
 
+// Route is a part of RouteStatus.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Net           string                 `protobuf:"bytes,1,opt,name=net,proto3" json:"net,omitempty"`
@@ -938,24 +935,24 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\finstallation\x18\x01 \x01(\tR\finstallation\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x1a\n" +
-	"\bsequence\x18\x04 \x01(\x04R\bsequence\"\xe3\x01\n" +
+	"\bsequence\x18\x04 \x01(\x04R\bsequence\"\xeb\x01\n" +
 	"\n" +
 	"RouteShare\x12,\n" +
 	"\aversion\x18\x01 \x01(\v2\x12.ostler.v1.VersionR\aversion\x12\x14\n" +
 	"\x05apply\x18\x02 \x01(\bR\x05apply\x12(\n" +
 	"\x04nets\x18\x03 \x03(\v2\x14.ostler.v1.NetRoutesR\x04nets\x12.\n" +
-	"\x05rules\x18\x04 \x03(\v2\x18.ostler.v1.SelectionRuleR\x05rules\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x1f\n" +
-	"\vnet_digests\x18\x06 \x03(\x06R\n" +
-	"netDigests\"U\n" +
+	"\x05rules\x18\x04 \x03(\v2\x18.ostler.v1.SelectionRuleR\x05rules\x12\x1a\n" +
+	"\x06reason\x18\x05 \x01(\tB\x02\x18\x01R\x06reason\x12#\n" +
+	"\vnet_digests\x18\x06 \x03(\x06B\x02\x18\x01R\n" +
+	"netDigests\"Y\n" +
 	"\vLackingNets\x12,\n" +
 	"\aversion\x18\x01 \x01(\v2\x12.ostler.v1.VersionR\aversion\x12\x18\n" +
-	"\adigests\x18\x02 \x03(\x06R\adigests\"}\n" +
+	"\adigests\x18\x02 \x03(\x06R\adigests:\x02\x18\x01\"\x81\x01\n" +
 	"\tNetRoutes\x12\x10\n" +
 	"\x03net\x18\x01 \x01(\tR\x03net\x12.\n" +
 	"\bgateways\x18\x02 \x03(\v2\x12.ostler.v1.GatewayR\bgateways\x12\x16\n" +
-	"\x06remove\x18\x03 \x03(\tR\x06remove\x12\x16\n" +
-	"\x06digest\x18\x04 \x01(\x06R\x06digest\"e\n" +
+	"\x06remove\x18\x03 \x03(\tR\x06remove\x12\x1a\n" +
+	"\x06digest\x18\x04 \x01(\x06B\x02\x18\x01R\x06digest\"e\n" +
 	"\aGateway\x12\x10\n" +
 	"\x03nid\x18\x01 \x01(\tR\x03nid\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\rR\bpriority\x12\x18\n" +
@@ -967,7 +964,7 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\vrouter_nids\x18\x02 \x03(\tR\n" +
 	"routerNids\x12\x15\n" +
 	"\x06job_id\x18\x03 \x01(\tR\x05jobId\x12)\n" +
-	"\x10lifetime_seconds\x18\x04 \x01(\rR\x0flifetimeSeconds\"\xdc\x02\n" +
+	"\x10lifetime_seconds\x18\x04 \x01(\rR\x0flifetimeSeconds\"\xe0\x02\n" +
 	"\vRouteStatus\x12.\n" +
 	"\baccepted\x18\x01 \x01(\v2\x12.ostler.v1.VersionR\baccepted\x12,\n" +
 	"\aapplied\x18\x02 \x01(\v2\x12.ostler.v1.VersionR\aapplied\x12\x18\n" +
@@ -977,7 +974,7 @@ const file_ostler_v1_lnet_proto_rawDesc = "" +
 	"\x05rules\x18\x06 \x03(\v2\x13.ostler.v1.UdspRuleR\x05rules\x12%\n" +
 	"\x0eudsp_supported\x18\a \x01(\bR\rudspSupported\x12\x1a\n" +
 	"\bdeferred\x18\b \x01(\tR\bdeferred\x12!\n" +
-	"\ftable_digest\x18\t \x01(\fR\vtableDigest\"_\n" +
+	"\ftable_digest\x18\t \x01(\fR\vtableDigest:\x02\x18\x01\"_\n" +
 	"\x05Route\x12\x10\n" +
 	"\x03net\x18\x01 \x01(\tR\x03net\x12\x18\n" +
 	"\agateway\x18\x02 \x01(\tR\agateway\x12\x1a\n" +
