@@ -26,6 +26,8 @@ type Progress struct {
 	Followed  uint64 `json:"followed,omitempty"`
 	AsPlanned uint32 `json:"as_planned,omitempty"`
 	Deviating uint32 `json:"deviating,omitempty"`
+	// Reported holds what each reporter has added to those, if there are few. It is replaced, and never changed.
+	Reported map[string]Tally `json:"reported,omitempty"`
 	// Moved is its bytes in job_stats, and BusySeconds the time in which it moved them.
 	Moved       uint64  `json:"moved,omitempty"`
 	BusySeconds float64 `json:"busy_seconds,omitempty"`

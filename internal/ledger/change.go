@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 	"time"
-
-	"ostler.example/ostler/internal/job"
 )
 
 // keptFinished is how many ended jobs can still be listed.
@@ -135,7 +133,7 @@ func (c *change) next(started time.Time) *booking {
 		b.Earlier, b.touched, b.saveBy = old.stillWritten(), old.touched, old.saveBy
 		b.review.restUntil = started.Add(c.planned.took)
 	} else { // A launch is a new phase, with files of its own.
-		b.Promise, b.MaySteer, b.Followed, b.layouts.tallies = 1, c.Caller.Admin, 0, nil
+		b.Promise, b.MaySteer, b.Followed, b.Reported, b.layouts.tallies = 1, c.Caller.Admin, 0, nil, nil
 	}
 	b.Request, b.Advice, b.footprint, b.Written = c.Request, c.planned.advice, c.planned.footprint, 0
 	b.steering.renewAt = started.Add(renewEvery)
@@ -171,7 +169,7 @@ func (l *Ledger) undo(now time.Time, c *change, err error) {
 // end stores a job as finished, and then frees what it held.
 func (l *Ledger) end(now time.Time, call Call, b *booking, state State) {
 	c, status, summary := l.begin(call, b.Request, b), b.status(), *b.Advice
-	summary.Files, summary.Steering, summary.Writers = []job.File(nil), nil, ""
+	summary.Files, summary.Steering, summary.Writers = nil, nil, ""
 	status.State, status.Ended, status.Promise, status.Advice, status.Request = state, now, 0, &summary, nil
 	l.write(&Write{ID: b.ID, Delete: true, Finished: new(status)}, func(now time.Time, err error) {
 		if err != nil {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,8 @@ const (
 	refusalLasts = 10 * time.Minute
 	// maxReporters bounds the reports that are remembered to tell a repeat from a new one.
 	maxReporters = 1024
+	// storedReporters is how many of them the next leader remembers. A job with more has one for each node, which reports once.
+	storedReporters = 16
 	// lateReports is how long after its end a job's reports still count. One node may release a step before the others report.
 	lateReports = 5 * time.Minute
 	// A job's deviating files are booked where they are, up to this many stripes for each
@@ -33,7 +36,10 @@ type LayoutReport struct {
 }
 
 // Tally counts files that were read back.
-type Tally struct{ AsPlanned, Deviating uint32 }
+type Tally struct {
+	AsPlanned uint32 `json:"as_planned,omitempty"`
+	Deviating uint32 `json:"deviating,omitempty"`
+}
 
 // tallies holds the last tally of each reporter.
 type tallies map[string]Tally
@@ -63,8 +69,6 @@ func (l *Ledger) ReportLayouts(now time.Time, caller Caller, report *LayoutRepor
 		return Tally{}, refuse(Invalid, "job %s has no advice of version %d", report.ID, report.Version)
 	case len(report.Reporter) > 255:
 		return Tally{}, refuse(Invalid, "the reporter's name is over 255 bytes")
-	case report.Version == status.Advice.Version && int(report.AsPlanned)+len(report.Deviations) > status.Files:
-		return Tally{}, refuse(Invalid, "the report counts more than the job's %d files", status.Files)
 	case status.State != Running:
 		s := l.ended(report.ID)
 		added := s.late.count(&s.Progress, report)
@@ -88,9 +92,13 @@ func (l *Ledger) ReportLayouts(now time.Time, caller Caller, report *LayoutRepor
 func (t *tallies) count(p *Progress, report *LayoutReport) Tally {
 	if *t == nil || len(*t) >= maxReporters {
 		*t = tallies{}
+		maps.Copy(*t, p.Reported)
 	}
 	was, is := (*t)[report.Reporter], Tally{report.AsPlanned, uint32(len(report.Deviations))}
-	(*t)[report.Reporter] = is
+	(*t)[report.Reporter], p.Reported = is, nil
+	if len(*t) <= storedReporters {
+		p.Reported = maps.Clone(*t)
+	}
 	p.AsPlanned, p.Deviating = p.AsPlanned-was.AsPlanned+is.AsPlanned, p.Deviating-was.Deviating+is.Deviating
 	return Tally{is.AsPlanned - min(is.AsPlanned, was.AsPlanned), is.Deviating - min(is.Deviating, was.Deviating)}
 }

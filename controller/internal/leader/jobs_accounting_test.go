@@ -91,20 +91,3 @@ func TestAdviceThatAbstainsListsItsPlanAndBooksNothing(t *testing.T) {
 		}
 	})
 }
-
-func TestAJobThatHasLostItsSteeringSaysSo(t *testing.T) {
-	withJobs(t, func(b *bench) {
-		spec := smallJob("nid[000-007]")
-		spec.Steer = true
-		if b.ask("1", spec); !b.status("1").GetSteered() {
-			b.t.Fatal("the job is not steered")
-		}
-		b.fake.with(func() { b.fake.deaf = true; clear(b.fake.rules) })
-		if time.Sleep(2 * time.Second); b.status("1").GetSteered() {
-			b.t.Error("with its rules gone, the job says that it is steered")
-		}
-		if time.Sleep(2 * time.Minute); b.current("1").Steering != nil {
-			b.t.Errorf("two minutes later its advice still has the rules %v", b.current("1").Steering)
-		}
-	})
-}

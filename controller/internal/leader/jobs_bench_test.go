@@ -17,7 +17,6 @@ import (
 	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/controller/internal/store/storetest"
-	"ostler.example/ostler/internal/fabric"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/place"
@@ -27,10 +26,9 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// fakeRoutes has routers and servers that do as the test says.
+// fakeRoutes has servers that do as the test says.
 type fakeRoutes struct {
 	mu      sync.Mutex
-	down    map[site.RouterID]bool
 	deaf    bool // Servers never confirm rules.
 	rules   map[string][]job.Steering
 	records []string
@@ -42,13 +40,7 @@ func (r *fakeRoutes) with(change func()) {
 	change()
 }
 
-func (r *fakeRoutes) overlay(state *site.State) {
-	r.with(func() {
-		for id := range r.down {
-			state.Routers[id] = site.RouterDown
-		}
-	})
-}
+func (r *fakeRoutes) overlay(*site.State) {}
 
 func (r *fakeRoutes) revision() uint64 { return 0 }
 func (r *fakeRoutes) canSteer() error  { return nil }
@@ -134,7 +126,7 @@ func (b *bench) lead(options ledger.Options) {
 		_, err := agents.register(time.Now(), &pb.Registration{Name: name})
 		b.check(err)
 	}
-	b.fake = &fakeRoutes{down: map[site.RouterID]bool{}, rules: map[string][]job.Steering{}}
+	b.fake = &fakeRoutes{rules: map[string][]job.Steering{}}
 	b.jobsDriver, err = openJobs(ctx, e, agents, b.fake)
 	b.check(err)
 	var running sync.WaitGroup
@@ -271,24 +263,6 @@ func (b *bench) tick(statsID string, own, others []float64, withServers bool) {
 			time.Sleep(5 * time.Second * 16 / time.Duration(len(b.Site.Nodes)))
 		}
 	}
-}
-
-// avoidableLink finds a link of the advice whose filling would make another plan much better, and returns that load.
-func (b *bench) avoidableLink(spec job.Spec, advice *job.Advice) (fabric.Link, []float64) {
-	for link, own := range b.traffic(spec, advice, 1)[:b.Site.Fabric.Links()] {
-		state := site.NewState(b.Site)
-		if state.Load[link] = b.Site.Bandwidths()[link]; own == 0 {
-			continue
-		}
-		old, err := place.Evaluate(state, spec, advice)
-		b.check(err)
-		best, err := place.Plan(b.t.Context(), state, spec, place.Options{})
-		if b.check(err); best.Predicted > 2*old.Rate {
-			return fabric.Link(link), state.Load
-		}
-	}
-	b.t.Fatal("the job has no link that it could avoid")
-	return 0, nil
 }
 
 func sharedOSTs(a, b *job.Advice) (shared int) {

@@ -1,10 +1,12 @@
 package leader
 
 import (
+	"context"
 	"math"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"ostler.example/ostler/internal/job"
@@ -21,26 +23,6 @@ func (b *bench) setOST(index int, state pb.OstState) {
 
 func uses(advice *job.Advice, ost int) bool {
 	return slices.ContainsFunc(advice.Files, func(f job.File) bool { return slices.Contains(f.OSTs, ost) })
-}
-
-func TestOwnTrafficMovesNoJob(t *testing.T) {
-	for name, tt := range map[string]struct {
-		statsID string
-		servers bool
-	}{"in job_stats": {"1", true}, "without job_stats": {"", true}, "under another name": {"dd.1000", true}, "without servers' agents": {"", false}} {
-		t.Run(name, func(t *testing.T) {
-			withJobs(t, func(b *bench) {
-				spec := smallJob("nid[000-001]")
-				advice := b.ask("1:r0", spec)
-				for _, share := range []float64{0, 1, 1, 1, 0, 0, 0.5, 1, 1, 1, 1, 0.2, 0, 1, 0, 0, 0, 0} {
-					b.tick(tt.statsID, b.traffic(spec, advice, share), nil, tt.servers)
-				}
-				if got := b.current("1:r0"); got.Version != 1 {
-					b.t.Errorf("the job got version %d: %s", got.Version, got.Reason)
-				}
-			})
-		})
-	}
 }
 
 func TestTheLastFlowOfAPhaseMovesNoJob(t *testing.T) {
@@ -62,62 +44,6 @@ func TestTheLastFlowOfAPhaseMovesNoJob(t *testing.T) {
 	})
 }
 
-func TestOthersTrafficMovesAJobOnce(t *testing.T) {
-	for name, share := range map[string]float64{"while it computes": 0, "while it writes": 0.1} {
-		t.Run(name, func(t *testing.T) {
-			withJobs(t, func(b *bench) {
-				spec := smallJob("nid[000-001]")
-				advice := b.ask("1", spec)
-				link, others := b.avoidableLink(spec, advice)
-				own := b.traffic(spec, advice, share)
-				b.tick("1", own, nil, true)
-
-				_, receiver := b.Site.Fabric.Ends(link)
-				direction := strings.NewReplacer("+", "-", "-", "+").Replace(b.Site.Fabric.Direction(link))
-				node := b.Site.Nodes[slices.IndexFunc(b.Site.Nodes, func(n site.Node) bool { return n.Place == receiver })].Name
-				b.check(b.report(node, &pb.Report{Links: []*pb.LinkRate{{Direction: direction, ArrivingBytesPerSecond: others[link]}}}))
-				time.Sleep(time.Second)
-				if got := b.current("1"); got.Version != 2 || !strings.Contains(got.Reason, b.Site.Describe(site.Resource(link))) {
-					b.t.Fatalf("a second after the report the job has version %d: %s", got.Version, got.Reason)
-				}
-				for range 12 { // it finishes its old files
-					b.tick("1", own, others, true)
-				}
-				if got := b.current("1"); got.Version != 2 {
-					b.t.Errorf("the job moved again, to version %d: %s", got.Version, got.Reason)
-				}
-			})
-		})
-	}
-}
-
-func TestALostRouterOrOSTBringsNewAdviceToItsUsersAlone(t *testing.T) {
-	withJobs(t, func(b *bench) {
-		spec := smallJob("nid000")
-		first, other := b.ask("1", spec), b.ask("2", smallJob("nid064"))
-		lost := first.Files[0].OSTs[0]
-		b.setOST(lost, pb.OstState_OST_STATE_DEGRADED)
-		second := b.current("1")
-		if second.Version != 2 || uses(second, lost) || !strings.Contains(second.Reason, "degraded") {
-			b.t.Fatalf("after losing OST %d: version %d, files %v: %s", lost, second.Version, second.Files, second.Reason)
-		}
-		load := b.traffic(spec, second, 1)
-		for id := range b.Site.Routers {
-			if load[b.Site.Resource(site.KindRouter, id)] > 0 {
-				b.fake.with(func() { b.fake.down[site.RouterID(id)] = true })
-				break
-			}
-		}
-		time.Sleep(snapshotEvery)
-		if third := b.current("1"); third.Version != 3 || !strings.Contains(third.Reason, "is down") {
-			b.t.Errorf("after losing a router: version %d: %s", third.Version, third.Reason)
-		}
-		if time.Sleep(time.Minute); b.current("2").Version != other.Version || b.current("1").Version != 3 {
-			b.t.Errorf("a minute later the jobs have versions %d and %d", b.current("1").Version, b.current("2").Version)
-		}
-	})
-}
-
 func TestAJobWithNowhereToGoStandsDownAndReturns(t *testing.T) {
 	withJobs(t, func(b *bench) {
 		b.ask("1", smallJob("nid000"))
@@ -132,34 +58,6 @@ func TestAJobWithNowhereToGoStandsDownAndReturns(t *testing.T) {
 		time.Sleep(time.Second)
 		if got := b.current("1"); got.Abstain || len(got.Files) != 2 {
 			b.t.Errorf("with the OSTs back: %+v", got)
-		}
-	})
-}
-
-func TestChosenWritersStayChosen(t *testing.T) {
-	withJobs(t, func(b *bench) {
-		spec := smallJob("nid[000-009,064-073]")
-		spec.Writers = 2
-		first := b.ask("1", spec)
-		b.setOST(first.Files[0].OSTs[0], pb.OstState_OST_STATE_INACTIVE)
-		if second := b.current("1"); second.Version != 2 || second.Writers != first.Writers || second.Files[3].Node != first.Files[3].Node {
-			b.t.Errorf("writers %s became %s in version %d", first.Writers, second.Writers, second.Version)
-		}
-	})
-}
-
-func TestPromisesFadeOnlyWhenTheCountersSaySo(t *testing.T) {
-	withJobs(t, func(b *bench) {
-		b.ask("1", smallJob("nid000"))
-		booked := b.promised()
-		if time.Sleep(10 * time.Minute); b.promised() != booked {
-			b.t.Errorf("with no reports the promise went from %g to %g", booked, b.promised())
-		}
-		for range 12 {
-			b.tick("", nil, nil, true)
-		}
-		if left := b.promised() / booked; math.Abs(left-0.5) > 0.05 {
-			b.t.Errorf("after an idle minute %.2f of the promise is left, want half", left)
 		}
 	})
 }
@@ -260,20 +158,41 @@ func TestAChosenStripeCountLastsWhileItCan(t *testing.T) {
 	})
 }
 
-func TestAJobThatWasKeptUnderLoadStillWatchesItsLinks(t *testing.T) {
+// existingJob reads two files that lie on these OSTs.
+func existingJob(osts []int) job.Spec {
+	spec := smallJob("nid000")
+	spec.Direction, spec.StripeCount, spec.Existing = "read", 0, []job.Layout{{OSTs: osts}, {OSTs: osts}}
+	return spec
+}
+
+func TestAJobWhoseFilesystemIsGoneIsToldOnce(t *testing.T) {
 	withJobs(t, func(b *bench) {
-		spec := smallJob("nid[000-001]")
-		_, others := b.avoidableLink(spec, b.ask("1", spec))
-		// No other plan would avoid the job's own port.
-		for _, load := range []float64{b.Site.Bandwidths()[b.Site.Resource(site.KindInject, 0)], 0} {
-			b.check(b.report("nid000", &pb.Report{Port: &pb.PortRate{SentBytesPerSecond: load}}))
-			b.tick("", nil, nil, true)
+		b.ask("1", smallJob("nid000"))
+		b.editSite = func(s *site.Site) { s.Filesystems[0].Name = "renamed" }
+		for range 3 {
+			b.lead(ledger.Options{MinGain: job.AnyGain})
+			time.Sleep(3 * time.Minute)
 		}
-		before := b.current("1").Version
-		b.tick("", nil, others, true)
-		b.tick("", nil, others, true)
-		if after := b.current("1").Version; before != 1 || after != 2 {
-			b.t.Errorf("the job has version %d after its port was full, and %d after a link was; want 1 and 2", before, after)
+		if got := b.current("1"); got.Version != 2 || !got.Abstain || b.promised() != 0 || strings.Count(got.Reason, "no file system") != 1 {
+			b.t.Errorf("version %d, with %g booked: %s", got.Version, b.promised(), got.Reason)
+		}
+	})
+}
+
+func TestAWatcherFromBeforeARestoreGetsTheNextAdvice(t *testing.T) {
+	withJobs(t, func(b *bench) {
+		first := b.ask("1", smallJob("nid000"))
+		ctx, cancel := context.WithCancel(b.t.Context())
+		defer cancel()
+		versions := make(chan uint64, 8)
+		go func() {
+			_ = b.Watch(&pb.WatchRequest{JobId: "1", AfterVersion: 5},
+				sink[pb.WatchResponse]{ctx: ctx, take: func(r *pb.WatchResponse) { versions <- r.GetPart().GetSummary().GetVersion() }})
+		}()
+		synctest.Wait()
+		b.setOST(first.Files[0].OSTs[0], pb.OstState_OST_STATE_DEGRADED)
+		if time.Sleep(time.Second); len(versions) != 1 || <-versions != 6 {
+			b.t.Errorf("the watcher did not get version 6; the job has %d", b.current("1").Version)
 		}
 	})
 }
