@@ -87,9 +87,10 @@ func simulateAgents(t *testing.T, machine *simnode.Machine, controllers []string
 }
 
 // smallJob asks for advice for eight nodes of examples/small, which write smallJobBytes in all.
+// It never abstains, so that its space is always booked.
 func smallJob(id string) *pb.AdviseRequest {
 	return &pb.AdviseRequest{JobId: id, Spec: &pb.JobSpec{
-		Filesystem: "scratch", Nodes: "nid[024-031]", Pattern: "file-per-process", BytesPerRank: smallJobBytes / 8,
+		Filesystem: "scratch", Nodes: "nid[024-031]", Pattern: "file-per-process", BytesPerRank: smallJobBytes / 8, MinGain: new(0.0),
 	}}
 }
 

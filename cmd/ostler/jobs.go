@@ -15,6 +15,7 @@ import (
 
 	"ostler.example/ostler/internal/transport"
 	"ostler.example/ostler/internal/units"
+	"ostler.example/ostler/internal/wire"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -29,8 +30,9 @@ func newJobsCommand() *cobra.Command {
 		Long: `List your running jobs (an administrator sees everyone's), or show one job.
 A scheduler's number, such as 1001, finds all that is booked under it, such as 1001:r0 and 1001:r0:3.
 
-ADVISED and DEFAULT are modelled. MEASURED is the job's bytes in Lustre's job_stats over the time in
-which it did I/O, and LAYOUTS says how many files launchers read back as planned.`,
+GAIN, ADVISED and DEFAULT are modelled. GAIN is a range where other jobs' load may or may not give way,
+and the two rates take that load as firm. MEASURED is the job's bytes in Lustre's job_stats over the time
+in which it did I/O, and LAYOUTS says how many files launchers read back as planned.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	output := outputFlag(command, "table", "json")
@@ -92,14 +94,14 @@ func listJobs(ctx context.Context, service pb.JobServiceClient, finished bool) (
 
 func printJobs(w io.Writer, list []*pb.JobStatus) error {
 	table := newTable(w)
-	fmt.Fprintln(table, "JOB\tUID\tSTATE\tNODES\tFILES\tADVICE\tDEFAULT\tADVISED\tMEASURED\tLAYOUTS")
+	fmt.Fprintln(table, "JOB\tUID\tSTATE\tNODES\tFILES\tADVICE\tGAIN\tDEFAULT\tADVISED\tMEASURED\tLAYOUTS")
 	for _, j := range list {
 		owner, advice := "-", j.GetAdvice()
 		if j.OwnerUid != nil {
 			owner = strconv.Itoa(int(j.GetOwnerUid()))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\tv%d\t%s\t%s\t%s\t%s\n", j.GetJobId(), owner, jobState(j), j.GetNodes(), j.GetFiles(), advice.GetVersion(),
-			units.Rate(advice.GetDefaultBytesPerSecond()), units.Rate(advice.GetPredictedBytesPerSecond()), measuredRate(j), appliedLayouts(j))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\tv%d\t%s\t%s\t%s\t%s\t%s\n", j.GetJobId(), owner, jobState(j), j.GetNodes(), j.GetFiles(), advice.GetVersion(),
+			jobGain(advice), units.Rate(advice.GetDefaultBytesPerSecond()), units.Rate(advice.GetPredictedBytesPerSecond()), measuredRate(j), appliedLayouts(j))
 	}
 	return table.Flush()
 }
@@ -109,14 +111,26 @@ func printJob(w io.Writer, j *pb.JobStatus) error {
 	fmt.Fprintf(table, "job\t%s, %s, started %s\n", j.GetJobId(), jobState(j), j.GetStarted().AsTime().Local().Format(time.DateTime))
 	fmt.Fprintf(table, "files\t%d on %s, from %d nodes\n", j.GetFiles(), advice.GetFilesystem(), j.GetNodes())
 	fmt.Fprintf(table, "advice\tversion %d: %s\n", advice.GetVersion(), advice.GetReason())
+	fmt.Fprintf(table, "gain\t%s\n", jobGain(advice))
 	fmt.Fprintf(table, "modelled\t%s advised, %s by default\n", units.Rate(advice.GetPredictedBytesPerSecond()), units.Rate(advice.GetDefaultBytesPerSecond()))
 	fmt.Fprintf(table, "bottleneck\t%s\n", advice.GetBottleneck())
 	fmt.Fprintf(table, "measured\t%s, %s in all\n", measuredRate(j), units.Size(int64(j.GetMeasuredBytes())))
 	fmt.Fprintf(table, "layouts\t%s\n", appliedLayouts(j))
+	if j.GetSteered() {
+		fmt.Fprintln(table, "steering\tin force")
+	}
 	for _, warning := range advice.GetWarnings() {
 		fmt.Fprintf(table, "warning\t%s\n", warning)
 	}
 	return table.Flush()
+}
+
+// jobGain is the modelled gain of advice that launchers follow.
+func jobGain(advice *pb.AdviceSummary) string {
+	if advice.GetAbstain() {
+		return "none"
+	}
+	return wire.GainFromProto(advice.GetGain()).String()
 }
 
 func jobState(j *pb.JobStatus) string {

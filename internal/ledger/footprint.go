@@ -62,7 +62,7 @@ func trace(state, others *site.State, spec job.Spec, advice, made *job.Advice) (
 	}
 	firstOST := s.Resource(site.KindOST, 0)
 	for i, use := range f.Bytes {
-		heavy := heavyUse{use, f.streams(i), others.Load[use.Resource]}
+		heavy := heavyUse{use, f.Streams[i], others.Load[use.Resource]}
 		if use.Resource >= firstOST {
 			f.osts = append(f.osts, heavy)
 		}
@@ -74,8 +74,6 @@ func trace(state, others *site.State, spec job.Spec, advice, made *job.Advice) (
 	f.room, _ = f.roomLeft(state, func(use *heavyUse) float64 { return use.baseline })
 	return f, nil
 }
-
-func (f *footprint) streams(int) float64 { return 0 }
 
 // roomLeft is the rate that others' load leaves the job if that load yields nothing, and the use that limits it.
 func (f *footprint) roomLeft(state *site.State, load func(*heavyUse) float64) (rate float64, tightest *heavyUse) {

@@ -146,9 +146,9 @@ func (f Forecast) sum() []booked {
 			sum := &sums[use.Resource]
 			sum.moving, sum.expected = sum.moving+float32(use.Share*p.moving), sum.expected+float32(use.Share*p.expected)
 			if p.moving > 0 {
-				sum.movingStreams += float32(p.streams(i))
+				sum.movingStreams += float32(p.Streams[i])
 			} else {
-				sum.expectedStreams += float32(p.streams(i) * p.expected / p.Rate)
+				sum.expectedStreams += float32(p.Streams[i] * p.expected / p.Rate)
 			}
 		}
 	}

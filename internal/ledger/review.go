@@ -175,7 +175,8 @@ func (r *review) worthMoving(next, present *footprint, state *site.State, made *
 	if beside, err := trace(state, state, r.Spec, r.Advice, made); err == nil {
 		present = beside
 	}
-	return next.Rate >= (1+r.moveGain)*present.Rate && next.Rate > 0
+	gain := next.Over(present.Score)
+	return gain.High >= 1+r.moveGain && gain.Low >= 0.99 || present.Rate == 0 && next.Rate > 0
 }
 
 // ceiling is a rate that no plan for the job can pass, for want of OSTs or of ports.

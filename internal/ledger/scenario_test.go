@@ -275,5 +275,9 @@ var checks = map[string]func(w *world, args []string) (bool, any){
 	`(\S+) with (\d+) files as planned`: func(w *world, a []string) (bool, any) {
 		return w.job(a[0]).AsPlanned == uint32(number(a[1])), w.job(a[0]).AsPlanned
 	},
+	`(\S+) with (one figure|a range) for its gain`: func(w *world, a []string) (bool, any) {
+		gain := w.job(a[0]).Advice.Gain
+		return gain.Low > 0 && (gain.High > 1.001*gain.Low) == (a[1] == "a range"), gain
+	},
 	`(\d+) reviews?`: func(w *world, a []string) (bool, any) { return w.reviews == int(number(a[0])), w.reviews },
 }

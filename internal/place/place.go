@@ -58,7 +58,7 @@ func Plan(ctx context.Context, state *site.State, spec job.Spec, options Options
 	if rule := r.fs.PlainPool; rule != "" && spec.Pool != "" && spec.Pool != rule && len(spec.Existing) == 0 && spec.Strategy != job.RoundRobin {
 		return nil, job.Faultf("pool", "%s allows layouts other than its default only in pool %s; name that, or leave the pool out", r.fs.Name, rule)
 	}
-	r.usualStripes, r.loadMayEnd = options.UsualStripes, options.LoadMayEnd
+	r.usualStripes, r.loadMayEnd = options.UsualStripes, options.LoadMayEnd || state.LoadMayEnd
 	defer r.numberings.giveBack()
 	var result result
 	noSteering := r.whyNoSteering(options.NoSteering)

@@ -57,6 +57,8 @@ type State struct {
 	Site *Site
 	// Load is other people's traffic, by Resource. Use AddOSTLoad for an OST.
 	Load []float64
+	// LoadMayEnd says that the load was measured at one moment, and may be that of bursts which are soon over.
+	LoadMayEnd bool
 	// Streams says how many streams make each Load. A server or a storage controller that gives none has its OSTs'.
 	Streams []Streams
 	Routers []RouterState // by RouterID

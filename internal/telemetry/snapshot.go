@@ -55,7 +55,7 @@ func (t *Tracker) Snapshot(now time.Time, overlay func(*site.State)) *Snapshot {
 		registry: registry{t.slots, slices.Clone(t.nodes)},
 		heard:    slices.Clone(t.heard), now: now.Sub(t.epoch), firstRouter: t.site.Resource(site.KindRouter, 0),
 	}
-	t.moved, s.State.Pools = map[string][]IO{}, t.pools
+	t.moved, s.State.Pools, s.State.LoadMayEnd = map[string][]IO{}, t.pools, true
 	for r, heard := range t.heard {
 		if s.now-heard <= remembered {
 			s.State.Load[r] = t.load[r]

@@ -311,6 +311,9 @@ func TestNoReportedPoolSpoilsAStateFile(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v, in:\n%s", err, text)
 	}
+	if !read.LoadMayEnd {
+		t.Errorf("the state file does not say that its loads may end:\n%s", text)
+	}
 	if _, ok := read.Pools[site.Pool{Filesystem: "scratch", Name: "empty"}]; !ok || !maps.EqualFunc(read.Pools, state.Pools, slices.Equal) {
 		t.Errorf("the pools %v were read back as %v", state.Pools, read.Pools)
 	}

@@ -15,7 +15,7 @@ import (
 type jobMetrics struct {
 	running, promised                  prometheus.Gauge
 	requests, pushes, endings, layouts *prometheus.CounterVec
-	latency, gain                      prometheus.Histogram
+	latency, gainLow, gainHigh         prometheus.Histogram
 	accuracy                           *prometheus.HistogramVec
 }
 
@@ -31,6 +31,7 @@ func newJobMetrics(registry prometheus.Registerer) *jobMetrics {
 	histogram := func(name, help string, buckets ...float64) prometheus.Histogram {
 		return factory.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
 	}
+	gains := []float64{1.05, 1.25, 1.5, 2, 3, 5, 10}
 	m := &jobMetrics{
 		running: factory.NewGauge(prometheus.GaugeOpts{Name: "ostler_jobs", Help: "Running jobs."}),
 		promised: factory.NewGauge(prometheus.GaugeOpts{
@@ -39,10 +40,11 @@ func newJobMetrics(registry prometheus.Registerer) *jobMetrics {
 		requests: counter("ostler_advice_requests_total", "Requests for advice.", "outcome", "planned", "abstained", "repeated", "refused", "failed"),
 		pushes: counter("ostler_advice_pushed_total", "New advice for running jobs: after a lost router or OST, others' load, or for a gain.", "cause",
 			string(ledger.Loss), string(ledger.Load), string(ledger.Gain)),
-		endings: counter("ostler_jobs_ended_total", "Jobs that ended.", "how", string(ledger.Released), string(ledger.Expired)),
-		layouts: counter("ostler_files_total", "Files whose layouts launchers read back.", "layout", "as_planned", "deviating"),
-		latency: histogram("ostler_advice_duration_seconds", "Time to plan, book and store a job.", 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10),
-		gain:    histogram("ostler_advice_gain_ratio", "Modelled bandwidth of the advice over that of Lustre's default.", 1.05, 1.25, 1.5, 2, 3, 5, 10),
+		endings:  counter("ostler_jobs_ended_total", "Jobs that ended.", "how", string(ledger.Released), string(ledger.Expired)),
+		layouts:  counter("ostler_files_total", "Files whose layouts launchers read back.", "layout", "as_planned", "deviating"),
+		latency:  histogram("ostler_advice_duration_seconds", "Time to plan, book and store a job.", 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10),
+		gainLow:  histogram("ostler_advice_gain_ratio", "The low end of the advice's modelled gain over Lustre's default.", gains...),
+		gainHigh: histogram("ostler_advice_gain_high_ratio", "The high end of the advice's modelled gain over Lustre's default.", gains...),
 		accuracy: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "ostler_job_measured_to_predicted_ratio",
 			Help:    "A finished job's rate in job_stats over the model's, by whether its layouts were applied.",
@@ -77,8 +79,9 @@ func (m *jobMetrics) advised(reply ledger.Reply, code codes.Code, took time.Dura
 		return
 	}
 	m.latency.Observe(took.Seconds())
-	if reply.Advice.Default > 0 {
-		m.gain.Observe(reply.Advice.Predicted / reply.Advice.Default)
+	if gain := reply.Advice.Gain; gain.High > 0 {
+		m.gainLow.Observe(gain.Low)
+		m.gainHigh.Observe(gain.High)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ostler.example/ostler/internal/fabric"
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -72,6 +73,7 @@ type jobRow struct {
 	Nodes      int      `json:"nodes"`
 	Abstained  bool     `json:"abstained"`
 	Steered    bool     `json:"steered"`
+	Gain       job.Gain `json:"gain"`
 	Predicted  float64  `json:"predicted"`
 	Default    float64  `json:"default"`
 	Measured   *float64 `json:"measured"`
@@ -201,7 +203,7 @@ func (out *machineState) addJobs(all []ledger.Status) {
 		a := j.Advice
 		row := jobRow{
 			ID: j.ID, Version: a.Version, Running: j.State == ledger.Running, Nodes: j.Nodes, Abstained: a.Abstain, Steered: j.Steered,
-			Predicted: a.Predicted, Default: a.Default, Bottleneck: a.Bottleneck,
+			Gain: a.Gain, Predicted: a.Predicted, Default: a.Default, Bottleneck: a.Bottleneck,
 		}
 		if j.Rate() > 0 {
 			row.Measured = new(j.Rate())

@@ -46,6 +46,7 @@ func fixture(t testing.TB, s *site.Site, drained *atomic.Bool) *Machine {
 		if err != nil {
 			t.Fatal(err)
 		}
+		advice.Abstain, advice.Gain = false, job.Gain{Low: 1.25, High: 5.39}
 		for _, use := range score.Bytes {
 			state.Load[use.Resource] += use.Share / duration(score) / 2
 		}
@@ -124,7 +125,7 @@ func TestPageInChromium(t *testing.T) {
 
 	// From here on the page is not loaded again.
 	shown.Store(new(lead(sitetest.Small())))
-	tab.Wait("ostler small", "All is well", markup)
+	tab.Wait("ostler small", "All is well", markup, "1.25 to 5.39×")
 	tab.Eval(`[...document.querySelectorAll("#jobs button")].find((b) => b.value != "plain").click()`)
 	tab.Wait("Paths of job " + markup)
 	if made := tab.Eval(`document.getElementById("made")`); made != "null" {

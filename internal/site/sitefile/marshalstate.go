@@ -35,7 +35,7 @@ func MarshalState(state *site.State) ([]byte, error) {
 	portOf := func(name string, out, in site.Kind, id int) portState {
 		return portState{Name: name, Out: load(out, id), In: load(in, id), OutStreams: count(out, id), InStreams: count(in, id)}
 	}
-	doc := stateDocument{Version: formatVersion}
+	doc := stateDocument{Version: formatVersion, LoadMayEnd: state.LoadMayEnd}
 	for link := range fabric.Link(s.Fabric.Links()) {
 		if from, _ := s.Fabric.Ends(link); load(site.KindLink, int(link)) > 0 && isNamed(s.Fabric, link) {
 			doc.Links = append(doc.Links, linkState{At: fabric.Address(s.Fabric, from), Direction: s.Fabric.Direction(link),

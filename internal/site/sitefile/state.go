@@ -39,6 +39,7 @@ func ParseState(s *site.Site, name string, data []byte) (*site.State, error) {
 	if b.doc.Version != 0 && b.doc.Version != formatVersion {
 		return nil, b.doc.Pos.Errorf("version", "the file has version %d and this ostler reads version %d; correct it, or upgrade ostler", b.doc.Version, formatVersion)
 	}
+	b.LoadMayEnd = b.doc.LoadMayEnd
 	// Servers and controllers follow the OSTs, since their totals replace what the OSTs add up to.
 	steps := []func() error{b.addLinks, b.addNodes, b.addRouters, b.addLeaves, b.addOSTs, b.addServers, b.addControllers, b.addPools, b.addRoutes}
 	for _, step := range steps {

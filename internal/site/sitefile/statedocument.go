@@ -23,6 +23,7 @@ var (
 type stateDocument struct {
 	Pos         textfile.Pos
 	Version     int               `yaml:"version" doc:"The version of this format: 1."`
+	LoadMayEnd  bool              `yaml:"load_may_end" doc:"The loads were measured at one moment, so advice must not lose to the default if they end."`
 	Links       []linkState       `yaml:"links" doc:"Other people's traffic on the fabric's links."`
 	Nodes       []portState       `yaml:"nodes" doc:"Other people's traffic on nodes' ports."`
 	Routers     []routerState     `yaml:"routers" doc:"Routers that are busy or not up."`

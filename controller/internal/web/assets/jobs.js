@@ -4,6 +4,7 @@ import { decode, heatMap } from "./heat.js";
 import { flatten, ostShape, placeShape, routerShape } from "./maps.js";
 import { byID, count, element, rate, update } from "./text.js";
 
+/** @typedef {{low: number, high: number}} Gain Both are 0 where the gain is unknown. */
 /**
  * @typedef {object} Job
  * @property {string} id
@@ -12,6 +13,7 @@ import { byID, count, element, rate, update } from "./text.js";
  * @property {number} nodes
  * @property {boolean} abstained
  * @property {boolean} steered
+ * @property {Gain} gain
  * @property {number} predicted
  * @property {number} default
  * @property {number | null} measured
@@ -20,8 +22,19 @@ import { byID, count, element, rate, update } from "./text.js";
 /** @typedef {{problem: string, seconds: number, bottleneck: string, places: string, routers: string, osts: string}} Footprint */
 /** @typedef {{advised: Footprint, default: Footprint}} Paths */
 
+/**
+ * What a job gains by its advice, which is nothing if that abstains.
+ * @param {Job} job
+ */
+export const gainRange = (job) => (job.abstained ? { low: 1, high: 1 } : job.gain);
+
 /** @param {Job} job */
-export const gain = (job) => (job.abstained || job.default === 0 ? 1 : job.predicted / job.default);
+export const gain = (job) => gainRange(job).low;
+
+/** @param {Gain} range */
+export function gainText({ low, high }) {
+  return high === 0 ? "unknown" : `${[...new Set([low.toFixed(2), high.toFixed(2)])].join(" to ")}×`;
+}
 
 /**
  * @param {Job[]} jobs
@@ -35,7 +48,7 @@ export function drawJobs(jobs, chosen) {
     element("td", {}, job.running ? element("button", { value: job.id, ariaPressed: String(job === chosen) }, job.id) : `${job.id} (ended)`),
     number(count(job.nodes)),
     element("td", {}, element("progress", { max: most, value: gain(job), ariaHidden: "true" }),
-      job.abstained ? "left to Lustre" : `${gain(job).toFixed(2)}×${job.steered ? ", steered" : ""}`),
+      job.abstained ? "left to Lustre" : `${gainText(job.gain)}${job.steered ? ", steered" : ""}`),
     number(rate(job.default)), number(job.abstained ? "–" : rate(job.predicted)), number(rate(job.measured)),
     element("td", {}, job.bottleneck)));
   update(byID("jobs"), rows.length > 0 ? rows : [element("tr", {}, element("td", { className: "empty", colSpan: 7 }, "No job has asked for advice yet."))]);

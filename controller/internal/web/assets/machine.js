@@ -1,7 +1,7 @@
 // @ts-check
 // The panels that show the machine.
 import { decode, heatMap, unknown } from "./heat.js";
-import { gain } from "./jobs.js";
+import { gainRange, gainText } from "./jobs.js";
 import { ostShape, placeShape, routerShape } from "./maps.js";
 import { byID, clock, count, element, empty, rate, update } from "./text.js";
 
@@ -55,11 +55,16 @@ export function drawMachine(layout, machine, across) {
 function drawFigures(machine) {
   /** @type {(states: string[], well: string) => string} */
   const share = (states, well) => (states.length === 0 ? "none" : `${count(states.filter((state) => state === well).length)} of ${count(states.length)}`);
-  const gains = machine.jobs.filter((job) => job.running).map(gain).sort((a, b) => a - b);
+  const gains = machine.jobs.filter((job) => job.running).map(gainRange).filter(({ high }) => high > 0);
+  /** @param {"low" | "high"} end */
+  const median = (end) => {
+    const sorted = gains.map((range) => range[end]).sort((a, b) => a - b);
+    return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+  };
   update(byID("figures"), [
     ["File system traffic", rate(machine.traffic)],
     ["Running jobs", count(machine.running)],
-    ["Median gain, modelled", gains.length > 0 ? `${((gains[(gains.length - 1) >> 1] + gains[gains.length >> 1]) / 2).toFixed(2)}×` : "–"],
+    ["Median gain, modelled", gains.length > 0 ? gainText({ low: median("low"), high: median("high") }) : "–"],
     ["Routers up", share(machine.routerStates, "up")],
     ["OSTs active", share(machine.ostStates, "active")],
     ["Agents connected", `${count(machine.connected)} of ${count(machine.agents)}`],
