@@ -6,44 +6,44 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"math"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"text/tabwriter"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"ostler.example/ostler/agent"
 	"ostler.example/ostler/integration/internal/rig"
+	"ostler.example/ostler/internal/lustre/lnetsim"
+	"ostler.example/ostler/internal/simnode"
 	"ostler.example/ostler/internal/site/sitefile"
 	"ostler.example/ostler/internal/transport"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-func init() {
-	commands["failover"] = command{"time from a router's death until nodes' tables are off it", func(ctx context.Context, args []string) error {
-		return runFailover(ctx, args, os.Stdout)
-	}}
-}
-
 // maxDeaths, of each kind, leaves every client a backup and stays under the cap on suspicion.
 const maxDeaths = storageNets
 
-type failoverBench struct {
-	agents, processes, deaths int
-	commandTime               time.Duration
-	ostler                    string
+const askEvery = 250 * time.Millisecond
 
-	routes pb.RouteServiceClient
-	shards shards
+// failoverBench runs a real controller, and the real agent code on simulated nodes in this process.
+type failoverBench struct {
+	agents, deaths int
+	commandTime    time.Duration
+	ostler         string
+
+	routes  pb.RouteServiceClient
+	watcher watcher
 }
 
 func runFailover(ctx context.Context, args []string, out io.Writer) error {
 	var b failoverBench
 	flags := flag.NewFlagSet("failover", flag.ContinueOnError)
-	flags.IntVar(&b.agents, "agents", 2000, "agents in all: 48 routers, 48 servers, and the rest clients")
-	flags.IntVar(&b.processes, "processes", 4, "processes that run the agents")
+	flags.IntVar(&b.agents, "agents", 500, "agents in all: 48 routers, 48 servers, and the rest clients")
 	flags.IntVar(&b.deaths, "deaths", maxDeaths, "routers that die in each of the two ways")
 	flags.DurationVar(&b.commandTime, "command-time", 10*time.Millisecond, "how long each run of lnetctl takes")
 	flags.StringVar(&b.ostler, "ostler", "", "`path` of the ostler program (default: build it)")
@@ -52,8 +52,8 @@ func runFailover(ctx context.Context, args []string, out io.Writer) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if b.agents < otherAgents+routersPerNet || b.processes < 1 || b.deaths < 1 || b.deaths > maxDeaths {
-		return fmt.Errorf("give at least %d agents and one process, and 1 to %d deaths", otherAgents+routersPerNet, maxDeaths)
+	if b.agents < otherAgents+routersPerNet || b.deaths < 1 || b.deaths > maxDeaths {
+		return fmt.Errorf("give at least %d agents, and 1 to %d deaths", otherAgents+routersPerNet, maxDeaths)
 	}
 	ctx, cancel := context.WithTimeout(ctx, *limit)
 	defer cancel()
@@ -73,7 +73,7 @@ func runFailover(ctx context.Context, args []string, out io.Writer) error {
 		}
 		results[silent] = append(results[silent], departures...)
 	}
-	fmt.Fprintf(out, "%d agents in %d processes; %d deaths of each kind; lnetctl takes %v a command.\n", b.agents, b.processes, b.deaths, b.commandTime)
+	fmt.Fprintf(out, "%d agents; %d deaths of each kind; lnetctl takes %v a command.\n", b.agents, b.deaths, b.commandTime)
 	fmt.Fprintln(out, "Seconds from the death until a node's table is off the router. This times table changes, not the recovery of I/O.")
 	if worst := printDepartures(out, results); *target > 0 && worst > *target {
 		return fmt.Errorf("a 99th percentile is %v, above the target of %v", worst.Round(time.Millisecond), *target)
@@ -119,7 +119,7 @@ func (b *failoverBench) start(ctx context.Context) (stop func(), err error) {
 	}
 	undo = append(undo, func() { conn.Close() })
 	b.routes = pb.NewRouteServiceClient(conn)
-	err = until(ctx, func() (bool, error) {
+	err = until(ctx, askEvery, func() (bool, error) {
 		if !controller.Running() {
 			return false, fmt.Errorf("the controller has ended:\n%s", controller.Log())
 		}
@@ -129,16 +129,50 @@ func (b *failoverBench) start(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return stop, err
 	}
-	b.shards, err = startShards(shardConfig{Site: site, Controller: address, Agents: names, CommandTime: b.commandTime}, b.processes)
-	if undo = append(undo, b.shards.stop); err != nil {
+	s, err := sitefile.Parse(bundle)
+	if err != nil {
 		return stop, err
 	}
-	return stop, b.settle(ctx)
+	var agents sync.WaitGroup
+	running, fail := context.WithCancelCause(ctx)
+	undo = append(undo, agents.Wait, func() { fail(nil) })
+	// The stand-in LNet notices no fault by itself, so only ostler can take a node off a router.
+	b.watcher.agents = names
+	b.watcher.machine = simnode.New(s, lnetsim.Options{CommandTime: b.commandTime, Oblivious: true, Changed: b.watcher.changed})
+	for _, name := range names {
+		node := b.watcher.machine.Node(name)
+		client := transport.Client{Controllers: []string{address}, Insecure: true, Options: []grpc.DialOption{grpc.WithContextDialer(dialFrom(node.LNet))}}
+		agents.Go(func() {
+			fail(agent.Run(running, agent.Config{Name: name, Client: client, Root: node, Runner: node, Apply: true}))
+		})
+	}
+	err = b.settle(running)
+	return stop, errors.Join(err, context.Cause(running))
+}
+
+// dialFrom makes a node's connections. When the node loses power they fall silent, and the controller gets no reset.
+func dialFrom(node *lnetsim.Node) func(context.Context, string) (net.Conn, error) {
+	return func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		return nodeConn{conn, node}, err
+	}
+}
+
+type nodeConn struct {
+	net.Conn
+	node *lnetsim.Node
+}
+
+func (c nodeConn) Write(data []byte) (int, error) {
+	if c.node.Silent() {
+		return len(data), nil
+	}
+	return c.Conn.Write(data)
 }
 
 func (b *failoverBench) settle(ctx context.Context) error {
 	var rollout *pb.Rollout
-	err := until(ctx, func() (bool, error) {
+	err := until(ctx, askEvery, func() (bool, error) {
 		response, err := b.routes.GetRollout(ctx, &pb.GetRolloutRequest{}, grpc.WaitForReady(true))
 		if err == nil {
 			rollout = response.GetRollout()
@@ -154,37 +188,23 @@ func (b *failoverBench) settle(ctx context.Context) error {
 
 // kill returns the affected nodes once all have left the router and nothing changes any more.
 func (b *failoverBench) kill(ctx context.Context, router string, silent bool) (departures []departure, err error) {
-	if departures, err = b.shards.kill(router, silent, 500*time.Millisecond); err != nil {
-		return nil, err
-	}
+	b.watcher.kill(router, silent)
+	departures = b.watcher.departures()
 	if !slices.ContainsFunc(departures, func(d departure) bool { return d.Server }) || !slices.ContainsFunc(departures, func(d departure) bool { return !d.Server }) {
 		return nil, errors.New("it was not in use on both sides")
 	}
 	allOff := func() (bool, error) {
-		departures, err = b.shards.ask(request{})
-		return !slices.ContainsFunc(departures, func(d departure) bool { return !d.Off }), err
+		departures = b.watcher.departures()
+		return !slices.ContainsFunc(departures, func(d departure) bool { return !d.Off }), nil
 	}
-	if err := until(ctx, allOff); err != nil {
+	if err := until(ctx, askEvery, allOff); err != nil {
 		return nil, fmt.Errorf("some nodes are still on it: %w", err)
 	}
 	if err := b.settle(ctx); err != nil {
 		return nil, err
 	}
-	err = until(ctx, allOff)
+	err = until(ctx, askEvery, allOff)
 	return departures, err
-}
-
-func until(ctx context.Context, done func() (bool, error)) error {
-	for {
-		if finished, err := done(); finished || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(250 * time.Millisecond):
-		}
-	}
 }
 
 // printDepartures returns the worst 99th percentile.
@@ -194,19 +214,17 @@ func printDepartures(out io.Writer, results map[bool][]departure) (worst time.Du
 	fmt.Fprintln(table, "DEATH\tNODES\tCOUNT\tP50\tP99\tMAX\tLAST CHANGE")
 	for _, silent := range []bool{false, true} {
 		for _, server := range []bool{false, true} {
-			var times []time.Duration
+			var times []float64
 			var last time.Duration
 			for _, d := range results[silent] {
 				if d.Server == server {
-					times, last = append(times, d.After), max(last, d.LastChange)
+					times, last = append(times, d.After.Seconds()), max(last, d.LastChange)
 				}
 			}
-			slices.Sort(times)
-			rank := func(share float64) time.Duration { return times[int(math.Ceil(share*float64(len(times))))-1] }
-			worst = max(worst, rank(0.99))
+			worst = max(worst, time.Duration(percentile(times, 0.99)*float64(time.Second)))
 			fmt.Fprintf(table, "%s\t%s\t%d\t%.2f\t%.2f\t%.2f\t%.2f\n",
 				map[bool]string{false: "link down", true: "silence"}[silent], map[bool]string{false: "clients", true: "servers"}[server],
-				len(times), rank(0.5).Seconds(), rank(0.99).Seconds(), rank(1).Seconds(), last.Seconds())
+				len(times), percentile(times, 0.5), percentile(times, 0.99), percentile(times, 1), last.Seconds())
 		}
 	}
 	return worst

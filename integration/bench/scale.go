@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -20,75 +19,57 @@ import (
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
 	"ostler.example/ostler/internal/transport"
+	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-func init() {
-	commands["scale"] = command{"a whole machine's agents over TLS: memory, CPU, latency, failover and recovery", func(ctx context.Context, args []string) error {
-		return runScale(ctx, args, os.Stdout)
-	}}
-}
-
+// scaleBench drives three replicas with generated agents, and judges each by its own CPU time and memory.
+// Those depend little on what else runs, so no process needs a priority.
 type scaleBench struct {
 	sitePath, programs             string
-	agents, replicas, jobs, deaths int
-	launches, every, stripes       int
-	timed                          int
-	window, soak                   time.Duration
+	agents, jobs, launches, deaths int
+	window, lease                  time.Duration
 	out                            io.Writer
 	missed                         []string
 
-	dir         string
-	undo        []func()
-	site        *site.Site
-	compute     []string
-	names       []string // of all agents
-	cluster     *rig.Cluster
-	controllers []*rig.Replica
-	conn        *grpc.ClientConn
-	shards      shards
-	lone        *rig.Process // the one agent that has a process to itself
-	loneCores   func() float64
-	dead        []string // routers
+	dir        string
+	site       *site.Site
+	compute    []string
+	names      []string // These are the nodes that have agents.
+	clients    int      // So many of them are compute nodes.
+	cluster    *rig.Cluster
+	leader     *rig.Replica
+	conn       *grpc.ClientConn // It leads to the leader.
+	generators []*generatorProcess
+	conditions conditions
 }
 
 func runScale(ctx context.Context, args []string, out io.Writer) error {
 	b := &scaleBench{out: out}
 	flags := flag.NewFlagSet("scale", flag.ContinueOnError)
-	flags.StringVar(&b.sitePath, "site", "", "site `file` or preset:NAME, whose every node and server gets an agent")
-	flags.IntVar(&b.agents, "agents", 1920, "without -site, the size of a made-up one")
-	flags.IntVar(&b.every, "every", 1, "run an agent on only every `n`th compute node")
-	flags.IntVar(&b.replicas, "replicas", 1, "1 with the embedded etcd, or 3 on three members of etcd")
+	flags.StringVar(&b.sitePath, "site", "preset:blue-waters", "site `file` or preset:NAME")
+	flags.IntVar(&b.agents, "agents", 0, "leave out compute nodes' agents until there are `n` in all (default none)")
 	flags.IntVar(&b.jobs, "jobs", 500, "jobs that run throughout")
-	flags.IntVar(&b.launches, "launches", 300, "128-rank jobs of one stripe whose advice is timed; half as many more leave the count to the planner")
-	flags.IntVar(&b.stripes, "stripes", 1, "the running jobs' stripe count; 0 has the planner choose")
+	flags.IntVar(&b.launches, "launches", 200, "128-rank jobs whose advice is measured")
 	flags.IntVar(&b.deaths, "deaths", 3, "routers that lose power")
-	flags.IntVar(&b.timed, "sample", 0, "of the clients that use those routers, let only `n` run before the other simulated nodes (default all)")
-	flags.DurationVar(&b.window, "window", 30*time.Second, "how long the steady state is measured, and routers are watched after a recovery")
-	flags.DurationVar(&b.soak, "soak", 0, "go on launching for this long, and show etcd's size")
-	flags.StringVar(&b.programs, "programs", "", "`folder` of ostler, ostler-agent and etcd (default: build them)")
+	flags.DurationVar(&b.window, "window", 2*time.Minute, "how long the steady state is measured; Go collects garbage at least this often")
+	flags.DurationVar(&b.lease, "lease", 3*time.Second, "the controllers' --lease; raise it on a machine that is busy with other work")
+	flags.StringVar(&b.programs, "programs", "", "`folder` of ostler and etcd (default: build them)")
 	check := flags.Bool("check", true, "fail if a figure misses its target")
 	limit := flags.Duration("timeout", 15*time.Minute, "give up after this long")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if b.replicas != 1 && b.replicas != 3 || b.jobs < 1 || b.every < 1 || b.launches < 1 || b.deaths < 0 || b.timed < 0 || b.agents < otherAgents+routersPerNet {
-		return fmt.Errorf("give 1 or 3 replicas, at least %d agents, and counts above zero", otherAgents+routersPerNet)
+	if b.jobs < 1 || b.launches < 1 || b.deaths < 1 || b.window <= 0 {
+		return errors.New("give counts and a window above zero")
 	}
 	ctx, cancel := context.WithTimeout(ctx, *limit)
+	defer b.close()
 	defer cancel()
-	defer func() {
-		for _, step := range slices.Backward(b.undo) {
-			step()
-		}
-	}()
 	for _, phase := range []func(context.Context) error{
-		b.prepare, b.startControllers, b.startAgents, b.bookJobs, b.measureSteady, b.measureLaunches, b.measureSoak, b.measureDeaths, b.measureRecovery,
+		b.prepare, b.startControllers, b.startAgents, b.bookJobs, b.measureSteady, b.measureAdvice, b.measureDeaths, b.measureRecovery,
 	} {
 		if err := phase(ctx); err != nil {
-			for _, c := range b.controllers {
-				log := c.Log()
-				fmt.Fprintf(os.Stderr, "%s:\n%s", filepath.Base(c.LogFile), log[max(0, len(log)-3000):])
-			}
+			b.showLogs()
 			return err
 		}
 	}
@@ -98,29 +79,46 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	return nil
 }
 
-// figure prints a result, and notes if it is over its target. A negative target is none.
+// close needs the generators' context to have ended, which kills them.
+func (b *scaleBench) close() {
+	for _, p := range b.generators {
+		_ = p.Wait() // One that failed has said why.
+	}
+	if b.conn != nil {
+		b.conn.Close()
+	}
+	if b.cluster != nil {
+		b.cluster.Close()
+	}
+	os.RemoveAll(b.dir)
+}
+
+func (b *scaleBench) showLogs() {
+	if b.cluster == nil {
+		return
+	}
+	for _, r := range b.cluster.Replicas {
+		log := r.Log()
+		fmt.Fprintf(os.Stderr, "%s:\n%s", filepath.Base(r.LogFile), log[max(0, len(log)-3000):])
+	}
+}
+
+const noTarget = -1
+
+// figure prints a result, and notes if it is over its target.
 func (b *scaleBench) figure(what string, value float64, unit string, target float64) {
-	line := fmt.Sprintf("%-58s %10.4g %s", what, value, unit)
-	if value >= 1000 {
-		line = fmt.Sprintf("%-58s %10.0f %s", what, value, unit)
+	line := fmt.Sprintf("%-62s %9.3f %s", what, value, unit)
+	if target != noTarget {
+		line = fmt.Sprintf("%-82s target %g", line, target)
 	}
-	if target >= 0 {
-		line = fmt.Sprintf("%-80s target %g", line, target)
-	}
-	if target >= 0 && value > target {
+	if target != noTarget && value > target {
 		b.missed, line = append(b.missed, what), line+"  MISSED"
 	}
 	fmt.Fprintln(b.out, line)
 }
 
-const noTarget = -1
-
 func certificate(dir, stem string) transport.Files {
 	return transport.Files{CA: filepath.Join(dir, "ca.crt"), Cert: filepath.Join(dir, stem+".crt"), Key: filepath.Join(dir, stem+".key")}
-}
-
-func certificateFlags(files transport.Files) []string {
-	return []string{"--tls-ca", files.CA, "--tls-cert", files.Cert, "--tls-key", files.Key}
 }
 
 func isCompute(s *site.Site, name string) bool {
@@ -128,43 +126,28 @@ func isCompute(s *site.Site, name string) bool {
 	return ok && s.Nodes[id].Role == site.RoleCompute
 }
 
-// agentCertificate is the shared one for a compute node, and its own for any other.
-func agentCertificate(dir string, s *site.Site, name string) transport.Files {
-	if isCompute(s, name) {
-		return certificate(dir, "compute")
-	}
-	return certificate(dir, filepath.Join("nodes", name))
-}
-
+// prepare builds the programs, chooses the nodes that have agents, and makes their certificates.
 func (b *scaleBench) prepare(context.Context) (err error) {
-	if b.dir, err = os.MkdirTemp("", "ostler-scale-"); err != nil {
+	b.site, err = sitefile.Load(b.sitePath)
+	if err != nil {
 		return err
 	}
-	b.undo = append(b.undo, func() { os.RemoveAll(b.dir) })
+	b.dir, err = os.MkdirTemp("", "ostler-scale-")
+	if err != nil {
+		return err
+	}
 	if b.programs == "" {
 		b.programs = filepath.Join(b.dir, "bin")
-		packages := []string{"cmd/ostler", "cmd/ostler-agent", "deploy/etcd"}
-		if err := rig.Build(b.programs, "", packages[:min(3, 1+b.replicas)]...); err != nil {
+		if err := rig.Build(b.programs, "", "cmd/ostler", "deploy/etcd"); err != nil {
 			return err
 		}
-	}
-	if b.sitePath == "" {
-		bundle, _ := failoverSite(b.agents)
-		b.sitePath = filepath.Join(b.dir, "site", "site.yaml")
-		if err := sitefile.WriteBundle(filepath.Dir(b.sitePath), bundle, false); err != nil {
-			return err
-		}
-	}
-	if b.site, err = sitefile.Load(b.sitePath); err != nil {
-		return err
 	}
 	for _, node := range b.site.Nodes {
 		if node.Role == site.RoleCompute {
-			if b.compute = append(b.compute, node.Name); (len(b.compute)-1)%b.every != 0 {
-				continue
-			}
+			b.compute = append(b.compute, node.Name)
+		} else {
+			b.names = append(b.names, node.Name)
 		}
-		b.names = append(b.names, node.Name)
 	}
 	for _, server := range b.site.Servers {
 		if server.Node == site.None {
@@ -176,68 +159,94 @@ func (b *scaleBench) prepare(context.Context) (err error) {
 		{Stem: "compute", Kind: pki.Compute, Name: "compute"}, {Stem: "admin", Kind: pki.Admin, Name: "bench"},
 	}
 	for _, name := range b.names {
-		if !isCompute(b.site, name) {
-			orders = append(orders, pki.Order{Stem: filepath.Join("nodes", name), Kind: pki.Node, Name: name})
-		}
+		orders = append(orders, pki.Order{Stem: filepath.Join("nodes", name), Kind: pki.Node, Name: name})
 	}
-	if len(b.compute) < 2 {
-		return errors.New("the site needs at least two compute nodes")
+	b.clients = len(b.compute)
+	if b.agents != 0 {
+		b.clients = min(b.clients, b.agents-len(b.names))
 	}
-	fmt.Fprintf(b.out, "%s: %d agents (%d routers, %d servers), %d OSTs, %d jobs; controllers: %d\n",
-		b.site.Name, len(b.names), len(b.site.Routers), len(b.site.Servers), len(b.site.OSTs), b.jobs, b.replicas)
+	if b.clients < 1 {
+		return fmt.Errorf("no compute node would have an agent; the site has %d other nodes", len(b.names))
+	}
+	for i := range b.clients {
+		b.names = append(b.names, b.compute[i*len(b.compute)/b.clients])
+	}
+	fmt.Fprintf(b.out, "%s: %d agents (%d routers, %d servers), %d OSTs, %d jobs, 3 replicas\n",
+		b.site.Name, len(b.names), len(b.site.Routers), len(b.site.Servers), len(b.site.OSTs), b.jobs)
 	_, err = pki.IssueAll(b.dir, orders, 24*time.Hour, false)
 	return err
 }
 
-func (b *scaleBench) addresses() (all []string) {
-	for _, c := range b.controllers {
-		all = append(all, c.Address)
-	}
-	return all
-}
-
 func (b *scaleBench) startControllers(ctx context.Context) (err error) {
-	ostler := filepath.Join(b.programs, "ostler")
-	args := append(certificateFlags(certificate(b.dir, "controller")), "--site", b.sitePath)
-	if b.replicas == 1 {
-		address, addressErr := rig.Address()
-		http, httpErr := rig.Address()
-		c := &rig.Replica{Address: address, HTTP: http, Process: rig.Process{Path: ostler, LogFile: filepath.Join(b.dir, "controller.log"),
-			Args: append([]string{"controller", "--listen", address, "--http", http, "--data-dir", filepath.Join(b.dir, "data")}, args...)}}
-		b.cluster, err = &rig.Cluster{Replicas: []*rig.Replica{c}}, cmp.Or(addressErr, httpErr, c.Start())
-	} else {
-		b.cluster, err = rig.StartCluster(rig.ClusterConfig{
-			Dir: b.dir, Ostler: ostler, Etcd: filepath.Join(b.programs, "etcd"), ControllerArgs: args,
-			EtcdArgs: []string{"--auto-compaction-retention", "1m"},
-		})
-	}
+	own := certificate(b.dir, "controller")
+	b.cluster, err = rig.StartCluster(rig.ClusterConfig{
+		Dir: b.dir, Ostler: filepath.Join(b.programs, "ostler"), Etcd: filepath.Join(b.programs, "etcd"),
+		ControllerArgs: []string{"--site", b.sitePath, "--lease", b.lease.String(), "--tls-ca", own.CA, "--tls-cert", own.Cert, "--tls-key", own.Key},
+		EtcdArgs:       []string{"--auto-compaction-retention", "1m"},
+	})
 	if err != nil {
 		return err
 	}
-	b.undo, b.controllers = append(b.undo, b.cluster.Close), b.cluster.Replicas
-	if b.conn, err = b.dial(b.addresses()...); err != nil {
+	return b.findLeader(ctx)
+}
+
+func (b *scaleBench) findLeader(ctx context.Context) error {
+	err := until(ctx, 100*time.Millisecond, func() (bool, error) {
+		if !slices.ContainsFunc(b.cluster.Replicas, func(r *rig.Replica) bool { return r.Running() }) {
+			return false, errors.New("every controller has ended")
+		}
+		b.leader = b.cluster.Leader()
+		return b.leader != nil, nil
+	})
+	if err != nil {
 		return err
 	}
-	_, err = b.leader(ctx)
+	if b.conn != nil {
+		b.conn.Close()
+	}
+	b.conn, err = transport.Client{Controllers: []string{b.leader.Address}, TLS: certificate(b.dir, "admin")}.Dial()
 	return err
 }
 
-// dial connects as an administrator, until the benchmark ends.
-func (b *scaleBench) dial(controllers ...string) (*grpc.ClientConn, error) {
-	conn, err := transport.Client{Controllers: controllers, TLS: certificate(b.dir, "admin")}.Dial()
-	if err == nil {
-		b.undo = append(b.undo, func() { conn.Close() })
+// startAgents returns when all are connected and have acknowledged their routes.
+func (b *scaleBench) startAgents(ctx context.Context) error {
+	if _, err := pb.NewRouteServiceClient(b.conn).SetApplying(ctx, &pb.SetApplyingRequest{On: true}); err != nil {
+		return err
 	}
-	return conn, err
+	leaderCPU := meter(b.leader.PID())
+	// Routers and servers have a process to themselves, or a crowd of clients would make them late.
+	first := slices.IndexFunc(b.names, func(name string) bool { return isCompute(b.site, name) })
+	for _, names := range slices.AppendSeq([][]string{b.names[:first]}, slices.Chunk(b.names[first:], agentsPerGenerator)) {
+		p, err := startGenerator(ctx, generatorConfig{Site: b.sitePath, Certificates: b.dir, Controllers: b.cluster.Addresses(), Agents: names})
+		if err != nil {
+			return err
+		}
+		b.generators = append(b.generators, p)
+	}
+	if err := b.waitSettled(ctx); err != nil {
+		return err
+	}
+	used, took := leaderCPU()
+	b.figure("start: every agent has applied its routes after", took, "s", noTarget)
+	b.figure("start: leader's CPU until then", used, "s", noTarget)
+	return nil
 }
 
-func (b *scaleBench) leader(ctx context.Context) (leader *rig.Replica, err error) {
-	err = until(ctx, func() (bool, error) {
-		if !slices.ContainsFunc(b.controllers, func(c *rig.Replica) bool { return c.Running() }) {
-			return false, errors.New("every controller has ended")
+// waitSettled waits until every agent is connected, and the leader has its acknowledgement of the newest routes.
+func (b *scaleBench) waitSettled(ctx context.Context) error {
+	var sum tally
+	var rollout *pb.GetRolloutResponse
+	err := until(ctx, time.Second, func() (_ bool, err error) {
+		sum, err = exchange(b.generators, nil)
+		if err != nil || sum.Connected < len(b.names) {
+			return false, err
 		}
-		leader = b.cluster.Leader()
-		return leader != nil, nil
+		rollout, _ = pb.NewRouteServiceClient(b.conn).GetRollout(ctx, &pb.GetRolloutRequest{}) // It is asked again if it fails.
+		clients := rollout.GetRollout().GetClients()
+		return rollout.GetRollout().GetSettled() && int(clients.GetApplied()) >= b.clients, nil
 	})
-	return leader, err
+	if err != nil {
+		return fmt.Errorf("%d of %d agents are connected, and the roll-out is at %v: %w", sum.Connected, len(b.names), rollout, err)
+	}
+	return nil
 }

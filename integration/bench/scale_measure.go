@@ -3,163 +3,197 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
 
 	"ostler.example/ostler/integration/internal/rig"
-	"ostler.example/ostler/internal/launch/remote"
+	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/site"
 )
 
 const mebibyte = 1 << 20
 
-// usage is what a process has taken so far.
-type usage struct {
-	at             time.Time
-	cpu            float64 // seconds
-	resident, peak float64 // bytes
-}
-
-func usageOf(pid int) (u usage) {
-	u.at = time.Now()
-	// A process that has ended shows as zero, and fails the run by its absence.
-	threads, _ := procfs.AllThreads(pid)
-	for _, thread := range threads {
-		if stat, err := thread.Schedstat(); err == nil {
-			u.cpu += float64(stat.RunningNanoseconds) / 1e9
+// meter returns a function that gives the CPU time that a process has used since, and the time that has passed.
+// Both are in seconds. It reads the scheduler's counts, since those in /proc/PID/stat go by 10 ms.
+func meter(pid int) func() (used, took float64) {
+	read := func() (seconds float64) {
+		threads, _ := procfs.AllThreads(pid) // A process that has ended fails the run by its absence.
+		for _, thread := range threads {
+			if stat, err := thread.Schedstat(); err == nil {
+				seconds += float64(stat.RunningNanoseconds) / 1e9
+			}
 		}
+		return seconds
 	}
-	if process, err := procfs.NewProc(pid); err == nil {
-		status, _ := process.NewStatus()
-		u.resident, u.peak = float64(status.VmRSS), float64(status.VmHWM)
-	}
-	return u
+	before, began := read(), time.Now()
+	return func() (float64, float64) { return read() - before, time.Since(began).Seconds() }
 }
 
-// meter returns a function that gives the cores that a process has used since.
-func meter(pid int) func() float64 {
-	before := usageOf(pid)
-	return func() float64 {
-		now := usageOf(pid)
-		return (now.cpu - before.cpu) / now.at.Sub(before.at).Seconds()
-	}
+// peakMemory returns the most resident memory that a process has ever had, in MiB.
+func peakMemory(pid int) float64 {
+	process, _ := procfs.NewProc(pid)
+	status, _ := process.NewStatus()
+	return float64(status.VmHWM) / mebibyte
 }
 
-// meterAll is meter for all running controllers together, and for all simulated nodes.
-func (b *scaleBench) meterAll() func() (controllers, nodes float64) {
-	var ours, theirs []func() float64
-	for _, c := range b.controllers {
-		if c.Running() {
-			ours = append(ours, meter(c.PID()))
-		}
+func (b *scaleBench) role(r *rig.Replica) string {
+	if r == b.leader {
+		return "leader"
 	}
-	for _, s := range b.shards {
-		theirs = append(theirs, meter(s.process.Process.Pid))
-	}
-	sum := func(meters []func() float64) (cores float64) {
-		for _, read := range meters {
-			cores += read()
-		}
-		return cores
-	}
-	return func() (float64, float64) { return sum(ours), sum(theirs) }
-}
-
-func percentile(times []time.Duration, share float64) time.Duration {
-	slices.Sort(times)
-	return times[int(math.Ceil(share*float64(len(times))))-1]
+	return "follower"
 }
 
 func (b *scaleBench) measureSteady(ctx context.Context) error {
-	leader, err := b.leader(ctx)
-	if err != nil {
-		return err
+	before := rig.Scrape(b.leader.HTTP)
+	var meters []func() (float64, float64)
+	for _, r := range b.cluster.Replicas {
+		meters = append(meters, meter(r.PID()))
 	}
-	meters := map[*rig.Replica]func() float64{}
-	for _, c := range b.controllers {
-		meters[c] = meter(c.PID())
-	}
-	all := b.meterAll()
-	b.loneCores = meter(b.lone.PID())
-	before := rig.Scrape(leader.HTTP)
 	if err := pause(ctx, b.window); err != nil {
 		return err
 	}
-	after := rig.Scrape(leader.HTTP)
-	rate := func(name string) float64 { return (after.Sum(name) - before.Sum(name)) / b.window.Seconds() }
-	b.figure("steady: reports", rate("ostler_reports_total"), "a second", noTarget)
-	b.figure("steady: etcd writes", rate("ostler_etcd_writes_total"), "a second", noTarget)
-	b.figure("steady: written to etcd", rate("ostler_etcd_written_bytes_total")/1000, "kB/s", noTarget)
-	for _, c := range b.controllers {
-		role := map[bool]string{true: "leader", false: "follower"}[c == leader]
-		b.figure("steady: "+role+"'s CPU", meters[c](), "cores", 1)
-		b.figure("steady: "+role+"'s memory", usageOf(c.PID()).resident/mebibyte, "MiB", 1536)
+	for i, r := range b.cluster.Replicas {
+		used, took := meters[i]()
+		b.figure("steady: "+b.role(r)+"'s CPU", used/took, "cores", 0.5)
+		b.figure("steady: "+b.role(r)+"'s peak memory", peakMemory(r.PID()), "MiB", 1536)
 	}
-	b.figure("steady: of the leader's memory, stacks", after["go_memstats_stack_inuse_bytes"]/mebibyte, "MiB", noTarget)
-	_, generating := all()
-	b.figure("steady: the simulated nodes' CPU", generating, "cores", noTarget)
+	after := rig.Scrape(b.leader.HTTP)
+	if after["ostler_term"] == 0 || after["ostler_term"] != before["ostler_term"] {
+		return errors.New("the leader changed during the run; on a busy machine, raise -lease")
+	}
+	for _, counter := range [][2]string{
+		{"reports", "ostler_reports_total"}, {"writes to etcd", "ostler_etcd_writes_total"}, {"advice pushed", "ostler_advice_pushed_total"},
+	} {
+		b.figure("steady: "+counter[0], (after.Sum(counter[1])-before.Sum(counter[1]))/b.window.Seconds(), "a second", noTarget)
+	}
+	b.figure("steady: routers that are not up", float64(len(b.site.Routers))-after.Sum("ostler_routers", `state="up"`), "", 0)
 	return nil
 }
 
-// series is launches of one kind.
-type series struct {
-	name           string
-	count, stripes int
-	every          time.Duration
-}
-
-// launchSteadily starts each launch on time, whether or not the earlier ones have their answers.
-func (b *scaleBench) launchSteadily(ctx context.Context, launcher *remote.Controller, s series) ([]time.Duration, error) {
-	times, failures := make([]time.Duration, s.count), make([]error, s.count)
-	var launches sync.WaitGroup
-	for i := 0; i < s.count && pause(ctx, s.every) == nil; i++ {
-		launches.Go(func() { times[i], failures[i] = b.launch(ctx, launcher, fmt.Sprint(s.name, "-", i), s.stripes) })
+// quieten pauses the compute nodes' reports, whose bursts would drown the cost of one event.
+// It returns the cores that the leader still uses, for the reports of routers and servers and for its own ticks.
+func (b *scaleBench) quieten(ctx context.Context) (cores float64, err error) {
+	b.conditions.Quiet = true
+	if _, err := exchange(b.generators, &b.conditions); err != nil {
+		return 0, err
 	}
-	launches.Wait()
-	return times, cmp.Or(append(failures, ctx.Err())...)
+	if err := pause(ctx, time.Second); err != nil {
+		return 0, err
+	}
+	// The median leaves out a garbage collection, which would make the event look cheaper than it is.
+	var samples []float64
+	for range 3 {
+		leaderCPU := meter(b.leader.PID())
+		err = pause(ctx, min(b.window, reportEvery))
+		used, took := leaderCPU()
+		samples = append(samples, used/took)
+	}
+	return percentile(samples, 0.5), err
 }
 
-func (b *scaleBench) measureLaunches(ctx context.Context) error {
-	leader, err := b.leader(ctx)
+// measureAdvice launches one job at a time, so that all of the leader's extra CPU time is that job's.
+func (b *scaleBench) measureAdvice(ctx context.Context) error {
+	background, err := b.quieten(ctx)
 	if err != nil {
 		return err
 	}
-	defer b.giveWayTo(leader)()
-	// Through a follower that yields, a launch would wait for that follower's turn.
-	conn, err := b.dial(leader.Address)
-	if err != nil {
-		return err
-	}
-	launcher := remote.New(conn)
-	if _, err := b.launch(ctx, launcher, "handshake", 1); err != nil {
-		return err
-	}
-	for _, s := range []series{{"one-stripe", b.launches, 1, 100 * time.Millisecond}, {"any-stripes", (b.launches + 1) / 2, 0, 330 * time.Millisecond}} {
-		cores := meter(leader.PID())
-		times, err := b.launchSteadily(ctx, launcher, s)
+	var costs, alone, beside []float64
+	for i := range b.launches {
+		used, took, err := b.launch(ctx, fmt.Sprint("small-", i), b.smallJob(7*i))
 		if err != nil {
 			return err
 		}
-		title := fmt.Sprintf("%s launches, %.0f a second: ", s.name, 1/s.every.Seconds())
-		b.figure(title+"median", percentile(times, 0.5).Seconds()*1000, "ms", noTarget)
-		b.figure(title+"90th percentile", percentile(times, 0.9).Seconds()*1000, "ms", noTarget)
-		b.figure(title+"99th percentile", percentile(times, 0.99).Seconds()*1000, "ms", 100)
-		b.figure(title+"leader's CPU", cores(), "cores", noTarget)
+		costs, alone = append(costs, 1000*(used-background*took)), append(alone, 1000*took)
+	}
+	b.figure("advice: leader's CPU, median", percentile(costs, 0.5), "ms", noTarget)
+	b.figure("advice: leader's CPU, 90th percentile", percentile(costs, 0.9), "ms", noTarget)
+	b.figure("advice: leader's CPU, 99th percentile", percentile(costs, 0.99), "ms", 50)
+	b.figure("advice: time to the answer, median", percentile(alone, 0.5), "ms", noTarget)
+
+	large, largeTook, ended := b.smallJob(0), 0.0, make(chan error, 1)
+	large.Nodes, large.RanksPerNode, large.BytesPerRank = hostlist.Compress(b.compute), 16, 16<<20
+	go func() {
+		var err error
+		_, largeTook, err = b.launch(ctx, "large", large)
+		ended <- err
+	}()
+	for i := 0; err == nil && (i == 0 || len(ended) == 0); i++ {
+		var took float64
+		_, took, err = b.launch(ctx, fmt.Sprint("beside-", i), b.smallJob(7*i))
+		beside = append(beside, 1000*took)
+	}
+	if err := cmp.Or(err, <-ended); err != nil {
+		return err
+	}
+	b.figure(fmt.Sprintf("advice: time to the answer for %d ranks", 16*len(b.compute)), 1000*largeTook, "ms", noTarget)
+	b.figure("advice: time to the answer beside that plan, median", percentile(beside, 0.5), "ms", noTarget)
+	b.figure("advice: time to the answer beside that plan, longest", percentile(beside, 1), "ms", noTarget)
+	return nil
+}
+
+// measureDeaths cuts the power of one router after another, each of another net.
+func (b *scaleBench) measureDeaths(ctx context.Context) error {
+	for _, net := range b.site.Nets {
+		if len(b.conditions.Dead) == b.deaths || !net.Managed || len(net.Routers) < 2 {
+			continue
+		}
+		if name := b.site.Routers[net.Routers[0]].Name; !slices.Contains(b.conditions.Dead, name) {
+			if err := b.measureDeath(ctx, net.Routers[0]); err != nil {
+				return fmt.Errorf("after the death of %s: %w", name, err)
+			}
+		}
 	}
 	return nil
 }
 
-func (b *scaleBench) measureSoak(ctx context.Context) error {
-	const step = 30 * time.Second
-	for elapsed := step; elapsed <= b.soak; elapsed += step {
-		if _, err := b.launchSteadily(ctx, remote.New(b.conn), series{fmt.Sprint("soak", elapsed.Seconds()), int(10 * step.Seconds()), 1, 100 * time.Millisecond}); err != nil {
-			return err
-		}
-		b.figure(fmt.Sprint("soak: etcd's file after ", elapsed), rig.Scrape(b.controllers[0].HTTP)["ostler_etcd_size_bytes"]/mebibyte, "MiB", noTarget)
+func (b *scaleBench) measureDeath(ctx context.Context, router site.RouterID) error {
+	background, err := b.quieten(ctx)
+	if err != nil {
+		return err
 	}
+	b.conditions.Dead = append(b.conditions.Dead, b.site.Routers[router].Name)
+	leaderCPU, next := meter(b.leader.PID()), &b.conditions
+	err = until(ctx, 50*time.Millisecond, func() (bool, error) {
+		sum, err := exchange(b.generators, next)
+		next = nil
+		return sum.Uninformed == 0, err
+	})
+	if err != nil {
+		return err
+	}
+	used, took := leaderCPU()
+	b.figure("dead router: every agent has been told after", took, "s", noTarget)
+	b.figure("dead router: leader's CPU until then", used-background*took, "s", 0.5)
+	err = cmp.Or(pause(ctx, min(b.window, 10*time.Second)), b.waitSettled(ctx))
+	used, took = leaderCPU()
+	b.figure("dead router: with all acknowledgements and jobs' new advice", used-background*took, "s", noTarget)
+	return err
+}
+
+// measureRecovery kills the leader. Its agents move to the other two replicas.
+func (b *scaleBench) measureRecovery(ctx context.Context) error {
+	b.conditions.Quiet = false
+	if _, err := exchange(b.generators, &b.conditions); err != nil {
+		return err
+	}
+	b.figure("all of the above: leader's peak memory", peakMemory(b.leader.PID()), "MiB", noTarget)
+	b.leader.Kill()
+	killed := time.Now()
+	if err := b.findLeader(ctx); err != nil {
+		return err
+	}
+	if _, _, err := b.launch(ctx, "after", b.smallJob(0)); err != nil {
+		return err
+	}
+	b.figure("leader killed: advice flows after", time.Since(killed).Seconds(), "s", noTarget)
+	if err := b.waitSettled(ctx); err != nil {
+		return err
+	}
+	b.figure("leader killed: every agent is back after", time.Since(killed).Seconds(), "s", noTarget)
+	b.figure("leader killed: next leader's peak memory", peakMemory(b.leader.PID()), "MiB", noTarget)
 	return nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,8 +15,6 @@ import (
 // departure is how one node has left a dead router. Times count from the death.
 type departure struct {
 	Server bool
-	// Idle says that the node ran only when nothing else would.
-	Idle bool
 	// Off says that the node's table and rules now send nothing through the router, as they have since After.
 	Off   bool
 	After time.Duration
@@ -23,11 +22,10 @@ type departure struct {
 	LastChange time.Duration
 }
 
-// watcher follows a shard's nodes off one router after another.
+// watcher follows the nodes off one router after another.
 type watcher struct {
 	machine *simnode.Machine
 	agents  []string
-	aimed   *outage
 	outage  atomic.Pointer[outage]
 }
 
@@ -39,7 +37,7 @@ type outage struct {
 	departures map[*lnetsim.Node]*departure
 
 	mu      sync.Mutex
-	changes []change // not yet judged
+	changes []change // These have not been judged yet.
 }
 
 type change struct {
@@ -47,8 +45,24 @@ type change struct {
 	after       time.Duration
 }
 
-// aim finds the nodes that use a router. That takes a while, and so comes before its death is timed.
-func (w *watcher) aim(router string) {
+// kill has a router lose power, or else lose its storage side and say so.
+func (w *watcher) kill(router string, silent bool) {
+	o := w.newOutage(router)
+	// Agents act on the wall clock's ticks, so the death comes at a random moment between two.
+	time.Sleep(rand.N(routerReportEvery))
+	o.died = time.Now()
+	w.outage.Store(o)
+	if silent {
+		o.router.SetSilent(true)
+		return
+	}
+	for _, nid := range o.router.NIDs[1:] {
+		o.router.SetLink(nid, false)
+	}
+}
+
+// newOutage finds the nodes that use a router.
+func (w *watcher) newOutage(router string) *outage {
 	s, network := w.machine.Site, w.machine.LNet
 	o := &outage{router: network.Node(router), affected: map[*lnetsim.Node][]string{}, departures: map[*lnetsim.Node]*departure{}}
 	id, _ := s.Router(router)
@@ -76,23 +90,7 @@ func (w *watcher) aim(router string) {
 			o.affected[node], o.departures[node] = peers, &departure{Server: isServer}
 		}
 	}
-	w.aimed = o
-}
-
-// strike kills the router that was aimed at.
-func (w *watcher) strike(f fault) {
-	o := w.aimed
-	o.died = f.At
-	w.outage.Store(o)
-	time.AfterFunc(time.Until(f.At), func() {
-		if f.Silent {
-			o.router.SetSilent(true)
-			return
-		}
-		for _, nid := range o.router.NIDs[1:] {
-			o.router.SetLink(nid, false)
-		}
-	})
+	return o
 }
 
 func (o *outage) carries(node *lnetsim.Node, peer string) bool {
