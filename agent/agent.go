@@ -75,8 +75,6 @@ type agent struct {
 	round  time.Time // the interval of the last whole sample
 	// stream is nil unless a controller has welcomed the agent.
 	stream pb.AgentService_ConnectClient
-	// Until crowdUntil, the rest of the machine is still returning to the controller.
-	crowdUntil time.Time
 	// rested says that a tick was passed over, so that the next sample can only give the counters their start.
 	rested  bool
 	pending *pb.Report
@@ -144,9 +142,8 @@ func (a *agent) tick(ctx context.Context, send *time.Timer) {
 		return
 	}
 	a.round = round
-	// Nobody would take a compute node's sample while it has no stream, and then its reports would slow others' return.
-	unheard := a.stream == nil || !a.sampler.Surveying() && time.Until(a.crowdUntil) > a.config.Interval
-	if unheard && role == "compute" && a.metrics == nil {
+	// Nobody would take a compute node's sample while it has no stream, so its jobs are not disturbed for one.
+	if a.stream == nil && role == "compute" && a.metrics == nil {
 		a.rested = true
 		return
 	}
@@ -224,7 +221,7 @@ func (a *agent) obey(ctx context.Context, d directive) {
 		return
 	}
 	if d.welcome != nil {
-		a.stream, a.crowdUntil = d.stream, d.crowdUntil
+		a.stream = d.stream
 		a.known.Store(&knowledge{d.welcome.GetRole(), a.known.Load().inventory})
 		a.sampler.SetRole(d.welcome.GetRole())
 		a.sampler.SetSurvey(nil)

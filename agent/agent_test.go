@@ -174,25 +174,6 @@ func TestEachWelcomeGetsAWholeReport(t *testing.T) {
 	}
 }
 
-func TestAComputeNodeKeepsQuietUntilTheCrowdIsBack(t *testing.T) {
-	l := startAgent(t, "compute", 0, Config{Name: "nid000"})
-	hasLinks := func(r *pb.Report) bool { return len(r.Links) > 0 }
-	l.await("links", hasLinks)
-	l.say <- &pb.ConnectResponse{Welcome: &pb.Welcome{Role: "compute", RedialSeconds: 1}}
-	lost := time.Now()
-	l.say <- nil
-	testenv.Eventually(t, "the agent is back", func() bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.reports = nil
-		return len(l.registrations) > 1
-	})
-	// A slow machine can only make this later.
-	if l.await("links again", hasLinks); time.Since(lost) < 1400*time.Millisecond {
-		t.Errorf("links were reported %v after the stream was lost, while others may return for 1 s", time.Since(lost))
-	}
-}
-
 func TestDutiesAndPingsAreAnswered(t *testing.T) {
 	l := startAgent(t, "compute", 0, Config{Name: "nid001"})
 	l.machine.SetOST(3, site.OSTDegraded)

@@ -29,18 +29,15 @@ type directive struct {
 	stream  pb.AgentService_ConnectClient
 	welcome *pb.Welcome
 	duties  *pb.Duties
-	// crowdUntil is when the nodes that lost their streams together with this one should all be back.
-	crowdUntil time.Time
 }
 
 // stayConnected opens one stream after another until ctx ends.
 func (a *agent) stayConnected(ctx context.Context) {
 	pause := rand.N(a.config.Interval / 10)
 	failures, complaint := 0, ""
-	var crowdUntil time.Time
 	for sleep(ctx, pause) {
 		began := time.Now()
-		welcomed, err := a.converse(ctx, crowdUntil)
+		welcomed, err := a.converse(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -58,7 +55,6 @@ func (a *agent) stayConnected(ctx context.Context) {
 			a.config.Log.Warn("not registered with a controller; the agent keeps trying", "error", status.Convert(err).Message())
 		}
 		pause = redialPause(a.pace(), a.redialOver, failures)
-		crowdUntil = time.Now().Add(a.redialOver * 3 / 2)
 	}
 }
 
@@ -84,7 +80,7 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 }
 
 // converse registers on a new stream and passes on what the controller says, until the stream fails.
-func (a *agent) converse(ctx context.Context, crowdUntil time.Time) (welcomed bool, err error) {
+func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 	// A new connection picks a replica afresh, and leaves gRPC no retries of its own to time.
 	conn, err := a.config.Client.Dial(grpc.WithReadBufferSize(bufferSize), grpc.WithWriteBufferSize(bufferSize),
 		grpc.WithStaticStreamWindowSize(windowSize), grpc.WithStaticConnWindowSize(windowSize), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0))
@@ -124,7 +120,7 @@ func (a *agent) converse(ctx context.Context, crowdUntil time.Time) (welcomed bo
 		// Routes and pings do not wait for a sample to end: a failover hangs on them.
 		a.applier.Receive(response)
 		if response.GetWelcome() != nil || response.GetDuties() != nil {
-			a.direct(ctx, directive{stream, response.GetWelcome(), response.GetDuties(), crowdUntil})
+			a.direct(ctx, directive{stream, response.GetWelcome(), response.GetDuties()})
 		}
 	}
 }

@@ -29,7 +29,6 @@ var allowedImports = []string{
 	"ostler.example/ostler/internal/cli",
 	"ostler.example/ostler/internal/fabric",
 	"ostler.example/ostler/internal/hostlist",
-	"ostler.example/ostler/internal/intern",
 	"ostler.example/ostler/internal/lustre",
 	"ostler.example/ostler/internal/munge",
 	"ostler.example/ostler/internal/nid",

@@ -35,8 +35,6 @@ type Client struct {
 	TLS         Files
 	// MungeSocket is where munged listens; empty is its default. MUNGE is used when there is no certificate.
 	MungeSocket string
-	// Crowd says that a whole machine connects at once, as agents do, so replicas are greeted one at a time.
-	Crowd bool
 	// Options override those that Dial sets, as simulated nodes need.
 	Options []grpc.DialOption
 
@@ -93,9 +91,6 @@ func (c Client) Dial(extra ...grpc.DialOption) (*grpc.ClientConn, error) {
 		if err != nil {
 			return nil, err
 		}
-	}
-	if c.Crowd && !c.Insecure {
-		c.secured = inTurn{c.secured, make(chan struct{}, 1)}
 	}
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(c.secured),

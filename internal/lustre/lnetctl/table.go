@@ -7,20 +7,13 @@ import (
 	"maps"
 	"slices"
 	"unique"
-
-	"github.com/cespare/xxhash/v2"
-
-	"ostler.example/ostler/internal/intern"
 )
 
-// Table is all of a node's routes at one moment. Nobody may change it: equal readings give the same Table.
+// Table is all of a node's routes at one moment. Nobody may change it.
 type Table struct {
 	Routes []Route // in the order of CompareRoutes
 	nets   map[string]Net
 }
-
-// tables spares parsing a listing that has not changed, and lets agents in one process share theirs.
-var tables intern.Pool[uint64, Table]
 
 // Table reads the node's routes.
 func (t Tool) Table(ctx context.Context) (*Table, error) {
@@ -29,10 +22,6 @@ func (t Tool) Table(ctx context.Context) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := xxhash.Sum64(output.Stdout)
-	if known := tables.Find(key); known != nil && output.Exit == 0 && len(output.Stderr) == 0 {
-		return known, nil
-	}
 	if err := failure(args, output); err != nil {
 		return t.longTable(ctx, err)
 	}
@@ -40,7 +29,7 @@ func (t Tool) Table(ctx context.Context) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tables.Keep(key, newTable(routes)), nil
+	return newTable(routes), nil
 }
 
 // MostListed is the most routes that lnetctl can list in Lustre 2.16 and 2.17 on an older kernel. LNet asks for one

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"ostler.example/ostler/internal/intern"
 	"ostler.example/ostler/internal/lustre/lnetctl"
 )
 
@@ -36,7 +35,6 @@ type Change struct {
 // Network is a set of nodes that can reach each other. It is safe for concurrent use, and so are its nodes.
 type Network struct {
 	options Options
-	tables  intern.Pool[tableKey, table]
 
 	mu    sync.RWMutex // also guards every node's health
 	names map[string]*Node
@@ -105,12 +103,10 @@ func (w *Network) Owner(nid string) *Node {
 func (n *Node) Install(routes ...lnetctl.Route) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	table, sum := make([]route, len(routes)), uint64(0)
+	n.table = &table{routes: make([]route, len(routes))}
 	for i, r := range routes {
-		table[i].Route = r
-		sum += table[i].hash()
+		n.table.routes[i].Route = r
 	}
-	n.setTable(sum, func() []route { return table })
 	n.rules, n.preferences = nil, nil
 }
 
@@ -121,7 +117,7 @@ func (n *Node) InstallLike(other *Node) {
 	other.mu.Unlock()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.setTable(like.sum, func() []route { return like.routes })
+	n.table = &table{routes: like.routes}
 	n.rules, n.preferences = nil, nil
 }
 

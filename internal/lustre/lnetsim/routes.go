@@ -133,7 +133,7 @@ func (n *Node) addRoute(c *call) lustre.Output {
 	// LNet puts a route at a random place, so nothing may rely on their order.
 	old := n.table.routes
 	at := n.commands % (len(old) + 1)
-	n.setTable(n.table.sum+added.hash(), func() []route { return slices.Concat(old[:at], []route{added}, old[at:]) })
+	n.table = &table{routes: slices.Concat(old[:at], []route{added}, old[at:])}
 	c.change = &Change{}
 	return lustre.Output{}
 }
@@ -149,7 +149,7 @@ func (n *Node) deleteRoute(c *call) lustre.Output {
 	if at := n.find(net, gateway.String()); at >= 0 {
 		old := n.table.routes
 		c.change = &Change{Deleted: &n.believed(old[at : at+1])[0]}
-		n.setTable(n.table.sum-old[at].hash(), func() []route { return slices.Concat(old[:at], old[at+1:]) })
+		n.table = &table{routes: slices.Concat(old[:at], old[at+1:])}
 	}
 	return lustre.Output{}
 }

@@ -1,7 +1,6 @@
 package lnetsim
 
 import (
-	"hash/maphash"
 	"sync"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 // table is a node's routes. It is replaced, never changed, since nodes share it.
 type table struct {
 	routes []route
-	sum    uint64 // of the routes' hashes
 	// The two listings are kept where no route's state depends on the clock. They are written without fmt.
 	file, verbose listing
 }
@@ -24,28 +22,6 @@ type route struct {
 type listing struct {
 	once sync.Once
 	text []byte
-}
-
-// tableKey is equal for nodes whose listings would differ only in their order.
-type tableKey struct {
-	sum     uint64
-	release int
-	router  bool
-}
-
-var routeSeed = maphash.MakeSeed()
-
-func (r route) hash() uint64 { return maphash.Comparable(routeSeed, r.Route) }
-
-// setTable gives the node the routes that have a sum. In an oblivious network, another node may have built them.
-func (n *Node) setTable(sum uint64, build func() []route) {
-	key := tableKey{sum, n.release, n.Router}
-	if n.table = n.network.tables.Find(key); n.table != nil {
-		return
-	}
-	if n.table = (&table{routes: build(), sum: sum}); n.network.options.Oblivious {
-		n.table = n.network.tables.Keep(key, n.table)
-	}
 }
 
 func (n *Node) keep(l *listing, write func() []byte) []byte {
