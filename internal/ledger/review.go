@@ -48,7 +48,7 @@ func (l *Ledger) reviewTask(b *booking) *Task {
 	t := &Task{
 		Size: b.size, spec: b.Spec, forecast: Forecast{snapshot: l.snapshot},
 		review:  &review{b.Record, b, b.urgency(), b.review, b.footprint, b.traffic, maps.Clone(b.layouts.deviations), l.options.MoveGain},
-		options: place.Options{MinGain: l.options.MinGain, NoSteering: cmp.Or(b.steering.refused, l.whyNoSteering(b.Request, b.MaySteer))},
+		options: place.Options{MinGain: l.options.MinGain, LoadMayEnd: true, NoSteering: cmp.Or(b.steering.refused, l.whyNoSteering(b.Request, b.MaySteer))},
 	}
 	b.review.running = true
 	if b.footprint != nil {

@@ -36,7 +36,7 @@ type Task struct {
 func (l *Ledger) launchTask(c *change) *Task {
 	return &Task{
 		Call: c.Call, Size: c.size, launch: c, forecast: l.forecastFor(c.Request), spec: c.Spec,
-		options: place.Options{MinGain: l.options.MinGain, NoSteering: cmp.Or(c.noSteering, l.whyNoSteering(c.Request, c.Caller.Admin))},
+		options: place.Options{MinGain: l.options.MinGain, LoadMayEnd: true, NoSteering: cmp.Or(c.noSteering, l.whyNoSteering(c.Request, c.Caller.Admin))},
 	}
 }
 

@@ -32,13 +32,14 @@ func (r *request) ring(pool string) ring {
 	}
 	slices.SortStableFunc(servers, func(a, b site.ServerID) int { return len(byServer[b]) - len(byServer[a]) })
 	made := ring{osts: slices.Repeat([]site.OSTID{site.None}, count)}
+	passed := make([]int, count) // by slot: how many from it on are known to be taken
 	for _, server := range servers {
 		for j, ost := range byServer[server] {
-			slot := j * count / len(byServer[server])
-			for made.osts[slot] != site.None {
-				slot = (slot + 1) % count
+			wanted := j * count / len(byServer[server])
+			for made.osts[(wanted+passed[wanted])%count] != site.None {
+				passed[wanted]++
 			}
-			made.osts[slot] = ost
+			made.osts[(wanted+passed[wanted])%count] = ost
 		}
 	}
 	if weights := r.spaceWeights(made.osts); count > 0 && slices.Min(weights) < 1 {

@@ -60,7 +60,7 @@ func (r *request) leaveToLustre(ctx context.Context, components []job.Component)
 	}
 	draws := make([]baseline, 5)
 	switch streams := count * len(r.senders); {
-	case count >= osts || streams > 1<<14:
+	case count >= osts || streams > 1<<14 || r.spec.StripeCount == 0 && r.files*count >= osts:
 		draws = draws[:1]
 	case streams > 1<<12 || r.spec.StripeCount == 0:
 		draws = draws[:3] // A job whose count is chosen needs these draws for several counts.

@@ -2,10 +2,14 @@ package place
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"syscall"
 	"testing"
+	"time"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/site"
@@ -113,28 +117,6 @@ func BenchmarkFiles(b *testing.B) {
 	}
 }
 
-// BenchmarkSmallJob plans 128 ranks in another part of a busy machine each time.
-func BenchmarkSmallJob(b *testing.B) {
-	state, nodes := busyBlueWaters(b)
-	for _, perNode := range []int{16, 1} {
-		var specs []job.Spec
-		for first := 0; first < 20_000; first += 1000 {
-			specs = append(specs, job.Spec{
-				Filesystem: "scratch", Nodes: names(state.Site, nodes[first:first+128/perNode]), RanksPerNode: perNode, BytesPerRank: 1 << 30})
-		}
-		for _, stripes := range []int{1, 0} {
-			b.Run(fmt.Sprintf("ranks-per-node=%d/stripe-count=%d", perNode, stripes), func(b *testing.B) {
-				b.ReportAllocs()
-				for i := 0; b.Loop(); i++ {
-					spec := specs[i%len(specs)]
-					spec.StripeCount = stripes
-					must(Plan(b.Context(), state, spec, Options{}))(b)
-				}
-			})
-		}
-	}
-}
-
 // BenchmarkRanks shows that a shared file costs no more to plan for having more ranks on its nodes.
 func BenchmarkRanks(b *testing.B) {
 	for _, distribution := range []job.Distribution{job.Block, job.Cyclic} {
@@ -161,30 +143,55 @@ func BenchmarkEvaluate(b *testing.B) {
 	}
 }
 
-// BenchmarkCrowdedTitan plans 128 ranks beside 500 jobs that take a quarter of the OSTs' bandwidth.
-func BenchmarkCrowdedTitan(b *testing.B) {
-	state := site.NewState(must(sitefile.Load(testenv.Shared(b, "sites", "titan", "site.yaml")))(b))
+// crowd adds 500 jobs of 32 nodes that take a quarter of the OSTs' bandwidth, with their streams if counted.
+func crowd(b *testing.B, state *site.State, counted bool) {
 	s, nodes := state.Site, computeNodes(state.Site)
-	jobAt := func(i, stripes int) job.Spec {
-		first := 32 * i % (len(nodes) - 32)
-		return job.Spec{Filesystem: s.Filesystems[i%2].Name, Nodes: names(s, nodes[first:first+32]), RanksPerNode: 4, BytesPerRank: 1 << 30, StripeCount: stripes}
-	}
 	for i := range 500 {
-		score := must(EvaluateDefault(state, jobAt(i, 1)))(b)
-		for _, use := range score.Bytes {
-			state.Load[use.Resource] += use.Share / score.Total * s.OSTs[0].Bandwidth * float64(len(s.OSTs)) / 4 / 500
+		spec := job.Spec{Filesystem: "scratch", Nodes: names(s, nodes[32*i:][:32]), RanksPerNode: 4, BytesPerRank: gib, StripeCount: 1}
+		score := must(EvaluateDefault(state, spec))(b)
+		for j, use := range score.Bytes {
+			state.Load[use.Resource] += use.Share / score.Total * s.OSTs[0].Bandwidth * float64(len(s.Filesystem("scratch").OSTs)) / 4 / 500
+			if counted {
+				state.Streams[use.Resource].Count += score.Streams[j]
+			}
 		}
 	}
-	for _, stripes := range []int{1, 0} {
-		b.Run(fmt.Sprint("stripe-count=", stripes), func(b *testing.B) {
-			b.ReportAllocs()
-			var rate, chosen float64
-			for i := 0; b.Loop(); i++ {
-				advice := must(Plan(b.Context(), state, jobAt(37*(i%20), stripes), Options{}))(b)
-				rate, chosen = rate+advice.Predicted, chosen+float64(len(advice.Files[0].OSTs))
-			}
-			b.ReportMetric(rate/float64(b.N)/1e9, "modelled-GB/s")
-			b.ReportMetric(chosen/float64(b.N), "stripes")
-		})
+}
+
+func cpuSeconds() float64 {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+}
+
+// BenchmarkSmallJob plans 128 ranks with the count chosen, in another part of Blue Waters each time.
+// It reports the CPU time of the whole process, the garbage collector's included.
+func BenchmarkSmallJob(b *testing.B) {
+	busy, nodes := busyBlueWaters(b)
+	states := map[string]*site.State{"busy": busy, "idle": site.NewState(busy.Site), "crowded": site.NewState(busy.Site), "counted": site.NewState(busy.Site)}
+	crowd(b, states["crowded"], false)
+	crowd(b, states["counted"], true)
+	for _, name := range slices.Sorted(maps.Keys(states)) {
+		for _, spec := range []job.Spec{{RanksPerNode: 16}, {RanksPerNode: 4}, {RanksPerNode: 1}, {RanksPerNode: 4, Pattern: job.SharedFile}} {
+			b.Run(fmt.Sprintf("%s/%d-nodes%s", name, 128/spec.RanksPerNode, spec.Pattern), func(b *testing.B) {
+				var seconds []float64
+				var rate, share, stripes float64
+				for i := 0; b.Loop(); i++ {
+					spec.Filesystem, spec.BytesPerRank = "scratch", gib
+					spec.Nodes = names(busy.Site, nodes[1009*i%(len(nodes)-128):][:128/spec.RanksPerNode])
+					start := cpuSeconds()
+					advice := must(Plan(b.Context(), states[name], spec, Options{}))(b)
+					seconds = append(seconds, cpuSeconds()-start)
+					rate, share, stripes = rate+advice.Predicted, share+advice.Predicted/advice.UpperBound, stripes+float64(len(advice.Files[0].OSTs))
+				}
+				slices.Sort(seconds)
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(1e3*seconds[len(seconds)/2], "p50-CPU-ms")
+				b.ReportMetric(1e3*seconds[(len(seconds)-1)*99/100], "p99-CPU-ms")
+				b.ReportMetric(rate/float64(b.N)/1e9, "modelled-GB/s")
+				b.ReportMetric(100*share/float64(b.N), "%-of-bound")
+				b.ReportMetric(stripes/float64(b.N), "stripes")
+			})
+		}
 	}
 }

@@ -114,6 +114,10 @@ func better(a, b job.Gain) bool {
 	return a.Low*nearlyAll > b.Low || a.Low >= b.Low*nearlyAll && a.High*nearlyAll > b.High
 }
 
+// keepsUp is the share of a plain count's bandwidth, if other jobs give way, that a plan must reach.
+// Closer than that, it is better to keep what the plan gains if they do not.
+const keepsUp = 0.98
+
 // hedge looks for another plan where the best one for firm loads will not do. That plan crowds onto whatever is
 // idle with few streams, so if other jobs give way it may lose to a plain count, or to a default that must be left.
 func (p *planner) hedge(found *result) {
@@ -121,10 +125,11 @@ func (p *planner) hedge(found *result) {
 	if usual.plan == nil {
 		return
 	}
-	loses := found.score.Over(usual.score).Low < noLoss
+	loses := func(s scored) bool { return s.score.Over(usual.score).Low < noLoss }
+	behind := func(s scored) bool { return s.score.Yielding < rival.score.Yielding*keepsUp }
 	switch {
-	case rival.plan != nil && rival.score.Yielding*nearlyAll > max(found.score.Yielding, usual.score.Yielding):
-	case loses && len(p.slowOSTs(p.mainPool())) > 0:
+	case behind(found.scored) && behind(usual.scored):
+	case loses(found.scored) && len(p.slowOSTs(p.mainPool())) > 0:
 		rival = usual
 	default:
 		return
@@ -145,10 +150,11 @@ func (p *planner) hedge(found *result) {
 		}
 	}
 	for _, other := range plans {
-		gain := other.score.Over(found.score)
-		faster := other.score.Yielding*nearlyAll > found.score.Yielding || gain.Low >= nearlyAll && gain.High*nearlyAll > 1
-		if other.score.Over(usual.score).Low >= noLoss && (faster || loses) {
-			found.scored, loses = other, false
+		switch {
+		case loses(other):
+		case loses(found.scored), behind(found.scored) && other.score.Yielding > found.score.Yielding,
+			!behind(other) && better(other.score.Over(usual.score), found.score.Over(usual.score)):
+			found.scored = other
 		}
 	}
 }

@@ -45,6 +45,8 @@ type request struct {
 	rings map[string]ring // by pool, once built
 
 	numberings *numberings
+	// scoring counts the steps that scoring plans has taken, as network.work does for searches.
+	scoring int64
 }
 
 func newRequest(state *site.State, spec job.Spec) (*request, error) {

@@ -125,6 +125,7 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 			leave(f.node)
 		}
 		sent := traffic{bytes: f.bytes}
+		r.scoring++
 		if t.lastNode[f.ost] != node {
 			t.lastNode[f.ost], sent.streams = node, 1
 		}
@@ -150,7 +151,9 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 		if seconds > firm {
 			firm, score.Bottleneck = seconds, resource
 		}
-		if seconds > yielding { // A load that yields never leaves less.
+		if r.state.Load[resource] <= 0 {
+			yielding = max(yielding, seconds)
+		} else if seconds > yielding { // A load that yields never leaves less.
 			yielding = max(yielding, sent.bytes/r.sharing.Available(resource, sent.streams, site.Yielding))
 		}
 	})
@@ -218,7 +221,9 @@ func (r *request) tallyLane(t *tally, p *plan, node site.NodeID, lane int32, sen
 func (r *request) tallyPaths(t *tally, node site.NodeID) {
 	t.gateways.drain(func(gateway int32, sent traffic) {
 		t.resources.add(int32(r.gatewayPort(site.NodeID(gateway), r.direction)), sent)
-		for _, hop := range r.links(r.site.Nodes[node].Place, site.NodeID(gateway), r.direction) {
+		hops := r.links(r.site.Nodes[node].Place, site.NodeID(gateway), r.direction)
+		r.scoring += int64(2*len(hops) + 2)
+		for _, hop := range hops {
 			t.resources.add(int32(hop.Link), sent.times(hop.Share))
 		}
 	})

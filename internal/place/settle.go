@@ -49,7 +49,7 @@ func (s *search) settle() error {
 		if reference, s.sample = max(reference, s.lower), sample; s.proven() {
 			return nil
 		}
-		if s.best.time < s.lower*nearFloor || pass > 1 && 2*s.work-before-start > budget*3/2 {
+		if s.best.time < s.lower*nearFloor || pass > 0 && s.spent() || pass > 1 && 2*s.work-before-start > budget*3/2 {
 			break
 		}
 	}

@@ -78,8 +78,8 @@ func (r *request) overfull(osts []site.OSTID) []int {
 	for _, share := range free {
 		mean += share / float64(len(free))
 	}
-	// An OST counts from a thousandth above the average's bytes, though not on a file system that is all but empty.
-	limit := mean - max(1-mean, 0.1)/1000
+	// An OST counts from a quarter of a percent above the average's bytes, though not on a file system that is all but empty.
+	limit := mean - max(1-mean, 0.1)/400
 	var fullest []int
 	for i, share := range free {
 		if share < limit {

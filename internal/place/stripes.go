@@ -112,8 +112,8 @@ func (p *planner) sharedOptions() (options []*option) {
 // all of the bound, goes down for as long as that loses nothing, and else up for as long as that gains.
 func (p *planner) bestOption(options []*option) (trial, error) {
 	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(a.count, b.count) })
-	c := chooser{planner: p, options: options, share: 0.4, stop: p.work + p.budget(p.weight())}
-	end := c.stop
+	c := chooser{planner: p, options: options, share: 0.4, stop: p.work + p.budget(p.weight())/2}
+	end := p.work + p.budget(p.weight())
 	if len(options) == 1 {
 		c.share = 1
 	}

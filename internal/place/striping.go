@@ -39,14 +39,15 @@ func (p *planner) bestCount(layout func(count int) []job.Component, usual baseli
 		start++
 	}
 	try(start)
-	for i, misses := start+1, 0; i < len(counts) && misses < 2 && ceiling(i)*nearlyAll > yielding; i++ {
-		if beats, _ := try(i); beats {
-			misses = 0
-		} else {
+	// A count that gains nothing may be chance, so the walks go on past such misses for as long as that is cheap.
+	began := p.scoring
+	mayGoOn := func(misses int64) bool { return misses*(p.scoring-began) < p.effort(600_000) }
+	for i, misses := start+1, int64(0); i < len(counts) && mayGoOn(misses) && ceiling(i)*nearlyAll > yielding; i++ {
+		if beats, _ := try(i); !beats {
 			misses++
 		}
 	}
-	for i, misses := start-1, 0; i >= 0 && misses < 2 && ceiling(i) >= yielding*nearlyAll; i-- {
+	for i, misses := start-1, int64(0); i >= 0 && mayGoOn(misses) && ceiling(i) >= yielding*nearlyAll; i-- {
 		if _, nears := try(i); !nears {
 			misses++
 		}
