@@ -1,6 +1,7 @@
 package export
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -99,7 +100,7 @@ func TestProgressiveSetstripe(t *testing.T) {
 	got := Setstripe(precreate.LayoutOf(job.File{Components: []job.Component{
 		{End: 1 << 20, OnMDT: true, StripeSize: 1 << 20}, {End: 1 << 30, StripeSize: 1 << 20, OSTs: []int{4, 5}}, {End: -1, StripeCount: -1},
 	}}, "", false))
-	if want := "-E 1048576 -L mdt -E 1073741824 -S 1024K -c 2 -i 4 -E -1 -c -1"; got != want {
+	if want := "-E 1048576 -L mdt -E 1073741824 -S 1024K -c 2 -E -1 -c -1"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -118,5 +119,26 @@ func TestAnAdviceMayBeLargerThanOtherFiles(t *testing.T) {
 	large := io.MultiReader(strings.NewReader(`{"files": [{"osts": [1]},`+strings.Repeat(" ", textfile.MaxSize)), strings.NewReader(`{"osts": [2]}]}`))
 	if advice, err := ReadAdvice("-", large); err != nil || len(advice.Files) != 2 {
 		t.Errorf("ReadAdvice = %v, %v; want two files", advice, err)
+	}
+}
+
+func TestTheScriptCreatesNothingWhereItWouldLoseTheDefault(t *testing.T) {
+	for inherited, creates := range map[string]bool{
+		"stripe_count: 1 pool: flash": true, "stripe_count: 1 pool: disk": false, "lcm_mirror_count:  2": false,
+		"lcm_mirror_count:  1": true, "lcme_flags: extension": false, "pattern:       mdt": false,
+	} {
+		dir := t.TempDir()
+		lfs := "#!/bin/sh\ncase $1 in osts) echo 4: ;; getstripe) echo '" + inherited + "' ;; *) echo created ;; esac\n"
+		advice := *perProcess
+		advice.Pool = "flash"
+		script, _, err := Write("lfs", &advice, options("f{rank}", dir))
+		if err = errors.Join(err, os.WriteFile(dir+"/lfs", []byte(lfs), 0o700)); err != nil {
+			t.Fatal(err)
+		}
+		command := exec.Command("sh", "-c", script)
+		command.Env = []string{"PATH=" + dir + ":/usr/bin:/bin"}
+		if got, err := command.Output(); err != nil || strings.Contains(string(got), "created") != creates {
+			t.Errorf("with the default %q: got %q, %v, want files created: %v", inherited, got, err, creates)
+		}
 	}
 }

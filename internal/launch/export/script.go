@@ -3,6 +3,7 @@ package export
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,9 +44,16 @@ check() {
 	dir=$1
 	until [ -d "$dir" ]; do dir=$(dirname "$dir"); done
 	# An index beyond the last OST can crash the MDS.
-	lfs osts "$dir" | grep -q "^$2:" && return
-	printf '%s is not on a Lustre that has OST %s; creating nothing\n' "$1" "$2" >&2
-	exit 0
+	if ! lfs osts "$dir" | grep -q "^$2:"; then
+		printf '%s is not on a Lustre that has OST %s; creating nothing\n' "$1" "$2" >&2
+		exit 0
+	fi
+	# What the directory's default has must also be in the advice: a pool, data on the MDT, mirrors or self-extension.
+	for word in $(lfs getstripe -d "$dir" | grep -Eo 'pool: *[^ ]+|pattern: *mdt|mirror_count: *[2-9]|extension' | tr -d ' \t'); do
+		case " $3 " in *" $word "*) continue ;; esac
+		printf 'the default layout of %s has %s, which the advice would lose; creating nothing\n' "$dir" "$word" >&2
+		exit 0
+	done
 }
 place() {
 	kind=$1 path=$2
@@ -69,13 +77,18 @@ const scriptTail = `} 2>&1 >&3 | LC_ALL=C tr -c '[:print:]\n' '?' >&2; } 3>&1
 func Script(root string, targets []precreate.Target) string {
 	var script strings.Builder
 	var highest int
+	kept := map[string]bool{}
 	for _, target := range targets {
 		for _, extent := range target.Layout {
 			highest = slices.Max(append([]int{highest, extent.Start}, extent.OSTs...))
+			kept["pool:"+extent.Pool] = true
+			if extent.OnMDT {
+				kept["pattern:mdt"] = true
+			}
 		}
 	}
 	script.WriteString(scriptHead)
-	fmt.Fprintf(&script, "check %s %d\n", Quote(root), highest)
+	fmt.Fprintf(&script, "check %s %d %s\n", Quote(root), highest, Quote(strings.Join(slices.Sorted(maps.Keys(kept)), " ")))
 	for _, target := range targets {
 		kind := "file"
 		if target.Directory {

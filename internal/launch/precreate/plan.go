@@ -1,5 +1,5 @@
-// Package precreate makes a job's files with their advised layouts before the job does,
-// and clears away those that the job never wrote. It never changes a file that it did not make.
+// Package precreate makes a job's files with their advised layouts before the job does, for static programs, which
+// cannot load the library. It clears away those that the job never wrote, and never changes a file that it did not make.
 package precreate
 
 import (
@@ -49,9 +49,9 @@ func CheckDistinct(targets []Target) error {
 	return nil
 }
 
-// LayoutOf returns the layout to ask for. An exact list of OSTs stands only where Lustre takes its
-// objects at once, so that a refusal reaches ostler. Wherever it would reach the application,
-// in a later extent or a directory's default, the list becomes a start index, which skips bad OSTs.
+// LayoutOf returns the layout to ask for. It names OSTs only where Lustre takes their objects at once, so that a
+// refusal reaches ostler. In a later extent or a directory's default a bad OST would fail the application, and even
+// a start index does not always skip one. It does for a single stripe outside any pool.
 func LayoutOf(file job.File, pool string, directory bool) layout.Layout {
 	components := file.Components
 	if len(components) == 0 {
@@ -63,7 +63,10 @@ func LayoutOf(file job.File, pool string, directory bool) layout.Layout {
 		if len(c.OSTs) > 0 && i == 0 && !directory {
 			extent.Count, extent.OSTs = len(c.OSTs), c.OSTs
 		} else if len(c.OSTs) > 0 {
-			extent.Count, extent.Start = len(slices.Compact(slices.Sorted(slices.Values(c.OSTs)))), c.OSTs[0]
+			extent.Count = len(slices.Compact(slices.Sorted(slices.Values(c.OSTs))))
+		}
+		if directory && len(components) == 1 && len(c.OSTs) == 1 && c.Pool == "" {
+			extent.Start = c.OSTs[0]
 		}
 		result[i] = extent
 	}

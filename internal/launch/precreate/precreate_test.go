@@ -3,6 +3,7 @@ package precreate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -160,21 +161,21 @@ func TestSweepAfterACrash(t *testing.T) {
 	})
 }
 
-func TestStartIndexesWhereARefusalWouldReachTheApplication(t *testing.T) {
+func TestNoOSTIsNamedWhereARefusalWouldReachTheApplication(t *testing.T) {
 	onEachLustre(t, func(p place) {
 		file := job.File{Components: []job.Component{
 			{End: 2 << 20, StripeCount: 2, StripeSize: 1 << 20, OSTs: []int{2, 0}},
 			{End: 64 << 20, StripeCount: 2, StripeSize: 1 << 20, OSTs: []int{1, 2}},
 			{End: -1, StripeCount: -1, StripeSize: 4 << 20},
 		}}
-		targets := append(p.targets("out/{rank}/", []int{1, 2}),
+		targets := append(p.targets("out/{rank}/", []int{1}, []int{1, 2}),
 			Target{Path: p.path("out/file"), Layout: LayoutOf(file, "", false)},
 			Target{Path: p.path("out/dir"), Layout: LayoutOf(file, "", true), Directory: true})
 		manifest := p.manifest(false)
-		if report := p.prepare(manifest, targets); report.AsPlanned != 3 {
+		if report := p.prepare(manifest, targets); report.AsPlanned != 4 {
 			p.Errorf("report: %s, want all as planned", report)
 		}
-		for name, want := range map[string][]int{"out/0": {1}, "out/file": {-1, 1, -1}, "out/dir": {2, 1, -1}} {
+		for name, want := range map[string][]int{"out/0": {1}, "out/1": {-1}, "out/file": {-1, -1, -1}, "out/dir": {-1, -1, -1}} {
 			got, err := layout.Read(p.path(name))
 			must(p.T, err)
 			for i, extent := range got {
@@ -186,6 +187,30 @@ func TestStartIndexesWhereARefusalWouldReachTheApplication(t *testing.T) {
 		_, err := manifest.Clear(p.Context())
 		must(p.T, err)
 	})
+}
+
+func TestTheDirectorysDefaultIsRespected(t *testing.T) {
+	for want, inherited := range map[string]layout.Layout{
+		"flash [1 2]": {{End: -1, Pool: "flash"}},
+		"disk [0 1]":  {{End: 1 << 20, Pool: "disk"}, {End: -1, Pool: "disk"}},
+		"mirrors":     {{End: -1}, {End: -1}},
+		"extending":   {{End: 64 << 20}, {End: -1, Size: 64 << 10, Extension: true}},
+		"on the MDT":  {{End: 1 << 20, Size: 1 << 20, OnMDT: true}, {End: -1}},
+	} {
+		lustre := layouttest.Install(t)
+		data, err := inherited.Encode()
+		must(t, errors.Join(err, lustre.SetDefault(lustre.Path(), data), lustre.SetPool("flash", 1, 2), lustre.SetPool("disk", 0, 1)))
+		p := place{t, lustre.Path()}
+		report := p.prepare(p.manifest(true), p.targets("out/f{rank}", []int{1, 2}))
+		got, err := layout.Read(p.path("out/f0"))
+		if inherited[0].Pool == "" {
+			if !errors.Is(err, fs.ErrNotExist) || report.Failed != 1 {
+				t.Errorf("%s: %v after %s, want the file left to the program", want, got, report)
+			}
+		} else if err != nil || fmt.Sprint(got[0].Pool, " ", got[0].OSTs) != want {
+			t.Errorf("got %v, %v, want %s", got, err, want)
+		}
+	}
 }
 
 func TestARefusedListFallsBackAndNamesTheOST(t *testing.T) {

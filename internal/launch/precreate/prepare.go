@@ -53,18 +53,23 @@ func (m *Manifest) Prepare(ctx context.Context, targets []Target, options Option
 	outcomes := make([]outcome, len(targets))
 	var parents sync.Map
 	err = each(ctx, len(targets), options.Parallel, func(i int) {
-		if target := targets[i]; missing[i] {
-			parent := filepath.Dir(target.Path)
-			once, _ := parents.LoadOrStore(parent, sync.OnceValue(func() error { return os.MkdirAll(parent, 0o777) }))
-			if outcomes[i].err = once.(func() error)(); outcomes[i].err == nil {
-				outcomes[i] = create(target, next.Stamp)
-			}
-		} else if stamp, ours := earlier[target.Path]; ours {
-			outcomes[i] = renew(target, stamp)
-		} else {
-			outcomes[i].existed = true
+		target, dir := targets[i], filepath.Dir(targets[i].Path)
+		once, _ := parents.LoadOrStore(dir, sync.OnceValue(func() *parent { return openParent(dir) }))
+		fitted, err := once.(func() *parent)().fit(target.Layout)
+		if err == nil {
+			target.Layout = fitted
 		}
-		outcomes[i].readBack(targets[i])
+		switch stamp, ours := earlier[target.Path]; {
+		case !missing[i] && !ours:
+			outcomes[i].existed = true
+		case err != nil:
+			outcomes[i].err = err
+		case missing[i]:
+			outcomes[i] = create(target, next.Stamp)
+		default:
+			outcomes[i] = renew(target, stamp)
+		}
+		outcomes[i].readBack(target)
 		if options.Progress != nil {
 			options.Progress()
 		}
