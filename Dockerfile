@@ -9,10 +9,17 @@ COPY . .
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
     -ldflags="-s -w -X ostler.example/ostler/internal/version.Version=$VERSION" \
     -o /out/ ./cmd/ostler ./cmd/ostler-agent ./deploy/etcd
+RUN compiler=gcc; \
+    if [ "$TARGETARCH" != "$(go env GOHOSTARCH)" ]; then \
+        apt-get update && apt-get install -y --no-install-recommends crossbuild-essential-$TARGETARCH || exit 1; \
+        compiler=$(dpkg-architecture -A $TARGETARCH -q DEB_TARGET_GNU_TYPE)-gcc; \
+    fi; \
+    mkdir /library && go run ./deploy/library /library/libostler.so $compiler
 
 # The agent runs the host's own lnetctl and lfs, so the image needs no base.
 FROM scratch
 COPY --from=build /out/ /usr/bin/
+COPY --from=build /library/ /usr/lib/ostler/
 ENV PATH=/usr/bin
 USER 65532:65532
 ENTRYPOINT ["/usr/bin/ostler"]

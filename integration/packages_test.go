@@ -49,13 +49,14 @@ func TestPackagesHoldWhatTheyShould(t *testing.T) {
 		}
 		for _, list := range []string{"rpm -qlp ostler*." + machine + ".rpm", "for deb in ostler*_" + arch + ".deb; do dpkg-deb -c $deb; done"} {
 			contains(t, list, shell(t, dist, list), "/usr/bin/ostler-agent", "/etc/ostler/controller.yaml", "/ostler-agent.service",
-				"/man1/ostler-routes-audit.1", "/completions/ostler", "/usr/libexec/ostler/slurm/task-prolog")
+				"/man1/ostler-routes-audit.1", "/completions/ostler", "/usr/libexec/ostler/slurm/task-prolog", "/usr/lib/ostler/libostler.so")
 		}
+		contains(t, "the library", shell(t, t.TempDir(), "dpkg-deb -x "+dist+"/ostler_*_"+arch+".deb .; readelf -h usr/lib/ostler/libostler.so | tr A-Z- a-z_"), machine)
 	}
 	image := fmt.Sprintf("oci-archive:%s/$(cd %[1]s; ls ostler_*_%s.oci.tar)", dist, runtime.GOARCH)
 	contains(t, "the image", shell(t, t.TempDir(), "skopeo --insecure-policy copy "+image+" oci:image:tag; umoci unpack --image image:tag pod; "+
-		"chroot pod/rootfs /usr/bin/ostler-agent --version; chroot pod/rootfs /usr/bin/etcd --version; cat pod/config.json"),
-		"ostler-agent version", "etcd Version", `"/usr/bin/ostler"`, `"uid": 65532`)
+		"chroot pod/rootfs /usr/bin/ostler-agent --version; chroot pod/rootfs /usr/bin/etcd --version; cat pod/config.json; ls pod/rootfs/usr/lib/ostler"),
+		"ostler-agent version", "etcd Version", `"/usr/bin/ostler"`, `"uid": 65532`, "libostler.so")
 }
 
 // startUnit runs a unit's own command as its user, and waits for the readiness notification.
@@ -91,6 +92,10 @@ func TestPackagesRunTheLoopOnceInstalled(t *testing.T) {
 		t.Errorf("systemd-analyze verify:\n%s", out)
 	}
 	contains(t, "the installed demo", shell(t, "/", "/usr/bin/ostler demo --site /usr/share/ostler/examples/small/site.yaml"), "modelled")
+
+	// The installed library is of the program's own release, and loads without a word.
+	contains(t, "the library's release", shell(t, t.TempDir(), "go -C "+testenv.Root(t)+" run ./deploy/library $PWD/built.so gcc; grep -ao 'libostler [0-9a-f]*' built.so"),
+		shell(t, "/", "LD_PRELOAD=/usr/lib/ostler/libostler.so grep -ao 'libostler [0-9a-f]*' /usr/lib/ostler/libostler.so"))
 
 	// With every default written out, the shipped files must still be accepted.
 	address, state := freeAddress(t), strings.TrimSpace(shell(t, "/", "dir=$(mktemp -d); chown ostler $dir; echo $dir"))

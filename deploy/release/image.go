@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// image writes an OCI archive that holds what the Dockerfile's image does: three static programs and no base.
+// image writes an OCI archive that holds what the Dockerfile's image does: three static programs, the library, and no base.
 func (r *release) image(arch string) error {
 	layer, err := r.layer(arch)
 	if err != nil {
@@ -58,13 +58,13 @@ func (r *release) image(arch string) error {
 func (r *release) layer(arch string) (v1.Layer, error) {
 	var buffer bytes.Buffer
 	archive := tar.NewWriter(&buffer)
-	errs := []error{
-		archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "usr/", Mode: 0o755}),
-		archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "usr/bin/", Mode: 0o755}),
+	var errs []error
+	for _, dir := range []string{"usr/", "usr/bin/", "usr/lib/", "usr/lib/ostler/"} {
+		errs = append(errs, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: dir, Mode: 0o755}))
 	}
-	for _, program := range []string{"ostler", "ostler-agent", "etcd"} {
-		content, err := os.ReadFile(r.binary(arch, program))
-		errs = append(errs, err, archive.WriteHeader(&tar.Header{Name: "usr/bin/" + program, Mode: 0o755, Size: int64(len(content))}))
+	for _, name := range []string{"usr/bin/ostler", "usr/bin/ostler-agent", "usr/bin/etcd", "usr/lib/ostler/libostler.so"} {
+		content, err := os.ReadFile(r.binary(arch, filepath.Base(name)))
+		errs = append(errs, err, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}))
 		_, err = archive.Write(content)
 		errs = append(errs, err)
 	}

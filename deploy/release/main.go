@@ -1,5 +1,5 @@
 // Command release builds static binaries, deb and rpm packages, OCI images and their checksums.
-// It needs nothing but Go. From the top of the checkout:
+// It needs Go, and gcc for each architecture, for libostler.so. From the top of the checkout:
 //
 //	go -C deploy/release run . -version 0.1.0
 package main
@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 )
 
@@ -63,7 +64,7 @@ func (r *release) run(architectures []string) (err error) {
 		}
 	}
 	for _, arch := range architectures {
-		for _, step := range []func(string) error{r.binaries, r.packages, r.image} {
+		for _, step := range []func(string) error{r.binaries, r.library, r.packages, r.image} {
 			if err := step(arch); err != nil {
 				return fmt.Errorf("%s: %w", arch, err)
 			}
@@ -110,6 +111,18 @@ func (r *release) binaries(arch string) error {
 		}
 	}
 	return nil
+}
+
+// library builds libostler.so. Whatever the compiler's own glibc, the result needs nothing newer than 2.28.
+func (r *release) library(arch string) error {
+	compiler := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch] + "-linux-gnu-gcc"
+	if arch == runtime.GOARCH {
+		compiler = "gcc"
+	}
+	if _, err := exec.LookPath(compiler); err != nil {
+		return fmt.Errorf("%w; install it, or leave this architecture out of -arch", err)
+	}
+	return r.goTool(nil, "run", "./deploy/library", r.binary(arch, "libostler.so"), compiler)
 }
 
 func (r *release) checksums() error {
