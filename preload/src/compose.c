@@ -12,7 +12,8 @@ static bool is_simple(const struct layout *layout)
 {
 	for (size_t i = 0; i < layout->components; i++) {
 		const struct component *component = &layout->component[i];
-		if (component->flags || component->pattern == PATTERN_MDT || !same_pool(component->pool, layout->component[0].pool))
+		if (component->flags || component->pattern == PATTERN_MDT ||
+		    !same_pool(component->pool, layout->component[0].pool))
 			return false;
 	}
 	return layout->extra_mirrors == 0;
@@ -90,12 +91,14 @@ bool compose(struct layout *layout, const struct plan *plan)
 {
 	const struct wish *wish = &plan->wish;
 	for (size_t i = 0; i < layout->components; i++) {
-		if (layout->component[i].pattern & PATTERN_OVERSTRIPING || layout->component[i].flags & FLAG_HAS_OBJECTS)
+		if (layout->component[i].pattern & PATTERN_OVERSTRIPING ||
+		    layout->component[i].flags & FLAG_HAS_OBJECTS)
 			return false;
 	}
 	if ((wish->flags & WISH_LADDER && !has_one_stripe(layout)) || (wish->flags & WISH_COUNTS && !layout->composite))
 		return false;
-	bool changed = is_simple(layout) && !(wish->flags & WISH_COUNTS) ? replace(layout, plan) : recount(layout, wish);
+	bool changed =
+		is_simple(layout) && !(wish->flags & WISH_COUNTS) ? replace(layout, plan) : recount(layout, wish);
 	layout->listed = may_list(layout, plan) ? wish->listed : 0;
 	if (!layout->listed)
 		return changed;

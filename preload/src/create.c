@@ -12,7 +12,7 @@ struct creation {
 	const char *path;
 	bool exclusive;
 	mode_t widened; // These bits of the file's mode are there only until it is open.
-	int refusal;    // This is the errno with which Lustre refused the layout.
+	int refusal;	// This is the errno with which Lustre refused the layout.
 	struct statx directory_status, status;
 	char directory[PATH_MAX], absolute[PATH_MAX];
 	struct layout asked, got;
@@ -41,7 +41,8 @@ static bool locate(struct creation *c)
 	long size = syscall(SYS_readlinkat, AT_FDCWD, link, c->directory, PATH_MAX - 1);
 	bool found = size > 0 && c->directory[0] == '/' && stat_at(fd, "", STATX_MODE, &c->directory_status);
 	syscall(SYS_close, fd);
-	return found && join(c->absolute, c->directory) && (size == 1 || join(c->absolute, "/")) && join(c->absolute, name);
+	return found && join(c->absolute, c->directory) && (size == 1 || join(c->absolute, "/")) &&
+	       join(c->absolute, name);
 }
 
 // lacks_layout reports whether the file is missing, or has only just been made by a rank that races with this one.
@@ -54,7 +55,8 @@ static bool lacks_layout(struct creation *c)
 	if (error == ENODATA && !c->exclusive && stat_at(c->dirfd, c->path, STATX_TYPE | STATX_SIZE, &c->status) &&
 	    S_ISREG(c->status.stx_mode) && c->status.stx_size == 0)
 		return true;
-	// In a sticky directory the kernel guards opens with O_CREAT against other users' files, so that flag must stay.
+	// In a sticky directory the kernel guards opens with O_CREAT against other users' files, so that flag must
+	// stay.
 	bool may_open_first = (error == 0 || error == ENODATA) && !(c->directory_status.stx_mode & S_ISVTX);
 	pace_nothing_new(c->dirfd, c->path, may_open_first ? OPEN_FIRST : PASS);
 	return false;
@@ -69,7 +71,8 @@ static bool decide(struct creation *c)
 		return false;
 	}
 	struct plan *plan = &c->plan;
-	bool wanted = plan_choose(plan, c->absolute) && lustre_holds(c->directory, &c->directory_status, plan->head.device);
+	bool wanted =
+		plan_choose(plan, c->absolute) && lustre_holds(c->directory, &c->directory_status, plan->head.device);
 	if (pace_stopped(c->path))
 		return false;
 	// On another Lustre the advice's OSTs and pools mean nothing, and only the ladder holds.
@@ -114,7 +117,8 @@ static bool make(struct creation *c, mode_t mode)
 	    !S_ISREG(c->status.stx_mode))
 		return false; // Somebody has removed or replaced the file already.
 	if ((c->status.stx_mode & READ_WRITE) != READ_WRITE) {
-		syscall(SYS_unlinkat, c->dirfd, c->path, 0); // The umask denies the owner, so nobody could have opened it.
+		syscall(SYS_unlinkat, c->dirfd, c->path,
+			0); // The umask denies the owner, so nobody could have opened it.
 		return false;
 	}
 	set_layout(c);
@@ -127,7 +131,8 @@ struct creation *creation_begin(int dirfd, const char *path, int flags, mode_t m
 	if (mode & (S_ISUID | S_ISGID | S_ISVTX))
 		return NULL;
 	int saved = errno;
-	long address = syscall(SYS_mmap, NULL, sizeof(struct creation), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+	long address = syscall(SYS_mmap, NULL, sizeof(struct creation), PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
 	struct creation *c = NULL;
 	if (address != -1) {
 		c = (struct creation *)address;
@@ -163,7 +168,8 @@ static void read_back(struct creation *c, int fd)
 	};
 	if (!c->refusal) {
 		ssize_t size = lustre_get(fd, c->absolute, c->bytes, sizeof c->bytes);
-		bool planned = size > 0 && layout_parse(&c->got, c->bytes, (size_t)size) && layout_matches(&c->asked, &c->got);
+		bool planned =
+			size > 0 && layout_parse(&c->got, c->bytes, (size_t)size) && layout_matches(&c->asked, &c->got);
 		event.kind = planned ? EVENT_PLANNED : EVENT_DIFFERENT;
 	}
 	tally_add(event);

@@ -27,13 +27,14 @@ struct plan_head {
 	uint64_t device;  // Lustre gives a file system the same device number on every client.
 	uint32_t head_size, files, wish_size;
 	uint32_t ost_limit;
-	char list_pool[POOL_BYTES];  // Every OST that a wish lists is known to be in this pool.
-	char root_pool[POOL_BYTES];  // A plain default that names no pool inherits this one.
-	char asked_pool[POOL_BYTES]; // The user asked for this pool.
-	struct section stop_file;    // While this path exists, no layout is set. It ends in a zero byte.
-	struct section patterns;     // These match whole paths.
-	struct section names;        // These match the last element of the paths that the user named.
-	struct section ladder;       // This is the packed wish for files of unknown size.
+	uint32_t small_files, unused; // A process stops setting layouts after this many small files in a row.
+	char list_pool[POOL_BYTES];   // Every OST that a wish lists is known to be in this pool.
+	char root_pool[POOL_BYTES];   // A plain default that names no pool inherits this one.
+	char asked_pool[POOL_BYTES];  // The user asked for this pool.
+	struct section stop_file;     // While this path exists, no layout is set. It ends in a zero byte.
+	struct section patterns;      // These match whole paths.
+	struct section names;	      // These match the last element of the paths that the user named.
+	struct section ladder;	      // This is the packed wish for files of unknown size.
 };
 
 enum use {
@@ -77,9 +78,9 @@ struct wish {
 
 enum event_kind {
 	EVENT_PLANNED = 1, // The layout was read back as it was asked for.
-	EVENT_REFUSED,     // Lustre refused the layout.
+	EVENT_REFUSED,	   // Lustre refused the layout.
 	EVENT_DIFFERENT,   // Lustre accepted the layout, and the file has another.
-	EVENT_SMALL,       // A file that got a layout was closed while still small.
+	EVENT_SMALL,	   // A file that got a layout was closed while still small.
 };
 
 // A node's tally is a series of events.
@@ -90,7 +91,9 @@ struct event {
 	uint32_t index; // This is the place of the wish whose OSTs were named, or UINT32_MAX.
 	uint64_t version;
 	uint64_t size;
-	int64_t due[2]; // This is the state of pace.c's allowances for small files.
+	// A later process like this one takes over the count of wasted layouts, as of this time on the node's clock.
+	int64_t time;
+	uint32_t wasted[2];
 };
 
 #endif

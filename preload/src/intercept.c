@@ -49,8 +49,8 @@ __attribute__((constructor)) static void find_all(void)
 static inline bool may_create(const char *path, int flags)
 {
 	enum { DELAY = O_NOCTTY | O_ASYNC, OLD_DELAY = 0100000000 };
-	return (flags & (O_CREAT | O_APPEND | O_PATH | O_DIRECTORY | OLD_DELAY)) == O_CREAT && (flags & DELAY) != DELAY &&
-	       (flags & O_ACCMODE) != O_RDONLY && process.folder[0] && path;
+	return (flags & (O_CREAT | O_APPEND | O_PATH | O_DIRECTORY | OLD_DELAY)) == O_CREAT &&
+	       (flags & DELAY) != DELAY && (flags & O_ACCMODE) != O_RDONLY && process.folder[0] && path;
 }
 
 // A helper returns this in place of a descriptor or -1 if the program's own call is still to be made.
@@ -156,7 +156,8 @@ WRAP_FREOPEN(freopen64)
 // open_temporary tries one name. If that is taken, the C library gets the template back and tries its own.
 static int open_temporary(char *template, int suffix, int flags)
 {
-	static const char blanks[] = "XXXXXX", letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+	static const char blanks[] = "XXXXXX",
+			  letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 	uint8_t random[sizeof blanks - 1];
 	flags = (flags & ~O_ACCMODE) | O_RDWR | O_CREAT | O_EXCL;
 	if (!may_create(template, flags) || suffix < 0 || strlen(template) < sizeof random + (size_t)suffix)
@@ -203,7 +204,7 @@ int close(int fd)
 
 int fclose(FILE *stream)
 {
-	int saved = errno, fd = stream ? fileno(stream) : -1;
+	int saved = errno, fd = fileno(stream);
 	if (pace_watches(fd))
 		pace_closing(fd, ftello(stream)); // The position counts what is still in the stream's buffer.
 	errno = saved;

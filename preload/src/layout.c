@@ -17,14 +17,16 @@ static bool parse_striping(struct layout *layout, struct component *component, c
 	} else if (striping.magic != MAGIC_V1) {
 		return false; // This includes a default in which the user has listed OSTs.
 	}
-	bool has_objects = component == layout->component && (!layout->composite || component->flags & FLAG_HAS_OBJECTS);
+	bool has_objects =
+		component == layout->component && (!layout->composite || component->flags & FLAG_HAS_OBJECTS);
 	for (struct object object; has_objects && size - at >= sizeof object; at += sizeof object) {
 		if (layout->listed == striping.count || layout->listed == MAX_STRIPES)
 			break;
 		memcpy(&object, bytes + at, sizeof object);
 		layout->osts[layout->listed++] = (uint16_t)object.ost;
 	}
-	return component->pattern == PATTERN_MDT || (component->pattern & ~(uint32_t)PATTERN_OVERSTRIPING) == PATTERN_RAID0;
+	return component->pattern == PATTERN_MDT ||
+	       (component->pattern & ~(uint32_t)PATTERN_OVERSTRIPING) == PATTERN_RAID0;
 }
 
 bool layout_parse(struct layout *layout, const char *bytes, size_t size)
@@ -40,7 +42,8 @@ bool layout_parse(struct layout *layout, const char *bytes, size_t size)
 		return parse_striping(layout, layout->component, bytes, size);
 
 	struct composite_entry entry;
-	if (!header.components || header.components > MAX_COMPONENTS || size < sizeof header + header.components * sizeof entry)
+	if (!header.components || header.components > MAX_COMPONENTS ||
+	    size < sizeof header + header.components * sizeof entry)
 		return false;
 	layout->composite = true;
 	layout->components = header.components;
@@ -48,8 +51,8 @@ bool layout_parse(struct layout *layout, const char *bytes, size_t size)
 	for (size_t i = 0; i < header.components; i++) {
 		memcpy(&entry, bytes + sizeof header + i * sizeof entry, sizeof entry);
 		layout->component[i] = (struct component){.start = entry.start, .end = entry.end, .flags = entry.flags};
-		if (entry.flags & ~(uint32_t)(FLAG_PREFERRED | FLAG_HAS_OBJECTS | FLAG_EXTENSION) || entry.offset > size ||
-		    entry.size > size - entry.offset ||
+		if (entry.flags & ~(uint32_t)(FLAG_PREFERRED | FLAG_HAS_OBJECTS | FLAG_EXTENSION) ||
+		    entry.offset > size || entry.size > size - entry.offset ||
 		    !parse_striping(layout, &layout->component[i], bytes + entry.offset, entry.size))
 			return false;
 	}
@@ -69,7 +72,9 @@ static size_t append_striping(char *bytes, size_t at, const struct layout *layou
 	const struct component *component = &layout->component[index];
 	size_t listed = index == 0 ? layout->listed : 0;
 	struct striping striping = {
-		.magic = listed ? MAGIC_SPECIFIC : component->pool[0] ? MAGIC_V3 : MAGIC_V1,
+		.magic = listed		      ? MAGIC_SPECIFIC
+			 : component->pool[0] ? MAGIC_V3
+					      : MAGIC_V1,
 		.pattern = component->pattern,
 		.stripe_size = component->stripe_size,
 		.count = component->count,
@@ -83,7 +88,7 @@ static size_t append_striping(char *bytes, size_t at, const struct layout *layou
 	return at;
 }
 
-_Static_assert(MAX_COMPONENTS * 128 + MAX_STRIPES * sizeof(struct object) <= MAX_LAYOUT_BYTES, "every layout fits");
+_Static_assert(MAX_COMPONENTS * 128UL + MAX_STRIPES * sizeof(struct object) <= MAX_LAYOUT_BYTES, "every layout fits");
 
 size_t layout_encode(const struct layout *layout, char *bytes)
 {
@@ -94,8 +99,10 @@ size_t layout_encode(const struct layout *layout, char *bytes)
 	size_t at = sizeof header + layout->components * sizeof(struct composite_entry);
 	for (size_t i = 0; i < layout->components; i++) {
 		const struct component *component = &layout->component[i];
-		struct composite_entry entry = {
-			.flags = component->flags, .start = component->start, .end = component->end, .offset = (uint32_t)at};
+		struct composite_entry entry = {.flags = component->flags,
+						.start = component->start,
+						.end = component->end,
+						.offset = (uint32_t)at};
 		at = append_striping(bytes, at, layout, i);
 		entry.size = (uint32_t)at - entry.offset;
 		append(bytes, sizeof header + i * sizeof entry, &entry, sizeof entry);

@@ -6,7 +6,7 @@
 
 enum {
 	MAGIC_V1 = 0x0BD10BD0,
-	MAGIC_V3 = 0x0BD30BD0,       // A pool follows the striping.
+	MAGIC_V3 = 0x0BD30BD0,	     // A pool follows the striping.
 	MAGIC_SPECIFIC = 0x0BD50BD0, // A pool and the OSTs to use follow the striping.
 	MAGIC_COMPOSITE = 0x0BD60BD0,
 	MAGIC_SELF_EXTENDING = 0x0BD80BD0,

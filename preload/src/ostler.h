@@ -67,7 +67,7 @@ struct plan {
 		char head_bytes[MAX_HEAD_BYTES];
 	};
 	struct wish wish; // This is what plan_choose chose.
-	uint32_t index;   // This is the place in the plan of the file whose OSTs the wish names.
+	uint32_t index;	  // This is the place in the plan of the file whose OSTs the wish names.
 	char path[PATH_MAX];
 };
 // plan_choose reads the job's plan, and returns false if it has nothing for this file.
@@ -100,8 +100,8 @@ bool compose(struct layout *layout, const struct plan *plan);
 // pace.c
 
 enum shortcut {
-	LOOK,       // Nothing is known about the path.
-	PASS,       // Leave the call alone.
+	LOOK,	    // Nothing is known about the path.
+	PASS,	    // Leave the call alone.
 	OPEN_FIRST, // The file probably exists.
 };
 enum shortcut pace_shortcut(int dirfd, const char *path);

@@ -1,25 +1,34 @@
-// This file bounds what the library costs a process that it cannot help. Each kind of wasted work has an allowance,
-// which permits a burst and then one in each period. So a process that changes its ways is soon helped again.
-// Threads may race here: the worst outcome is one layout more or less.
+// This file bounds what the library costs a process that it cannot help, yet helps again once the process changes its
+// ways. Threads may race here: the worst outcome is one layout more or less.
 #include "ostler.h"
 
 #include <time.h>
 
 enum {
 	SMALL_FILE = 4 << 20, // A file that fits in one stripe gains nothing from a layout.
-	SMALL_BURST = 32,
+	// A layout costs about five plain creates, and some milliseconds. So one more for each second in which the
+	// process created nothing, or for each thousand files, slows it by half a percent.
+	PAUSE = 1000,
+	PROBE_EVERY = 1000,
 	MAX_WATCHED = 4096,
 };
 
-struct allowance {
-	_Atomic int64_t due; // This is the time, in milliseconds, at which all that was spent will have been earned.
-	_Atomic int64_t burst;
-	int64_t period;
+// Layouts stop when a process has wasted so many in a row, on files that stayed small or that the plan did not want.
+struct waste {
+	_Atomic int64_t count, limit;
+	_Atomic int64_t last;	// This is when the process last created a file, in milliseconds.
+	_Atomic int64_t passed; // This counts the files that went by while layouts were stopped.
 };
 
-// Files that the user named have their own allowance, so that a flood of others does not cost them their layouts.
+// Files that the user named are counted apart, so that a flood of others does not cost them their layouts.
 enum { OTHER, NAMED };
-static struct allowance small_files[] = {{.burst = SMALL_BURST, .period = 1000}, {.burst = SMALL_BURST, .period = 1000}};
+static struct waste wasted[] = {{.limit = 32}, {.limit = 32}};
+
+// An allowance permits a burst, and then one in each period.
+struct allowance {
+	_Atomic int64_t due; // This is when all that was spent will have been earned.
+	int64_t burst, period;
+};
 static struct allowance idle_looks = {.burst = 16, .period = 250};
 static struct allowance lists = {.burst = 4, .period = 10000};
 
@@ -62,22 +71,50 @@ void pace_learn(const struct plan *plan)
 		return;
 	memcpy(names, plan->head_bytes + section.at, section.size);
 	names_size = section.size;
-	small_files[NAMED].burst = SMALL_BURST + (int64_t)plan->head.files;
+	wasted[OTHER].limit = plan->head.small_files;
+	// A process that is no rank may be writing the files of all ranks.
+	wasted[NAMED].limit = (int64_t)plan->head.small_files + (process.rank == NOBODY ? plan->head.files : 0);
 	struct event event;
-	if (tally_last_small(&event)) {
-		small_files[OTHER].due = event.due[OTHER];
-		small_files[NAMED].due = event.due[NAMED];
+	if (!tally_last_small(&event))
+		return;
+	for (int kind = OTHER; kind <= NAMED; kind++) {
+		wasted[kind].count = event.wasted[kind];
+		wasted[kind].last = event.time;
 	}
+}
+
+static bool at_limit(const struct waste *waste)
+{
+	return waste->count >= waste->limit;
+}
+
+// stopped notes that the process is about to create a file, and reports whether that is to get no layout.
+static bool stopped(struct waste *waste)
+{
+	if (!at_limit(waste))
+		return false;
+	int64_t time = now(), forgiven = (time - atomic_exchange(&waste->last, time)) / PAUSE;
+	if (forgiven <= 0 && ++waste->passed % PROBE_EVERY != 0)
+		return true;
+	int64_t count = waste->limit - (forgiven > 0 ? forgiven : 1);
+	waste->count = count > 0 ? count : 0;
+	return false;
 }
 
 bool pace_stopped(const char *path)
 {
-	return spent(&small_files[kind_of(base_name(path))], now());
+	return stopped(&wasted[kind_of(base_name(path))]);
+}
+
+static void add_waste(int kind)
+{
+	wasted[kind].count++;
+	wasted[kind].last = now();
 }
 
 void pace_unwanted(const char *path)
 {
-	spend(&small_files[kind_of(base_name(path))]);
+	add_waste(kind_of(base_name(path)));
 }
 
 bool pace_may_list(void)
@@ -98,11 +135,9 @@ static uint64_t directory_key(int dirfd, const char *path)
 
 enum shortcut pace_shortcut(int dirfd, const char *path)
 {
-	int64_t time = now();
-	bool others = spent(&small_files[OTHER], time), named = spent(&small_files[NAMED], time);
-	if ((others && named) || (others != named && (kind_of(base_name(path)) == NAMED ? named : others)))
+	if ((at_limit(&wasted[OTHER]) || at_limit(&wasted[NAMED])) && pace_stopped(path))
 		return PASS;
-	if (!spent(&idle_looks, time))
+	if (!spent(&idle_looks, now()))
 		return LOOK;
 	uint64_t key = directory_key(dirfd, path), known = directories[key >> 58];
 	return (known ^ key) < 4 ? (enum shortcut)(known & 3) : LOOK;
@@ -142,11 +177,15 @@ void pace_closing(int fd, int64_t position)
 	if (kind >= 0 && stat_at(fd, "", STATX_SIZE, &status)) {
 		uint64_t size = position > (int64_t)status.stx_size ? (uint64_t)position : status.stx_size;
 		if (size >= SMALL_FILE) {
-			small_files[kind].due = 0;
+			wasted[kind].count = 0;
 		} else {
-			spend(&small_files[kind]);
+			add_waste(kind);
 			tally_add((struct event){
-				.kind = EVENT_SMALL, .size = size, .due = {small_files[OTHER].due, small_files[NAMED].due}});
+				.kind = EVENT_SMALL,
+				.size = size,
+				.time = now(),
+				.wasted = {(uint32_t)wasted[OTHER].count, (uint32_t)wasted[NAMED].count},
+			});
 		}
 	}
 	errno = saved;

@@ -38,7 +38,8 @@ static bool read_head(struct plan *plan, int fd)
 static bool unpack(struct wish *wish, size_t size)
 {
 	size_t extents = wish->extents * sizeof(struct extent), osts = wish->listed * sizeof(uint16_t);
-	if (size < WISH_HEAD + extents + osts || !wish->extents || wish->extents > MAX_EXTENTS || wish->listed > MAX_STRIPES)
+	if (size < WISH_HEAD + extents + osts || !wish->extents || wish->extents > MAX_EXTENTS ||
+	    wish->listed > MAX_STRIPES)
 		return false;
 	memmove(wish->osts, (char *)wish + WISH_HEAD + extents, osts);
 	return true;
@@ -48,7 +49,8 @@ static bool read_wish(struct plan *plan, int fd, uint32_t index)
 {
 	size_t size = plan->head.wish_size;
 	plan->index = index;
-	return size <= sizeof plan->wish && read_at(fd, &plan->wish, size, plan->head.head_size + (uint64_t)index * size) &&
+	return size <= sizeof plan->wish &&
+	       read_at(fd, &plan->wish, size, plan->head.head_size + (uint64_t)index * size) &&
 	       unpack(&plan->wish, size);
 }
 
@@ -105,7 +107,8 @@ static bool choose(struct plan *plan, int fd, const char *absolute)
 {
 	const struct plan_head *head = &plan->head;
 	struct owner owner;
-	const struct pattern *pattern = match(plan->head_bytes + head->patterns.at, head->patterns.size, absolute, &owner);
+	const struct pattern *pattern =
+		match(plan->head_bytes + head->patterns.at, head->patterns.size, absolute, &owner);
 	if (!pattern || syscall(SYS_faccessat, AT_FDCWD, plan->head_bytes + head->stop_file.at, F_OK) == 0)
 		return false;
 	bool named_owner = owner.rank != NOBODY || owner.number != NOBODY;

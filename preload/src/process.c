@@ -59,9 +59,15 @@ static int64_t own_rank(void)
 	// Launchers nest, as when srun starts torchrun or mpirun's daemons, so the innermost kinds come first.
 	// Where a variable is also set outside any rank, a second one has to confirm it.
 	static const char *const variables[][2] = {
-		{"RANK", "LOCAL_RANK"}, {"OMPI_COMM_WORLD_RANK"}, {"MV2_COMM_WORLD_RANK"},
-		{"PMI_RANK"},           {"PMIX_RANK"},            {"PALS_RANKID"},
-		{"ALPS_APP_PE"},        {"FLUX_TASK_RANK"},       {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+		{"RANK", "LOCAL_RANK"},
+		{"OMPI_COMM_WORLD_RANK"},
+		{"MV2_COMM_WORLD_RANK"},
+		{"PMI_RANK"},
+		{"PMIX_RANK"},
+		{"PALS_RANKID"},
+		{"ALPS_APP_PE"},
+		{"FLUX_TASK_RANK"},
+		{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
 	};
 	for (size_t i = 0; i < LENGTH(variables); i++) {
 		int64_t rank = number_in(variables[i][0]);

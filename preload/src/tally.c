@@ -37,7 +37,8 @@ static bool near_size_limit(int fd)
 	if (syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) != 0)
 		return true;
 	// The margin is for what the node's other processes append meanwhile.
-	return limit.rlim_cur != RLIM_INFINITY && (rlim_t)syscall(SYS_lseek, fd, 0L, SEEK_END) + (64 << 10) > limit.rlim_cur;
+	return limit.rlim_cur != RLIM_INFINITY &&
+	       (rlim_t)syscall(SYS_lseek, fd, 0L, SEEK_END) + (64 << 10) > limit.rlim_cur;
 }
 
 void tally_add(struct event event)

@@ -137,12 +137,12 @@ func TestARefusedListCostsOnlyTheList(t *testing.T) {
 }
 
 func TestSmallFilesStopTheLayouts(t *testing.T) {
-	// The allowance is 32 and one more a second, and a test may be slow.
+	// A process may waste 32 layouts, and one more after each pause of a second, which a busy machine can cause.
 	for name, tt := range map[string]struct {
 		script      string
 		least, most int
 	}{
-		"small files":             {"$writer a 2000 10", 32, 100},
+		"small files":             {"$writer a 2100 10", 34, 45},
 		"large files":             {"$writer a 200 8000000", 200, 200},
 		"a process for each file": {"for n in $(seq 100); do $writer a$n 1 10; done", 32, 80},
 		"small ones of two ranks": {"PMI_RANK=0 $writer a 200 10; PMI_RANK=1 $writer b 200 10", 64, 150},
@@ -156,6 +156,12 @@ func TestSmallFilesStopTheLayouts(t *testing.T) {
 	r := newRig(t, "f.{rank:07}")
 	r.run("$writer a 200 10 f. 4 10")
 	r.want(map[string]string{"f.0000003": "[30 31]"})
+	r = newRig(t, "f.{rank}.*")
+	r.Advice.Ranks = 1000
+	r.publish()
+	if r.run("PMI_RANK=1 $writer f.1. 100 10"); r.laidOut() > 10 {
+		t.Errorf("one of 1,000 ranks wasted %d layouts, want 3", r.laidOut())
+	}
 	r = newRig(t)
 	r.run("for n in $(seq 100); do echo >a$n; done; sleep 1.1; echo >later")
 	r.want(map[string]string{"later": onLadder})

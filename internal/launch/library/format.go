@@ -23,6 +23,7 @@ type planHead struct {
 	Release                             [releaseBytes]byte
 	Version, Device                     uint64
 	HeadSize, Files, WishSize, OSTLimit uint32
+	SmallFiles, _                       uint32
 	ListPool, RootPool, AskedPool       [16]byte
 	StopFile, Patterns, Names, Ladder   section
 }
@@ -109,5 +110,6 @@ type event struct {
 	Kind, Error           uint16
 	Identity, Rank, Index uint32
 	Version, Size         uint64
-	Due                   [2]int64
+	Time                  int64
+	Wasted                [2]uint32
 }

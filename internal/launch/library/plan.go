@@ -32,6 +32,10 @@ type Plan struct {
 // first step. Each later step starts where one stripe more costs little beside the data that the file has already.
 var ladder = []extent{{end: 256 << 20, count: 1}, {end: 4 << 30, count: 4}, {end: 64 << 30, count: 16}, {end: layout.EOF, count: 64}}
 
+// smallFiles is how many layouts a job's ranks together may waste on small files before they stop. Each costs about five
+// creates more, so this is 1.5% of a million files.
+const smallFiles = 3000
+
 // Guesses reports whether files whose size nobody knows get the ladder. Advice that abstains for a guessed size says
 // nothing about files that have no name and may be of any size.
 func (p Plan) Guesses() bool {
@@ -208,7 +212,7 @@ func (p Plan) encode(root, stopFile string) ([]byte, error) {
 	}
 	head := planHead{
 		Version: p.Advice.Version, Device: uint64(unix.Major(status.Dev))<<32 | uint64(unix.Minor(status.Dev)),
-		Files: uint32(len(wishes)), OSTLimit: uint32(limit),
+		Files: uint32(len(wishes)), OSTLimit: uint32(limit), SmallFiles: uint32(min(max(smallFiles/max(p.Advice.Ranks, 1), 3), 32)),
 	}
 	copy(head.Release[:], release())
 	copy(head.ListPool[:], pool)

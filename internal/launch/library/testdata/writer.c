@@ -24,8 +24,8 @@ static void show(const char *call, int fd)
 	struct stat status = {0};
 	if (fd >= 0)
 		fstat(fd, &status);
-	printf("%s: fd %d, errno %d, flags %o, close on exec %d, mode %o, size %ld, ", call, fd, error, fcntl(fd, F_GETFL),
-	       fcntl(fd, F_GETFD), status.st_mode, (long)status.st_size);
+	printf("%s: fd %d, errno %d, flags %o, close on exec %d, mode %o, size %ld, ", call, fd, error,
+	       fcntl(fd, F_GETFL), fcntl(fd, F_GETFD), status.st_mode, (long)status.st_size);
 	printf("wrote %zd\n", write(fd, "data", 4));
 }
 
@@ -185,8 +185,10 @@ static int race(int rounds, int bare, int exclusive)
 		snprintf(name, sizeof name, "race.%d", i);
 		pthread_barrier_wait(&shared->barrier);
 		if (second && i % 2) // A varying delay lets the second process land anywhere in the first one's calls.
-			usleep((useconds_t)(i * 7919 % (getenv("RACE_MICROSECONDS") ? atoi(getenv("RACE_MICROSECONDS")) : 200)));
-		int fd = second && bare ? (int)syscall(SYS_openat, AT_FDCWD, name, flags, 0666) : open(name, flags, 0666);
+			usleep((useconds_t)(i * 7919 %
+					    (getenv("RACE_MICROSECONDS") ? atoi(getenv("RACE_MICROSECONDS")) : 200)));
+		int fd = second && bare ? (int)syscall(SYS_openat, AT_FDCWD, name, flags, 0666)
+					: open(name, flags, 0666);
 		shared->failed += fd < 0 || pwrite(fd, "x", 1, LARGE + second) != 1 || close(fd) != 0;
 	}
 	if (second)
@@ -208,7 +210,8 @@ static int compare(const void *a, const void *b)
 	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-// cost prints the median ratio of the CPU time of open and close to that of the C library's own, in alternating batches.
+// cost prints the median ratio of the CPU time of open and close to that of the C library's own, in alternating
+// batches.
 static int cost(const char *kind, int batches)
 {
 	void *libc = dlopen("libc.so.6", RTLD_NOW);
@@ -230,6 +233,10 @@ static int cost(const char *kind, int batches)
 				failures += fd < 0 || (fresh && write(fd, "x", 1) != 1) || closes[side](fd) != 0;
 			}
 			seconds[side] = now() - start;
+		}
+		for (int i = 1; fresh && i <= 500; i++) {
+			snprintf(name, sizeof name, "tiny.%d", serial - i);
+			unlink(name);
 		}
 		ratios[batch] = seconds[1] / seconds[0];
 	}

@@ -12,7 +12,8 @@ static bool find_top(const char *path, char top[SHORT])
 {
 	for (const char *at = path; (at = strstr(at, "/mnt")); at++) {
 		int length = snprintf(top, SHORT, "%.*s/name", (int)(at - path), path);
-		if ((!at[4] || at[4] == '/') && length < SHORT / 2 && syscall(SYS_faccessat, AT_FDCWD, top, F_OK) == 0) {
+		if ((!at[4] || at[4] == '/') && length < SHORT / 2 &&
+		    syscall(SYS_faccessat, AT_FDCWD, top, F_OK) == 0) {
 			top[at - path] = '\0';
 			return true;
 		}
