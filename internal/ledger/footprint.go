@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"math"
+	"slices"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/place"
@@ -11,22 +12,22 @@ import (
 // footprint is where a job's bytes really go: as its advice says, as launchers read them back,
 // or by Lustre's default if the advice abstains. It never changes.
 type footprint struct {
-	// Score has each resource's share of the job's bytes in place of the bytes themselves.
+	// Score lacks its lists. Most of a job's links carry too little of it to matter, and heavy has the rest.
 	place.Score
 	direction site.Direction
 	// alone is its rate on an idle machine, and room what others' measured traffic left it when it was traced.
 	alone, room float64
-	// heavy holds the uses that a full resource would slow, and osts those of them that are OSTs.
+	// heavy holds the uses that a full resource would slow. It ends with those of OSTs, which are osts.
 	heavy, osts []heavyUse
 	// needs holds the routers and OSTs without which the plan that the advice lists is invalid.
 	needs []site.Resource
 }
 
+// heavyUse is small, since each snapshot is compared with a million of them on a large machine.
 type heavyUse struct {
-	site.Use
-	streams float64
+	resource site.Resource
 	// baseline is others' measured load when the footprint was traced.
-	baseline float64
+	share, streams, capacity, baseline float32
 }
 
 // trace finds a job's footprint in a state. Others holds the measured load that is not the job's own,
@@ -56,34 +57,42 @@ func trace(state, others *site.State, spec job.Spec, advice, made *job.Advice) (
 			f.needs = append(f.needs, use.Resource)
 		}
 	}
-	for i := range f.Bytes {
-		f.Bytes[i].Share /= f.Total
-		f.alone = min(f.alone, state.Capacity(f.Bytes[i].Resource, f.direction)/f.Bytes[i].Share)
+	for _, use := range f.Bytes {
+		f.alone = min(f.alone, state.Capacity(use.Resource, f.direction)*f.Total/use.Share)
 	}
-	firstOST := s.Resource(site.KindOST, 0)
 	for i, use := range f.Bytes {
-		heavy := heavyUse{use, f.Streams[i], others.Load[use.Resource]}
-		if use.Resource >= firstOST {
+		share, capacity := use.Share/f.Total, state.Capacity(use.Resource, f.direction)
+		heavy := heavyUse{use.Resource, float32(share), float32(f.Streams[i]), float32(capacity), float32(others.Load[use.Resource])}
+		if ostOf(s, use.Resource) >= 0 {
 			f.osts = append(f.osts, heavy)
-		}
-		// Even a full resource yields its least share, so a use that fits in that can never be slowed.
-		if use.Resource >= firstOST || use.Share*f.alone > site.LeastShare*state.Capacity(use.Resource, f.direction) {
+		} else if share*f.alone > site.LeastShare*capacity { // Even a full resource yields its least share.
 			f.heavy = append(f.heavy, heavy)
 		}
 	}
-	f.room, _ = f.roomLeft(state, func(use *heavyUse) float64 { return use.baseline })
+	f.heavy, f.Bytes, f.Streams = slices.Concat(f.heavy, f.osts), nil, nil
+	f.room, _ = f.roomLeft(state, nil, 0)
 	return f, nil
 }
 
 // roomLeft is the rate that others' load leaves the job if that load yields nothing, and the use that limits it.
-func (f *footprint) roomLeft(state *site.State, load func(*heavyUse) float64) (rate float64, tightest *heavyUse) {
-	for i := range f.heavy {
-		use := &f.heavy[i]
-		if left := site.Share(state.Capacity(use.Resource, f.direction), load(use), 0, 0) / use.Share; tightest == nil || left < rate {
-			rate, tightest = left, use
+// Loads holds the measured ones, with the job's own rate in them. Where it has none, the baseline holds.
+func (f *footprint) roomLeft(state *site.State, loads []float32, ownRate float32) (float64, heavyUse) {
+	rate, tightest := float32(math.MaxFloat32), heavyUse{}
+	for i, use := range f.heavy {
+		others := use.baseline
+		if loads != nil && loads[use.resource] != unmeasured {
+			others = loads[use.resource] - ownRate*use.share
+		}
+		if i >= len(f.heavy)-len(f.osts) { // An OST may have turned slow.
+			use.capacity = float32(state.Capacity(use.resource, f.direction))
+		}
+		if use.capacity-others < rate*use.share {
+			if left := max(use.capacity-max(others, 0), use.capacity*site.LeastShare) / use.share; left < rate {
+				rate, tightest = left, use
+			}
 		}
 	}
-	return rate, tightest
+	return float64(rate), tightest
 }
 
 // slowedBy reports whether so much room would cut the job's rate by more than a share.

@@ -50,6 +50,9 @@ type Ledger struct {
 	routes   Routes
 	site     *site.Site
 	snapshot *telemetry.Snapshot
+	// loads holds the snapshot's fresh loads by resource, and lost its routers and OSTs that new files cannot use.
+	loads []float32
+	lost  []bool
 
 	running  []*booking // by id
 	finished []*Status  // oldest first

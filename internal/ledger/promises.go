@@ -111,8 +111,12 @@ func (f Forecast) addTo(measured *site.State) *site.State {
 			added += float64(sum.moving)
 		}
 		// A small promise counts in full. Larger ones count ever less, but still tell the planner where most is promised.
-		if left := state.Capacity(r, site.Write) - load; left > 0 {
+		left := state.Capacity(r, site.Write) - load
+		if left > 0 {
 			state.Load[r] += added * left / (left + 2*added)
+		}
+		if left < load { // Here a job lives on its share of the streams, which promises may no more than halve.
+			sum.expectedStreams = min(sum.expectedStreams, sum.movingStreams+1)
 		}
 		if count := float64(sum.movingStreams + sum.expectedStreams); count > 0 {
 			state.Streams[r] = site.Streams{Count: count, AtLeast: unexplained > (1-telemetry.Explained)*state.Load[r]}
@@ -120,8 +124,8 @@ func (f Forecast) addTo(measured *site.State) *site.State {
 	}
 	for _, p := range f.promises {
 		for _, use := range p.osts {
-			ost := &state.OSTs[ostOf(s, use.Resource)]
-			ost.Promised = int64(min(float64(ost.Promised)+use.Share*p.bytes, math.MaxInt64/2))
+			ost := &state.OSTs[ostOf(s, use.resource)]
+			ost.Promised = int64(min(float64(ost.Promised)+float64(use.share)*p.bytes, math.MaxInt64/2))
 		}
 	}
 	for id := range state.OSTs {
@@ -142,14 +146,15 @@ func (f Forecast) sum() []booked {
 		if p.moving+p.expected == 0 {
 			continue
 		}
-		for i, use := range p.Bytes {
-			sum := &sums[use.Resource]
-			sum.moving, sum.expected = sum.moving+float32(use.Share*p.moving), sum.expected+float32(use.Share*p.expected)
-			if p.moving > 0 {
-				sum.movingStreams += float32(p.Streams[i])
-			} else {
-				sum.expectedStreams += float32(p.Streams[i] * p.expected / p.Rate)
-			}
+		// A job that is moving data has all of its streams, and one that is expected has them as far as its promise goes.
+		moving, expected, active, waiting := float32(p.moving), float32(p.expected), float32(1), float32(0)
+		if moving == 0 {
+			active, waiting = 0, float32(p.expected/p.Rate)
+		}
+		for _, use := range p.heavy {
+			sum := &sums[use.resource]
+			sum.moving, sum.movingStreams = sum.moving+use.share*moving, sum.movingStreams+use.streams*active
+			sum.expected, sum.expectedStreams = sum.expected+use.share*expected, sum.expectedStreams+use.streams*waiting
 		}
 	}
 	return sums
@@ -166,7 +171,7 @@ func (f Forecast) countStorageStreams(state *site.State, sums []booked) {
 	for _, p := range f.promises {
 		if f.snapshot.Jobs[p.statsID] != nil {
 			for _, use := range p.osts {
-				nodes[jobOnOST{p.statsID, use.Resource}] += use.streams
+				nodes[jobOnOST{p.statsID, use.resource}] += float64(use.streams)
 			}
 		}
 	}

@@ -195,16 +195,13 @@ func ceiling(state *site.State, r *Request) (rate float64) {
 
 // slowdown says in words what holds a footprint back.
 func (f *footprint) slowdown(state *site.State) string {
-	_, worst := f.roomLeft(state, func(use *heavyUse) float64 { return use.baseline })
-	if worst == nil {
-		return "the job's paths have changed"
-	}
-	name, ost := state.Site.Describe(worst.Resource), ostOf(state.Site, worst.Resource)
+	_, worst := f.roomLeft(state, nil, 0)
+	name, ost := state.Site.Describe(worst.resource), ostOf(state.Site, worst.resource)
 	switch {
 	case ost >= 0 && state.OSTs[ost].Bandwidth > 0:
 		return fmt.Sprintf("%s manages only %s", name, units.Rate(state.OSTs[ost].Bandwidth))
 	case worst.baseline > 0:
-		return fmt.Sprintf("other traffic takes %s of %s", units.Rate(worst.baseline), name)
+		return fmt.Sprintf("other traffic takes %s of %s", units.Rate(float64(worst.baseline)), name)
 	}
 	return "the job's paths have changed"
 }

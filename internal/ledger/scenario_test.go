@@ -205,7 +205,7 @@ func (w *world) fill(resources ...site.Resource) {
 
 // avoidableLink finds a link of a job whose filling would make another plan much better.
 func (w *world) avoidableLink(b *booking) site.Resource {
-	for _, use := range b.footprint.Bytes {
+	for _, use := range must(place.Evaluate(site.NewState(w.machine), b.Spec, b.Advice)).Bytes {
 		state := site.NewState(w.machine)
 		state.Load[use.Resource] = w.machine.Bandwidth(use.Resource)
 		if kind, _ := w.machine.Identify(use.Resource); kind == site.KindLink &&
@@ -278,6 +278,9 @@ var checks = map[string]func(w *world, args []string) (bool, any){
 	`(\S+) with (one figure|a range) for its gain`: func(w *world, a []string) (bool, any) {
 		gain := w.job(a[0]).Advice.Gain
 		return gain.Low > 0 && (gain.High > 1.001*gain.Low) == (a[1] == "a range"), gain
+	},
+	`(\S+) predicted at (\S+)`: func(w *world, a []string) (bool, any) {
+		return about(w.job(a[0]).Advice.Predicted, must(units.ParseRate(a[1])))
 	},
 	`(\d+) reviews?`: func(w *world, a []string) (bool, any) { return w.reviews == int(number(a[0])), w.reviews },
 }

@@ -73,7 +73,7 @@ func (l *Ledger) split(group []*booking, all []telemetry.IO, give func(b *bookin
 		for _, b := range group {
 			if f := b.footprint; f != nil && len(group) > 1 && len(all) > 0 {
 				for _, use := range f.osts {
-					visit(b, key{ostOf(l.site, use.Resource), f.direction}, use.Share*f.Total)
+					visit(b, key{ostOf(l.site, use.resource), f.direction}, float64(use.share)*f.Total)
 				}
 			}
 		}
@@ -104,12 +104,15 @@ func (l *Ledger) split(group []*booking, all []telemetry.IO, give func(b *bookin
 	}
 }
 
+// medianOf is how many of a job's resources, evenly spaced, are enough to estimate its rate from.
+const medianOf = 64
+
 // ownRate estimates how fast a job is moving data now.
 func (l *Ledger) ownRate(b *booking) (float64, source) {
 	s, f, covered := l.snapshot, b.footprint, 0.0
 	for _, use := range f.osts {
-		if s.Fresh(use.Resource) {
-			covered += use.Share
+		if s.Fresh(use.resource) {
+			covered += float64(use.share)
 		}
 	}
 	from, uses := fromNetwork, f.heavy
@@ -121,18 +124,20 @@ func (l *Ledger) ownRate(b *booking) (float64, source) {
 	}
 	// A job loads all of its resources together, each by its share, while others' traffic falls where it will.
 	// So each measured resource suggests a rate for the job, and the median is believed.
-	var suggested []float64
-	for _, use := range uses {
-		if !s.Fresh(use.Resource) {
+	suggested := make([]float64, 0, medianOf)
+	for i := 0; i < len(uses); i++ {
+		use := uses[i]
+		if l.loads[use.resource] == unmeasured {
 			continue
 		}
-		others := use.baseline
-		if ost := ostOf(l.site, use.Resource); ost >= 0 && schedulerID(b.StatsID) {
+		others := float64(use.baseline)
+		if ost := ostOf(l.site, use.resource); ost >= 0 && schedulerID(b.StatsID) {
 			others = max(others, scheduled(s.OSTs[ost].Jobs))
 		}
-		if rate := max(0, s.SteadyLoad(use.Resource)-others) / use.Share; from == fromServers || f.plausible(rate) {
+		if rate := max(0, float64(l.loads[use.resource])-others) / float64(use.share); from == fromServers || f.plausible(rate) {
 			suggested = append(suggested, rate)
 		}
+		i += len(uses) / medianOf
 	}
 	if len(suggested) == 0 {
 		return 0, from
@@ -162,8 +167,8 @@ func scheduled(jobs []telemetry.JobRate) (rate float64) {
 func (r *review) ownLoad(s *telemetry.Snapshot, written []*job.Advice) map[site.Resource]float64 {
 	most, byOST := map[site.Resource]float64{}, r.ratesByOST(s)
 	if r.traffic.rate > 0 {
-		for _, use := range r.footprint.Bytes {
-			most[use.Resource] = r.traffic.rate * use.Share
+		for _, use := range r.footprint.heavy {
+			most[use.resource] = r.traffic.rate * float64(use.share)
 		}
 	}
 	// A job's streams do not keep step: at the end of a phase only the slowest are left, and fill their link.
@@ -208,7 +213,7 @@ func (r *review) ratesByOST(s *telemetry.Snapshot) map[site.OSTID]float64 {
 		}
 	case r.traffic.source == fromServers && r.traffic.rate > 0:
 		for _, use := range r.footprint.osts {
-			rates[ostOf(machine, use.Resource)] = min(s.State.Load[use.Resource], 2*r.traffic.rate*use.Share)
+			rates[ostOf(machine, use.resource)] = min(s.State.Load[use.resource], 2*r.traffic.rate*float64(use.share))
 		}
 	}
 	return rates
