@@ -27,7 +27,7 @@ type baseline struct {
 // baseline is the job with no advice.
 func (r *request) baseline(ctx context.Context) (baseline, error) {
 	if len(r.spec.Existing) == 0 {
-		return r.leaveToLustre(ctx, r.inherited)
+		return r.medianOf(ctx, r.inherited, r.draws(r.inherited, true))
 	}
 	p, err := r.existingPlan()
 	if err != nil {
@@ -50,41 +50,76 @@ func drawOf(seed uint64) draw {
 	return draw{chance, start}
 }
 
-// leaveToLustre models a layout whose OSTs Lustre picks, as the median of some draws whose starts are evenly
-// spaced round the ring. The fewer streams a job has, the more chance matters and the less a draw costs.
+// leaveToLustre models a layout whose OSTs Lustre picks.
 func (r *request) leaveToLustre(ctx context.Context, components []job.Component) (baseline, error) {
+	return r.medianOf(ctx, components, r.draws(components, false))
+}
+
+// A thorough choice of draws has up to mostDraws, for as long as they have no more than drawnStreams in all.
+const (
+	mostDraws    = 31
+	drawnStreams = 2048
+)
+
+// draws returns an odd number of draws whose starts are evenly spaced round the ring. The fewer streams a job has,
+// the more chance matters and the less a draw costs. Every gain is over the default, so that one is drawn thoroughly.
+func (r *request) draws(components []job.Component, thorough bool) []draw {
 	main := components[r.mainComponent(components)]
 	osts, count := len(r.ring(main.Pool).osts), max(main.StripeCount, 1)
 	if main.StripeCount < 0 {
 		count = osts
 	}
-	draws := make([]baseline, 5)
-	switch streams := count * len(r.senders); {
-	case count >= osts || streams > 1<<14 || r.spec.StripeCount == 0 && r.files*count >= osts:
-		draws = draws[:1]
-	case streams > 1<<12 || r.spec.StripeCount == 0:
-		draws = draws[:3] // A job whose count is chosen needs these draws for several counts.
+	n, streams := 5, count*len(r.senders)
+	thorough = thorough && 2*streams <= drawnStreams
+	switch {
+	case count >= osts || streams > 1<<14 || !thorough && r.spec.StripeCount == 0 && r.files*count >= osts:
+		n = 1
+	case streams > 1<<12 || r.spec.StripeCount == 0 && !thorough:
+		n = 3 // A job whose count is chosen needs these draws for several counts.
+	case thorough:
+		n = max(n, min(drawnStreams/streams, mostDraws)|1)
 	}
 	chance := random(r.seed)
-	start := chance.share()
+	start := float64(chance.share())
+	draws := make([]draw, n)
 	for i := range draws {
-		d := draw{random(chance.next()), math.Mod(start+float64(i)/float64(len(draws)), 1)}
+		draws[i] = draw{random(chance.next()), math.Mod(start+float64(i)/float64(n), 1)}
+	}
+	return draws
+}
+
+// scoreDraws scores a layout under each of some draws.
+func (r *request) scoreDraws(ctx context.Context, components []job.Component, draws []draw) ([]baseline, error) {
+	scored := make([]baseline, len(draws))
+	for i, d := range draws {
 		// Nearly always every node reaches every OST, and checking as files are placed is slow.
 		var err error
-		if draws[i], err = r.roundRobin(ctx, components, d, false); err != nil && ctx.Err() == nil {
-			draws[i], err = r.roundRobin(ctx, components, d, true)
+		if scored[i], err = r.roundRobin(ctx, components, d, false); err != nil && ctx.Err() == nil {
+			scored[i], err = r.roundRobin(ctx, components, d, true)
 		}
 		if err != nil {
-			return baseline{}, err
+			return nil, err
 		}
 	}
-	// Each reading has a median of its own. The plan is that of the firm one.
-	slices.SortStableFunc(draws, func(a, b baseline) int { return cmp.Compare(a.score.Yielding, b.score.Yielding) })
-	yielding := draws[len(draws)/2].score.Yielding
-	slices.SortStableFunc(draws, func(a, b baseline) int { return cmp.Compare(a.score.Rate, b.score.Rate) })
-	median := draws[len(draws)/2]
+	return scored, nil
+}
+
+func sortByRate(draws []baseline, reading site.Reading) {
+	slices.SortStableFunc(draws, func(a, b baseline) int { return cmp.Compare(a.score.Under(reading), b.score.Under(reading)) })
+}
+
+// medianOf is the median of a layout's draws. Each reading has a median of its own, and the plan is the firm one's.
+func (r *request) medianOf(ctx context.Context, components []job.Component, draws []draw) (baseline, error) {
+	scored, err := r.scoreDraws(ctx, components, draws)
+	if err != nil {
+		return baseline{}, err
+	}
+	sortByRate(scored, site.Yielding)
+	yielding := scored[len(scored)/2].score.Yielding
+	sortByRate(scored, site.Firm)
+	median := scored[len(scored)/2]
 	median.score.Yielding = yielding
-	median.stranded = slices.ContainsFunc(draws, func(b baseline) bool { return b.stranded })
+	median.stranded = slices.ContainsFunc(scored, func(b baseline) bool { return b.stranded })
 	return median, nil
 }
 

@@ -117,6 +117,7 @@ func repeat(ctx context.Context, state *site.State, spec job.Spec, strategy job.
 	chance := rand.New(rand.NewPCG(options.Seed, 0)) // the same for every strategy, so that runs pair up
 	var planned []place.Transfer
 	var advice *job.Advice
+	var defaults *place.Defaults
 	for i := range runs {
 		var err error
 		seed, offset := chance.Uint64(), chance.Uint32()
@@ -129,13 +130,18 @@ func repeat(ctx context.Context, state *site.State, spec job.Spec, strategy job.
 			if planned, advice, err = advised(ctx, state, spec, strategy, place.Options{Effort: options.Effort}); err != nil {
 				return result, err
 			}
+			if planned == nil {
+				if defaults, err = place.DrawDefaults(ctx, state, spec, options.reading()); err != nil {
+					return result, err
+				}
+			}
 		} else if planned != nil {
 			runs[i], result.Runs = runs[0], append(result.Runs, runs[0].Rate) // advice leaves nothing to chance
 			continue
 		}
 		transfers, predicted := planned, advice.Predicted
 		if planned == nil {
-			if transfers, err = place.DefaultTransfers(state, spec, seed); err != nil {
+			if transfers, err = options.defaultRun(defaults, i, seed); err != nil {
 				return result, err
 			}
 			predicted = advice.Default
@@ -152,6 +158,22 @@ func repeat(ctx context.Context, state *site.State, spec job.Spec, strategy job.
 	slices.SortStableFunc(runs, func(a, b Run) int { return cmp.Compare(a.Rate, b.Rate) })
 	result.Run, result.Spread = runs[(len(runs)-1)/2], variation(result.Runs)
 	return result, nil
+}
+
+// defaultRun lists the I/O of one run on Lustre's default. A few runs at random would make a small job's gain a matter
+// of luck, so the runs are spread over the planner's draws, with the median run on its median.
+func (o JobOptions) defaultRun(defaults *place.Defaults, run int, seed uint64) ([]place.Transfer, error) {
+	draws := defaults.Len()
+	switch median := (o.Runs - 1) / 2; {
+	case o.Relocate, run >= draws:
+		return defaults.Another(seed)
+	case o.Runs >= draws:
+		return defaults.Transfers(run), nil
+	case run == median:
+		return defaults.Transfers(draws / 2), nil
+	}
+	// The draws are cut into a stretch for each run, and the seed picks within the stretch.
+	return defaults.Transfers((run*draws + int(seed%uint64(draws))) / o.Runs), nil
 }
 
 // shifted moves each node of a host list along the site's compute nodes, wrapping at the end.
@@ -180,14 +202,13 @@ func Simulate(ctx context.Context, state *site.State, transfers []place.Transfer
 		return Run{}, fmt.Errorf("the job moves no data to or from an OST, so there is nothing to simulate")
 	}
 	m := newMachine(state, direction, options)
-	streams, _, err := m.start(transfers, func(i int) int { return i })
-	if err != nil {
+	if _, err := m.start(transfers, func(i int) int { return i }); err != nil {
 		return Run{}, err
 	}
-	run, ends, contested := Run{Flows: len(streams)}, map[int]float64{}, m.contested()
+	run, ends, contested := Run{Flows: len(transfers)}, map[int]float64{}, m.contested()
 	var finished []flow.Progress
 	var displacedBytes float64
-	for left := len(streams); left > 0; left -= len(finished) {
+	for left := len(transfers); left > 0; left -= len(finished) {
 		if err := ctx.Err(); err != nil {
 			return Run{}, err
 		}
@@ -197,12 +218,10 @@ func Simulate(ctx context.Context, state *site.State, transfers []place.Transfer
 		}
 		displacedBytes += displaced * (m.Now() - since)
 		for _, p := range finished {
-			for _, i := range streams[p.Tag].transfers {
-				t := transfers[i]
-				run.Bytes, ends[t.Rank] = run.Bytes+t.Bytes, max(ends[t.Rank], p.Time)
-				if p.Time > run.Slowest.Seconds {
-					run.Slowest = Writer{t.Rank, state.Site.Nodes[t.Node].Name, p.Time}
-				}
+			t := transfers[p.Tag]
+			run.Bytes, ends[t.Rank] = run.Bytes+t.Bytes, max(ends[t.Rank], p.Time)
+			if p.Time > run.Slowest.Seconds {
+				run.Slowest = Writer{t.Rank, state.Site.Nodes[t.Node].Name, p.Time}
 			}
 		}
 	}

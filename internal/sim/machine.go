@@ -43,61 +43,39 @@ func newMachine(state *site.State, direction site.Direction, options Options) *m
 	return m
 }
 
-// stream is all that one node moves to or from one OST. Lustre sends it through one queue, however many files it is for.
-type stream struct {
-	// transfers indexes those of a phase.
-	transfers []int32
-	// work is its bytes, each counted as often as contention for locks slows it.
-	bytes, work float64
-}
-
-func streamsOf(transfers []place.Transfer) (streams []stream) {
-	type pair struct {
+// start sets a phase's transfers going, each with the tag that tag gives for its index.
+// The phase keeps its share of the loaded resources until the caller releases the claim.
+func (m *machine) start(transfers []place.Transfer, tag func(int) int) (claim, error) {
+	if len(transfers) > MaxFlows {
+		return nil, fmt.Errorf("the job has %d flows, and the limit is %d; simulate fewer nodes or stripes", len(transfers), MaxFlows)
+	}
+	// A node's files on one OST are one stream, and win no more from other traffic than one file would.
+	type stream struct {
 		node site.NodeID
 		ost  site.OSTID
 	}
-	found := map[pair]int{}
+	seen, claimed, uses := map[stream]bool{}, claim{}, 0
 	for i, t := range transfers {
-		at, known := found[pair{t.Node, t.OST}]
-		if !known {
-			at, found[pair{t.Node, t.OST}] = len(streams), len(streams)
-			streams = append(streams, stream{})
-		}
-		s := &streams[at]
-		s.transfers = append(s.transfers, int32(i))
-		s.bytes += t.Bytes
-		s.work += t.Bytes * max(t.Slowdown, 1)
-	}
-	return streams
-}
-
-// start sets a phase going, as a flow for each stream, with the tag that tag gives for the stream's index.
-// The phase keeps its share of the loaded resources until the caller releases the claim.
-func (m *machine) start(transfers []place.Transfer, tag func(int) int) ([]stream, claim, error) {
-	if len(transfers) > MaxFlows {
-		return nil, nil, fmt.Errorf("the job has %d flows, and the limit is %d; simulate fewer nodes or stripes", len(transfers), MaxFlows)
-	}
-	streams, claimed, uses := streamsOf(transfers), claim{}, 0
-	for i, s := range streams {
-		t := transfers[s.transfers[0]]
 		server, reached := m.state.OSTs[t.OST].Server, false
 		if m.path, reached = m.tracer.NetworkPath(m.path[:0], t.Node, server, m.direction, t.Steered); !reached {
-			return nil, nil, fmt.Errorf("%s has no live route to %s", m.state.Site.Nodes[t.Node].Name, m.state.Site.Servers[server].Name)
+			return nil, fmt.Errorf("%s has no live route to %s", m.state.Site.Nodes[t.Node].Name, m.state.Site.Servers[server].Name)
 		}
 		m.path = m.state.StoragePath(m.path, t.OST)
+		first := !seen[stream{t.Node, t.OST}]
+		seen[stream{t.Node, t.OST}] = true
 		for _, u := range m.path {
-			m.carried[u.Resource] += u.Share * s.bytes
-			if m.state.Load[u.Resource] > 0 {
+			m.carried[u.Resource] += u.Share * t.Bytes
+			if first && m.state.Load[u.Resource] > 0 {
 				claimed[u.Resource] += u.Share
 			}
 		}
-		uses += m.Start(flow.Flow{Uses: m.path, Bytes: s.work, Tag: tag(i)})
+		uses += m.Start(flow.Flow{Uses: m.path, Bytes: t.Bytes * max(t.Slowdown, 1), Tag: tag(i)})
 		if uses > maxUses {
-			return nil, nil, fmt.Errorf("the job's flows cross more than %d resources in all; simulate fewer nodes or stripes", maxUses)
+			return nil, fmt.Errorf("the job's flows cross more than %d resources in all; simulate fewer nodes or stripes", maxUses)
 		}
 	}
 	m.reshare(claimed, 1)
-	return streams, claimed, nil
+	return claimed, nil
 }
 
 func (m *machine) release(c claim) { m.reshare(c, -1) }

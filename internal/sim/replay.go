@@ -177,9 +177,9 @@ func (r *replay) begin(ctx context.Context, index int) error {
 		}
 	}
 	r.store(p.job, transfers)
-	streams, claimed, err := r.start(transfers, func(int) int { return index })
-	if len(streams) > 0 {
-		r.writing[index] = &progress{len(streams), claimed}
+	claimed, err := r.start(transfers, func(int) int { return index })
+	if len(transfers) > 0 {
+		r.writing[index] = &progress{len(transfers), claimed}
 	}
 	return err
 }
