@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -131,6 +132,15 @@ func runningJobs(ctx context.Context, client transport.Client) (jobs []impact.Jo
 	return jobs, err
 }
 
+// lossRange gives a job's loss as one figure, or as a range if it depends on whether other jobs give way.
+func lossRange(j impact.JobOutcome) string {
+	least, most := math.Round(100*max(1-j.Kept.High, 0)), math.Round(100*max(1-j.Kept.Low, 0))
+	if j.Before == 0 || least == most {
+		return fmt.Sprintf("%.0f%%", 100*j.Loss)
+	}
+	return fmt.Sprintf("%.0f to %.0f%%", least, most)
+}
+
 func printWhatIf(out io.Writer, report *impact.Report) error {
 	if report.Routers != "" {
 		fmt.Fprintln(out, "Routers out:", route.Abridge(report.Routers))
@@ -166,7 +176,7 @@ func printWhatIf(out io.Writer, report *impact.Report) error {
 		fmt.Fprintln(table, "\nJOB (MODELLED)\tNOW\tSAME FILES\tLOSS\tNEW FILES\tNOTE")
 	}
 	for _, j := range report.Jobs {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%.0f%%\t%s\t%s\n", j.Job, units.Rate(j.Before), units.Rate(j.After), 100*j.Loss, units.Rate(j.Replanned), j.Note)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", j.Job, units.Rate(j.Before), units.Rate(j.After), lossRange(j), units.Rate(j.Replanned), j.Note)
 	}
 	return table.Flush()
 }

@@ -51,7 +51,7 @@ type NetOutcome struct {
 	LastBackup string `json:"lose_last_backup"`
 }
 
-// JobOutcome is a job's modelled bandwidth now, and during the outage.
+// JobOutcome is a job's modelled bandwidth now, and during the outage. All but Kept take other jobs' load as firm.
 type JobOutcome struct {
 	Job    string  `json:"job"`
 	Before float64 `json:"before_bytes_per_second"`
@@ -60,7 +60,9 @@ type JobOutcome struct {
 	// Replanned is with new files, laid out for the outage.
 	Replanned float64 `json:"replanned_bytes_per_second"`
 	Loss      float64 `json:"loss"` // from 0 to 1
-	Note      string  `json:"note,omitempty"`
+	// Kept is After over Before, as the range that the two readings of that load leave. It is 0 for a job that stalls.
+	Kept job.Gain `json:"kept"`
+	Note string   `json:"note,omitempty"`
 }
 
 // CutsOff reports whether anybody would lose a last route, or a job or a file system would stop.
@@ -157,12 +159,15 @@ func judge(ctx context.Context, before, after *site.State, serversOut []bool, j 
 			return outcome, err
 		}
 	}
-	if outcome.Before, err = rate(before, j); err != nil {
+	now, err := score(before, j)
+	if err != nil {
 		outcome.Note = "it is in trouble already: " + err.Error()
 		return outcome, nil
 	}
 	fs := before.Site.Filesystem(j.Advice.Filesystem)
-	if outcome.After, err = rate(after, j); err != nil {
+	then, err := score(after, j)
+	outcome.Before, outcome.After = now.Rate, then.Rate
+	if err != nil {
 		outcome.Note = "it stalls: " + err.Error()
 	} else if j.Advice.Abstain && fs != nil {
 		// Lustre chose its OSTs, in turn, so only the chance that it has a lost one is known.
@@ -180,11 +185,21 @@ func judge(ctx context.Context, before, after *site.State, serversOut []bool, j 
 		outcome.After, outcome.Loss, outcome.Note = 0, 1, "it stalls: it cannot reach a metadata server"
 		return outcome, nil
 	}
-	outcome.Loss = max(1-outcome.After/outcome.Before, 0)
-	if outcome.Replanned = outcome.After; outcome.Loss > 0 {
+	if outcome.Before == 0 { // Its files lie wholly on the MDT.
+		outcome.Kept = job.Gain{Low: 1, High: 1}
+		return outcome, nil
+	}
+	if outcome.After > 0 {
+		outcome.Kept = then.Over(now)
+	}
+	outcome.Loss, outcome.Replanned = max(1-outcome.After/outcome.Before, 0), outcome.After
+	if outcome.Kept.Low < 1 {
 		// An outage that leaves no plan at all shows as a bandwidth of 0.
 		if advice, err := place.Plan(ctx, after, j.Spec, place.Options{}); err == nil {
 			outcome.Replanned = max(advice.Predicted, outcome.After)
+			if advice.Abstain {
+				outcome.Replanned = max(advice.Default, outcome.After)
+			}
 		}
 	}
 	return outcome, ctx.Err()
@@ -220,11 +235,10 @@ func unreachable(before, after *site.State, server site.ServerID, j Job) (lost b
 	return lost
 }
 
-// rate is a job's bandwidth with the layouts that it has. Rules lose the routers that are out, as on a server.
-func rate(state *site.State, j Job) (float64, error) {
+// score is how a job fares with the layouts that it has. Rules lose the routers that are out, as on a server.
+func score(state *site.State, j Job) (place.Score, error) {
 	if j.Advice.Abstain || len(j.Advice.Files) == 0 {
-		score, err := place.EvaluateDefault(state, j.Spec)
-		return score.Rate, err
+		return place.EvaluateDefault(state, j.Spec)
 	}
 	advice := *j.Advice
 	advice.Steering = nil
@@ -237,6 +251,5 @@ func rate(state *site.State, j Job) (float64, error) {
 			advice.Steering = append(advice.Steering, rule)
 		}
 	}
-	score, err := place.Evaluate(state, j.Spec, &advice)
-	return score.Rate, err
+	return place.Evaluate(state, j.Spec, &advice)
 }

@@ -67,3 +67,16 @@ func TestAPartnerTakesOver(t *testing.T) {
 		}
 	}
 }
+
+func TestALossIsARangeWhereStreamsAreUnknown(t *testing.T) {
+	// Firm, the job has 0.1 GB/s of OST 0 both before and after. Yielding, it has half of that OST,
+	// and then four fifths of a server for four files.
+	for state, want := range map[string]job.Gain{
+		"osts: [{filesystem: fs, index: 0, load: 900MB/s}]":             {Low: 0.8, High: 1},
+		"osts: [{filesystem: fs, index: 0, load: 900MB/s, streams: 1}]": {Low: 0.8, High: 0.8},
+	} {
+		if got := whatIf(t, state, "oss1").Jobs[0].Kept; got.String() != want.String() {
+			t.Errorf("with %s the job keeps %s, want %s", state, got, want)
+		}
+	}
+}
