@@ -37,11 +37,10 @@ type fakeAgent struct {
 
 	mu sync.Mutex
 	// stream is nil until the agent is welcomed.
-	stream pb.AgentService_ConnectClient
-	redial time.Duration
-	hashes [resource.KindLimit]string
-	// held has the health of every agent, but the rest only of a server, which must report its whole table.
-	held       resource.Set
+	stream     pb.AgentService_ConnectClient
+	redial     time.Duration
+	hashes     [resource.KindLimit]string
+	health     *resource.Health
 	lastPing   uint64
 	surveys    []string
 	lastSurvey time.Time
@@ -177,7 +176,8 @@ func (a *fakeAgent) obey(stream pb.AgentService_ConnectClient, directive *pb.Con
 		}
 	}
 	if len(report.Acks) > 0 {
-		report.Table = a.table()
+		// A table is reported as its difference from what the resources say, so an empty one is just right.
+		report.Table = &pb.RouteTable{UdspSupported: true}
 	}
 	if report.Inventory != nil || len(report.Pings)+len(report.Acks) > 0 {
 		a.send(report)
@@ -195,34 +195,11 @@ func (a *fakeAgent) take(kind resource.Kind, sent *pb.Resource) (*pb.Ack, error)
 		return &pb.Ack{Kind: pb.ResourceKind(kind), Missing: sent.GetVersion()}, nil
 	}
 	a.hashes[kind] = string(sent.GetHash())
-	switch {
-	case kind == resource.KindHealth:
-		return applied, decode(sent, &a.held.Health)
-	case a.server == site.None:
+	if kind != resource.KindHealth {
 		return applied, nil
-	case kind == resource.KindRouters:
-		return applied, decode(sent, &a.held.Routers)
-	case kind == resource.KindPlan:
-		return applied, decode(sent, &a.held.Plan)
 	}
-	return applied, decode(sent, &a.held.Orders)
-}
-
-func decode[T any](sent *pb.Resource, into **T) error {
-	*into = new(T)
-	return resource.Decode(sent.GetBody(), *into)
-}
-
-// table says that the node has just the routes that it should have. For a client that is an empty difference.
-func (a *fakeAgent) table() *pb.RouteTable {
-	table := resource.Table{}
-	if s := a.held; s.Routers != nil && s.Health != nil && s.Plan != nil && s.Orders != nil && s.Fits() {
-		nets, _ := s.Work()
-		for _, net := range nets {
-			table[net.Net] = net.Routes
-		}
-	}
-	return &pb.RouteTable{UdspSupported: true, Differences: table.Bytes()}
+	a.health = &resource.Health{}
+	return applied, resource.Decode(sent.GetBody(), a.health)
 }
 
 // ping is answered by every router but a dead one.
@@ -252,12 +229,12 @@ func (a *fakeAgent) count(sum *tally) {
 }
 
 func (a *fakeAgent) informed() bool {
-	if a.held.Health == nil {
+	if a.health == nil {
 		return false
 	}
 	for _, name := range a.conditions.Load().Dead {
 		id, _ := a.site.Router(name)
-		if _, out := a.held.Health.Out[id]; !out {
+		if _, out := a.health.Out[id]; !out {
 			return false
 		}
 	}
