@@ -24,6 +24,9 @@ func printAdviceTable(w io.Writer, a *job.Advice) error {
 	}
 	fmt.Fprintf(table, "advice\t%s: %s\n", verdict, a.Reason)
 	fmt.Fprintf(table, "gain\t%s\n", a.Gain)
+	if a.Gain.High > 1.05*a.Gain.Low {
+		fmt.Fprintln(table, "\tThe bandwidths below take other jobs' load as firm; the range covers its giving way too.")
+	}
 	fmt.Fprintf(table, "this plan\t%s, modelled\n", units.Rate(a.Predicted))
 	printComparisons(table, a)
 	fmt.Fprintf(table, "upper bound\t%s\n", units.Rate(a.UpperBound))
@@ -69,7 +72,7 @@ func printComparisons(table io.Writer, a *job.Advice) {
 	}
 	fmt.Fprintf(table, "default\t%s\n", usual)
 	if a.OneStripe > 0 {
-		fmt.Fprintf(table, "one stripe\t%s on Lustre's own default, against which the gain would be larger\n", units.Rate(a.OneStripe))
+		fmt.Fprintf(table, "one stripe\t%s, if the directory has Lustre's own default\n", units.Rate(a.OneStripe))
 	}
 	if p := a.Plain; p != nil {
 		fmt.Fprintf(table, "best plain count\t%s, a gain of %s: %s\n", units.Rate(p.Predicted), p.Gain, p.Command)

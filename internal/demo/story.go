@@ -85,7 +85,7 @@ func (d *demo) showAdvice(ctx context.Context) (last *runningJob, err error) {
 		}
 		advice, gain := d.adviceOf(last), "none"
 		if !advice.Abstain {
-			gain = fmt.Sprintf("%.1fx", advice.Predicted/advice.Default)
+			gain = advice.Gain.String()
 		}
 		fmt.Fprintf(table, "   %s\t%s\t%s\t%s\t%s\t%s\n", last.id, describe(asked.spec), units.Rate(advice.Default), units.Rate(rateOf(advice)), gain, advice.Bottleneck)
 	}

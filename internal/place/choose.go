@@ -65,20 +65,16 @@ func (p *planner) chooseLayout(found *result) error {
 		found.keepIfFaster(p.bestCount(p.recounted, usual))
 		return nil
 	}
-	var best trial
-	var err error
-	small := p.spec.SizeUnknown && p.spec.StripeCount == 0
-	if small {
-		best, err = p.tryShape(p.shapeOf(1), 1) // A file that turns out small stays on one stripe.
-	} else {
-		best, err = p.plain()
+	if p.spec.SizeUnknown && p.spec.StripeCount == 0 {
+		return p.chooseForAnySize(found)
 	}
+	best, err := p.plain()
 	if err != nil {
 		return err
 	}
 	found.scored = best.scored
 	// The default neither keeps several shared files apart nor keeps a rank on one OST.
-	if usual.score.Rate > best.score.Rate*(1+tolerance) && !small && (!p.shared() || p.files == 1 && p.spec.TransferSize == 0) {
+	if usual.score.Rate > best.score.Rate*(1+tolerance) && (!p.shared() || p.files == 1 && p.spec.TransferSize == 0) {
 		if named, ok := p.name(usual); ok {
 			found.scored = named
 		}
@@ -86,15 +82,27 @@ func (p *planner) chooseLayout(found *result) error {
 	if !p.stripesItself() {
 		found.striped = p.bestCount(p.striping, usual)
 	}
-	if !small {
-		p.hedge(found)
-	}
+	p.hedge(found)
+	found.scored = p.dress(found.scored, 0)
+	return nil
+}
+
+// chooseForAnySize keeps a file that turns out small on one stripe. Either that stripe is named and holds all of
+// the size assumed, or the file widens early, on OSTs that Lustre picks.
+func (p *planner) chooseForAnySize(found *result) error {
 	count := 1
-	if found.striped.plan != nil {
+	if found.striped = p.bestCount(p.striping, found.baseline); found.striped.plan != nil {
 		count = p.mainShape(found.striped.plan).count
 	}
-	if found.scored = p.dress(found.scored, count); small && count > 1 {
+	one, err := p.tryShape(p.shapeOf(1), 1)
+	if err == nil {
+		found.scored = p.dress(one.scored, count)
+	}
+	if count > 1 && p.inherited[0].ExtensionSize == 0 {
 		found.keepIfFaster(p.bestCount(p.ladder, baseline{}))
+	}
+	if found.plan == found.baseline.plan {
+		return err
 	}
 	return nil
 }

@@ -179,6 +179,17 @@ func TestFilesOfUnknownSizeStartOnOneStripeAndWiden(t *testing.T) {
 	}
 }
 
+func TestAFileOfUnknownSizeNeedNotFitOnOneOST(t *testing.T) {
+	state, spec := flat(t, 32), flatJob(8, job.SharedFile)
+	for id := range state.OSTs {
+		state.OSTs[id].Free = 20 * gib
+	}
+	spec.SizeUnknown = true
+	if advice := advise(t, state, spec); advice.Abstain || len(advice.Files[0].Components) != 3 {
+		t.Errorf("got %+v: %s", advice.Files, advice.Reason)
+	}
+}
+
 func TestUnalignedBlocksGetSmallStripes(t *testing.T) {
 	spec := flatJob(8, job.SharedFile)
 	spec.BytesPerRank = 1e9

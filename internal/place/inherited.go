@@ -88,7 +88,7 @@ func (r *request) inheritedInWords() string {
 	case len(r.fs.Layout) > 0:
 		return layout + ", as the site file has it"
 	case r.assumesWide():
-		return "a stripe on every OST, assumed since the site file gives no layout"
+		return "a stripe on every OST, assumed since the site file gives no layout, so as to claim the least"
 	}
 	return "1 stripe, assumed since the site file gives no layout"
 }

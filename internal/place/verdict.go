@@ -10,10 +10,10 @@ import (
 // noLoss is the least gain that counts as no loss. The default's own figure varies as much from draw to draw.
 const noLoss = 0.99
 
-// Setting a file's layout takes the MDS ten requests where a plain create takes two.
+// On Lustre 2.17 a file whose layout is set takes the MDS from 12 to 16 requests, where a plain create takes two.
 // The rate is an assumption, in the range that today's servers reach.
 const (
-	requestsToSetLayout  = 10 - 2
+	requestsToSetLayout  = 12
 	mdsRequestsPerSecond = 200_000
 )
 
