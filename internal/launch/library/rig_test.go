@@ -3,6 +3,7 @@ package library
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -48,7 +49,7 @@ func must(t testing.TB, err error) {
 func buildOnce(t testing.TB, name string, compiler []string, build func(path string) error) string {
 	t.Helper()
 	testenv.Tool(t, compiler[0])
-	path := filepath.Join(builds, release()+strings.NewReplacer("/", "", ",", "").Replace(strings.Join(compiler, "")), name)
+	path := filepath.Join(builds, fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, release(), compiler))), name)
 	if _, err := os.Stat(path); err != nil {
 		must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		must(t, build(path))
