@@ -147,6 +147,7 @@ func TestThePlanLiesOutsideTheJobsDirectories(t *testing.T) {
 		{cache, "me/run", cache + "/ostler"},
 		{"/dev/null", "me/run", f.lustre.Path("." + own)},
 		{cache + "/a b", "me/run", f.lustre.Path("." + own)},
+		{f.lustre.Path("me/run/.cache"), "me/run", f.lustre.Path("." + own)},
 		{"/dev/null", ".", os.TempDir() + "/" + own},
 	} {
 		t.Setenv("XDG_CACHE_HOME", tt.cache)

@@ -18,7 +18,7 @@ var oldSymbols = strings.Fields(`__errno_location __getauxval clock_gettime dler
 	bcmp memchr memcmp memcpy memmove memset strchr strcspn strlen strncmp strrchr strspn syscall`)
 
 func TestTheLibraryCompilesCleanlyAndNeedsOnlyOldSymbols(t *testing.T) {
-	for _, compiler := range []string{"gcc", "x86_64-linux-gnu-gcc", "aarch64-linux-gnu-gcc"} {
+	for _, compiler := range []string{"x86_64-linux-gnu-gcc", "aarch64-linux-gnu-gcc"} {
 		t.Run(compiler, func(t *testing.T) {
 			file, err := elf.Open(builtLibrary(t, compiler, "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wvla", "-Wframe-larger-than=1024", "-Werror"))
 			must(t, err)

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"unicode"
 )
 
 func TestPaths(t *testing.T) {
@@ -17,6 +18,7 @@ func TestPaths(t *testing.T) {
 		"a shared file":   {"/lus//a/./all.h5", "/lus/a/all.h5", "/lus/a"},
 		"directories":     {"/lus/{node}/", "/lus/nid00042", "/lus"},
 		"one directory":   {"/lus/a/", "/lus/a", "/lus"},
+		"wildcards":       {"/lus/a{*}/d*/f", "/lus/a*/d*/f", "/lus/a*"},
 		"braces and more": {"/lus/{{é}} '{file}", "/lus/{é} '3", "/lus"},
 	} {
 		template, err := Parse(tt.template, "/run/{1}")
@@ -33,9 +35,9 @@ func TestPaths(t *testing.T) {
 func TestFaultyTemplates(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "give a template", "a.{rnak}": "{rnak} is unknown", "a.{rank": "never closed", "a}": "no { before", "a.{rank:8}": "like {rank:08}",
-		"a.{rank:}": "like {rank:08}", "a.{rank:099}": "width", "a\nb": "line break", "a\xff": "UTF-8", strings.Repeat("a", 5000): "longer",
+		"a.{rank:}": "like {rank:08}", "a.{rank:099}": "width", "a\nb": "line break", "a\x1b[2J": "control character", "a\u009b": "control character", "{\x1b}": `{\x1b} is unknown`, strings.Repeat("*a", 17): "more than 16", "a\xff": "UTF-8", strings.Repeat("a", 5000): "longer",
 	} {
-		if _, err := Parse(text, "/"); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse(text, "/"); err == nil || !strings.Contains(err.Error(), want) || strings.ContainsFunc(err.Error(), unicode.IsControl) {
 			t.Errorf("Parse(%.20q) = %v, want an error with %q", text, err, want)
 		}
 	}
