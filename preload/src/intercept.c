@@ -70,7 +70,8 @@ static int open_made(int dirfd, const char *path, int flags, mode_t mode)
 	return opened ? fd : UNDECIDED;
 }
 
-static int open_new(int dirfd, const char *path, int flags, mode_t mode)
+// This is inlined because, where the kernel guards against speculation, each return after a system call is slow.
+__attribute__((always_inline)) static inline int open_new(int dirfd, const char *path, int flags, mode_t mode)
 {
 	enum shortcut shortcut = pace_shortcut(dirfd, path);
 	if (shortcut == OPEN_FIRST && !(flags & O_EXCL)) {

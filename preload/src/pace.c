@@ -6,8 +6,8 @@
 
 enum {
 	SMALL_FILE = 4 << 20, // A file that fits in one stripe gains nothing from a layout.
-	// A layout costs about five plain creates, and some milliseconds. So one more for each second in which the
-	// process created nothing, or for each thousand files, slows it by half a percent.
+	// A layout costs about five plain creates, and at most some milliseconds. So one more for each second in which
+	// the process created nothing, or in which it created a thousand files, slows it by half a percent.
 	PAUSE = 1000,
 	PROBE_EVERY = 1000,
 	MAX_WATCHED = 4096,
@@ -16,8 +16,9 @@ enum {
 // Layouts stop when a process has wasted so many in a row, on files that stayed small or that the plan did not want.
 struct waste {
 	_Atomic int64_t count, limit;
-	_Atomic int64_t last;	// This is when the process last created a file, in milliseconds.
-	_Atomic int64_t passed; // This counts the files that went by while layouts were stopped.
+	_Atomic int64_t last; // This is when the process last created a file, in milliseconds.
+	_Atomic int64_t tried,
+		passed; // This is when the last layout was wasted, and how many files have gone by since.
 };
 
 // Files that the user named are counted apart, so that a flood of others does not cost them their layouts.
@@ -58,7 +59,7 @@ static _Atomic uint32_t names_size;
 static int kind_of(const char *name)
 {
 	struct owner owner;
-	return match(names, names_size, name, &owner) ? NAMED : OTHER;
+	return names_size && match(names, names_size, name, &owner) ? NAMED : OTHER;
 }
 
 // pace_learn takes from the first plan that a process reads what it must know without reading one. It also takes
@@ -93,8 +94,10 @@ static bool stopped(struct waste *waste)
 {
 	if (!at_limit(waste))
 		return false;
-	int64_t time = now(), forgiven = (time - atomic_exchange(&waste->last, time)) / PAUSE;
-	if (forgiven <= 0 && ++waste->passed % PROBE_EVERY != 0)
+	int64_t time = now(), forgiven = (time - waste->last) / PAUSE, passed = waste->passed + 1;
+	atomic_store_explicit(&waste->last, time, memory_order_relaxed);
+	atomic_store_explicit(&waste->passed, passed, memory_order_relaxed);
+	if (forgiven <= 0 && (passed < PROBE_EVERY || time - waste->tried < PAUSE))
 		return true;
 	int64_t count = waste->limit - (forgiven > 0 ? forgiven : 1);
 	waste->count = count > 0 ? count : 0;
@@ -109,7 +112,8 @@ bool pace_stopped(const char *path)
 static void add_waste(int kind)
 {
 	wasted[kind].count++;
-	wasted[kind].last = now();
+	wasted[kind].passed = 0;
+	wasted[kind].last = wasted[kind].tried = now();
 }
 
 void pace_unwanted(const char *path)

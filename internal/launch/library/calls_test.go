@@ -142,7 +142,7 @@ func TestSmallFilesStopTheLayouts(t *testing.T) {
 		script      string
 		least, most int
 	}{
-		"small files":             {"$writer a 2100 10", 34, 45},
+		"small files":             {"$writer a 2100 10", 32, 45},
 		"large files":             {"$writer a 200 8000000", 200, 200},
 		"a process for each file": {"for n in $(seq 100); do $writer a$n 1 10; done", 32, 80},
 		"small ones of two ranks": {"PMI_RANK=0 $writer a 200 10; PMI_RANK=1 $writer b 200 10", 64, 150},
