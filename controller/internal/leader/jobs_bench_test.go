@@ -20,6 +20,7 @@ import (
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/place"
+	"ostler.example/ostler/internal/resource"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitetest"
 	"ostler.example/ostler/internal/wire"
@@ -123,7 +124,7 @@ func (b *bench) lead(options ledger.Options) {
 	agents, err := openTelemetry(ctx, e)
 	b.check(err)
 	for _, name := range append(convertAll(s.Nodes, func(n site.Node) string { return n.Name }), "oss1", "oss2", "oss3", "oss4") {
-		_, err := agents.register(time.Now(), &pb.Registration{Name: name})
+		_, err := agents.register(time.Now(), &pb.Registration{Name: name, Protocol: resource.Protocol})
 		b.check(err)
 	}
 	b.fake = &fakeRoutes{rules: map[string][]job.Steering{}}
