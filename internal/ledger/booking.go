@@ -89,6 +89,8 @@ type Status struct {
 	// Advice lacks its lists once the job has ended, and Request is then nil.
 	Advice  *job.Advice
 	Request *Request
+	// Notes outlast the job, though not this leader, so that its user can read why a hook could not help it.
+	Notes map[string]string
 
 	// late holds the reports of layouts that came after the end.
 	late tallies
@@ -97,7 +99,7 @@ type Status struct {
 func (b *booking) status() Status {
 	return Status{
 		ID: b.ID, Owner: b.Owner, State: Running, Progress: b.Progress, Nodes: b.nodes, Files: b.files,
-		Steered: steers(b.Advice) && b.steering.lostSince.IsZero(), Advice: b.Advice, Request: b.Request,
+		Steered: steers(b.Advice) && b.steering.lostSince.IsZero(), Advice: b.Advice, Request: b.Request, Notes: b.Notes,
 	}
 }
 

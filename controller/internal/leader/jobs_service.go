@@ -206,11 +206,7 @@ func (d *jobsDriver) GetJob(ctx context.Context, asked *pb.GetJobRequest) (*pb.G
 	if err != nil {
 		return nil, err
 	}
-	response := &pb.GetJobResponse{Job: jobToProto(found)}
-	if found.Request != nil {
-		response.Notes = found.Request.Notes
-	}
-	return response, nil
+	return &pb.GetJobResponse{Job: jobToProto(found), Notes: found.Notes}, nil
 }
 
 // ListJobs implements the JobService.
