@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -35,7 +36,7 @@ CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthInfo=socket=DIR/munge.socket
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+GresTypes=gpu
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
@@ -77,7 +78,8 @@ func startSlurm(t *testing.T, controller string) *slurmCluster {
 		mustDo(t, os.Chown(path, slurmUser, slurmUser))
 	}
 	settings := []string{"OSTLER_CONTROLLER=" + controller, "OSTLER_INSECURE=true", layouttest.Variable + "=" + s.lustre.Dir}
-	s.environment = append(settings, "SLURM_CONF="+dir+"/slurm.conf", "PATH="+filepath.Dir(s.ostler)+":/usr/bin:/bin", "UCX_TLS=sm,self")
+	path := strings.Join([]string{filepath.Dir(s.ostler), filepath.Dir(testenv.Tool(t, "sbatch")), "/usr/bin:/bin"}, ":")
+	s.environment = append(settings, "SLURM_CONF="+dir+"/slurm.conf", "PATH="+path, "UCX_TLS=sm,self", "OSTLER_PLAN_DIR="+dir+"/node", "OSTLER_TIMEOUT=1m")
 	s.setDeadline(t, "60s")
 	s.configure(t)
 
@@ -104,16 +106,22 @@ func (s *slurmCluster) configure(t *testing.T) {
 	conf := strings.ReplaceAll(slurmConf, "DIR", s.dir) + strings.ReplaceAll(string(lines), "/usr/libexec/ostler/slurm", s.dir+"/hooks")
 	conf += "SlurmctldPort=" + port() + "\n"
 	for _, node := range slurmNodes {
-		conf += fmt.Sprintf("NodeName=%s NodeHostname=localhost NodeAddr=127.0.0.1 Port=%s CPUs=8\n", node, port())
+		conf += fmt.Sprintf("NodeName=%s NodeHostname=localhost NodeAddr=127.0.0.1 Port=%s CPUs=8 Gres=gpu:2\n", node, port())
 		mustDo(t, os.Mkdir(s.dir+"/spool-"+node, 0o755))
 	}
 	mustDo(t, os.WriteFile(s.dir+"/slurm.conf", []byte(conf), 0o644))
-	mustDo(t, os.WriteFile(s.dir+"/cgroup.conf", []byte("CgroupPlugin=cgroup/v1\n"), 0o644))
+	mustDo(t, os.WriteFile(s.dir+"/gres.conf", []byte("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"), 0o644))
+	// Slurm 22.05 cannot be told to do without cgroups, but leaves those of version 1 alone.
+	cgroups := "disabled"
+	if strings.Contains(s.run(t, s.dir, "srun", "--version"), " 22.") {
+		cgroups = "cgroup/v1"
+	}
+	mustDo(t, os.WriteFile(s.dir+"/cgroup.conf", []byte("CgroupPlugin="+cgroups+"\n"), 0o644))
 }
 
 // setDeadline writes the hooks' settings. A long deadline keeps a busy machine from failing the test.
 func (s *slurmCluster) setDeadline(t *testing.T, deadline string) {
-	text := fmt.Sprintf("ostler=%s\nlimit=70\nexport OSTLER_DEADLINE=%s OSTLER_NODE_DIR=%s/node %s\n", s.ostler, deadline, s.dir, strings.Join(s.environment[:3], " "))
+	text := fmt.Sprintf("ostler=%s\nlimit=70\nexport OSTLER_DEADLINE=%s OSTLER_FOLLOW_EVERY=2s OSTLER_NODE_DIR=%s/node %s\n", s.ostler, deadline, s.dir, strings.Join(s.environment[:3], " "))
 	mustDo(t, os.WriteFile(s.dir+"/hooks/slurm.env", []byte(text), 0o644))
 }
 
@@ -154,13 +162,17 @@ type slurmJob struct {
 }
 
 // submit starts a script; variables that precede "sbatch" in args go into its environment.
+// Its standard output goes to the file "stdout", and its standard error to "log".
 func (s *slurmCluster) submit(t *testing.T, script string, args ...string) slurmJob {
 	t.Helper()
 	cwd := s.run(t, s.dir, "mktemp", "-d", "-p", s.lustre.Path())
-	number := s.run(t, cwd, append(args, "--parsable", "--open-mode=append", "-o", "log", "--wrap", "set -e\n"+script+"\necho finished")...)
+	mustDo(t, os.WriteFile(cwd+".sh", []byte("#!/bin/sh\nset -e\nmkdir -p out\n"+script+"\necho finished >&2\n"), 0o644))
+	at := slices.Index(args, "sbatch") + 1
+	number := s.run(t, cwd, slices.Concat(args[:at], []string{"--parsable", "--open-mode=append", "-o", "stdout", "-e", "log"}, args[at:], []string{cwd + ".sh"})...)
 	t.Cleanup(func() {
 		if log, _ := os.ReadFile(cwd + "/log"); t.Failed() {
 			t.Logf("job %s:\n%s", number, log)
+			_, _ = s.try(s.dir, "scancel", number) // it may have ended
 		}
 	})
 	return slurmJob{s, t, number, cwd}
@@ -172,11 +184,15 @@ func (j slurmJob) wait() string {
 	var state string
 	testenv.Eventually(j.t, "job "+j.number+" ends", func() bool {
 		state, _ = j.try(j.dir, "squeue", "-h", "-t", "all", "-j", j.number, "-o", "%T")
+		state, _, _ = strings.Cut(state, "\n") // a heterogeneous job has a line for each component
 		return state == "COMPLETED" || state == "FAILED" || state == "CANCELLED"
 	})
 	log := j.read("log")
 	if state != "COMPLETED" || !strings.Contains(log, "finished") {
 		j.t.Fatalf("job %s is %s", j.number, state)
+	}
+	if stdout := j.read("stdout"); strings.Contains(stdout, "ostler:") {
+		j.t.Errorf("ostler has written to the job's standard output: %s", stdout)
 	}
 	return log
 }

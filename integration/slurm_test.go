@@ -1,13 +1,13 @@
 package integration
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +15,7 @@ import (
 	"ostler.example/ostler/internal/hostlist"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/lustre/layout"
+	"ostler.example/ostler/internal/lustre/layout/layouttest"
 	"ostler.example/ostler/internal/testenv"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
@@ -22,8 +23,11 @@ import (
 // saveAdvice is a script's line that keeps the controller's own word, for the test to compare with.
 const saveAdvice = "ostler watch --count 1 >advice.json"
 
+// exportNone does to a script's steps what sbatch --export=NONE does, which in Slurm 25.05 needs a user with a login shell.
+const exportNone = "export SLURM_EXPORT_ENV=NONE\n"
+
 // writeOwnFile is an application that knows nothing of ostler.
-const writeOwnFile = `sh -c 'echo $SLURMD_NODENAME >out/data.$SLURM_PROCID'`
+const writeOwnFile = `sh -Cc 'echo $SLURMD_NODENAME >out/data.$SLURM_PROCID'`
 
 func (j slurmJob) advice() job.Advice {
 	j.t.Helper()
@@ -32,20 +36,45 @@ func (j slurmJob) advice() job.Advice {
 	return advice
 }
 
-// wantLayoutCall checks that Lustre was asked for a file's advised layout, in these very bytes.
-func (j slurmJob) wantLayoutCall(name string, file job.File) {
+// osts returns the OSTs on which a file starts, as OSTLER_ADVICE_OSTS writes them.
+func (j slurmJob) osts(name string) string {
 	j.t.Helper()
-	want, err := layout.Exact(file.StripeSize, file.OSTs...).Encode()
+	data, err := j.lustre.GetStripe(filepath.Join(j.cwd, name))
 	mustDo(j.t, err)
-	var got []byte
-	for _, call := range j.lustre.Calls() {
-		if call.Path == filepath.Join(j.cwd, name) {
-			got = call.Data
+	got, err := layout.Decode(data)
+	mustDo(j.t, err)
+	return commas(got[0].OSTs)
+}
+
+func commas(numbers []int) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", ",")
+}
+
+// wantAdvised takes lines of a rank and its advised OSTs, and checks each rank's file.
+func (j slurmJob) wantAdvised(lines string, ranks int, name func(rank int) string) {
+	j.t.Helper()
+	if count := strings.Count(lines, "\n"); count != ranks {
+		j.t.Errorf("%d ranks ran, want %d", count, ranks)
+	}
+	for line := range strings.Lines(lines) {
+		var rank int
+		var want string
+		if _, err := fmt.Sscan(line, &rank, &want); err != nil {
+			j.t.Fatalf("a rank had no advice: %q", line)
+		}
+		if got := j.osts(name(rank)); got != want {
+			j.t.Errorf("%s is on the OSTs %s, want %s", name(rank), got, want)
 		}
 	}
-	if !bytes.Equal(got, want) {
-		j.t.Errorf("%s was given the layout %x, want %x", name, got, want)
-	}
+}
+
+// advised returns a command that adds its rank and advised OSTs to a file, and then runs the rest of its line.
+func advised(file string) string {
+	return `sh -c 'echo $SLURM_PROCID $OSTLER_ADVICE_OSTS >>` + file + `; exec "$@"' sh `
+}
+
+func named(format string) func(int) string {
+	return func(rank int) string { return strings.ReplaceAll(format, "RANK", strconv.Itoa(rank)) }
 }
 
 // wantRanks checks that each rank ran on its advised node, and wrote a file that had its advised layout.
@@ -56,7 +85,9 @@ func (j slurmJob) wantRanks(advice job.Advice, count int) {
 		if node := strings.TrimSpace(j.read(name)); node != file.Node {
 			j.t.Errorf("rank %d ran on %s, want %s", file.Rank, node, file.Node)
 		}
-		j.wantLayoutCall(name, file)
+		if got := j.osts(name); got != commas(file.OSTs) {
+			j.t.Errorf("%s is on the OSTs %s, want %v", name, got, file.OSTs)
+		}
 	}
 	entries, _ := os.ReadDir(j.cwd + "/out")
 	if leftovers, _ := filepath.Glob(j.cwd + "/.ostler*"); len(advice.Files) != count || len(entries) != count || len(leftovers) > 0 {
@@ -65,7 +96,7 @@ func (j slurmJob) wantRanks(advice job.Advice, count int) {
 }
 
 func TestSlurm(t *testing.T) {
-	compiler := testenv.Tool(t, "mpicc.mpich")
+	testenv.Tool(t, "cc")
 	controller := startController(t, "--site", example(t, "small/site.yaml"))
 	jobs := pb.NewJobServiceClient(dial(t, controller.Address))
 	s := startSlurm(t, controller.Address)
@@ -81,9 +112,9 @@ func TestSlurm(t *testing.T) {
 	const request = "files=out/data.{rank} size=1GiB stripe-count=2 min-gain=0"
 
 	t.Run("an unchanged job opts in with its comment", func(t *testing.T) {
-		j := s.submit(t, "test -z \"$(srun true)\"; test ! -e out/data.0; test -d out\nsrun "+writeOwnFile+"\n"+saveAdvice, "sbatch", "-N3", "-n5", "--comment=ostler: "+request)
-		if log := j.wait(); !strings.Contains(log, "O_EXCL") {
-			t.Error("the log has no warning")
+		j := s.submit(t, "srun "+writeOwnFile+"\n"+saveAdvice+"\nostler jobs $SLURM_JOB_ID >shown", "sbatch", "-N3", "-n5", "--comment=ostler: "+request)
+		if log := j.wait(); log != "finished\n" || !strings.Contains(j.read("shown"), "5 of 5 as planned") {
+			t.Errorf("want nothing of ostler's in the log, and the count in ostler jobs: %s", j.read("shown"))
 		}
 		j.wantRanks(j.advice(), 5)
 		if status := wantReleased(t, j.number+":r0"); status.FilesAsPlanned != 5 || status.GetOwnerUid() != slurmUser {
@@ -96,28 +127,97 @@ func TestSlurm(t *testing.T) {
 		j.wantRanks(j.advice(), 4)
 		wantReleased(t, j.number+":r0")
 	})
-	t.Run("srun alone opts in with its comment", func(t *testing.T) {
-		cwd := s.run(t, s.dir, "mktemp", "-d", "-p", s.lustre.Path())
-		s.run(t, cwd, "srun", "-N2", "--comment=ostler: "+request, "sh", "-c", `test -f out/data.$SLURM_PROCID && test -n "$OSTLER_ADVICE_OSTS"`)
+	t.Run("srun alone opts in, and names no files", func(t *testing.T) {
+		j := slurmJob{s, t, "", s.run(t, s.dir, "mktemp", "-d", "-p", s.lustre.Path())}
+		output := s.run(t, j.cwd, "srun", "-N2", "--comment=ostler: size=1GiB stripe-count=2 min-gain=0", "sh", "-c", "echo $SLURM_PROCID $OSTLER_ADVICE_OSTS; : >f$SLURM_PROCID")
+		j.wantAdvised(output+"\n", 2, named("fRANK"))
 	})
-	t.Run("MPI-IO receives the hints", func(t *testing.T) {
-		if output, err := exec.Command(compiler, "-o", s.dir+"/hints", "testdata/hints.c").CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, output)
+	t.Run("a faulty request is shown, but not in a step's output", func(t *testing.T) {
+		script := exportNone + `test "$(srun -N1 /bin/echo a 2>&1)" = a; srun -N1 /usr/bin/printenv OSTLER_HOOK_PROBLEM >problem`
+		j := s.submit(t, script, "sbatch", "-N2", "--comment=ostler: szie=1GiB")
+		j.wait()
+		if shown := s.run(t, s.dir, "ostler", "jobs", j.number+":r0"); strings.Count(shown+j.read("problem"), `"szie" is unknown`) != 2 {
+			t.Errorf("want the fault in the task's variable, %q, and in ostler jobs:\n%s", j.read("problem"), shown)
 		}
-		j := s.submit(t, "srun --mpi=pmi2 "+s.dir+"/hints all\n"+saveAdvice, "sbatch", "-N2", "--comment=ostler: files=all transfer-size=8MiB min-gain=0")
-		log, file := j.wait(), j.advice().Files[0]
-		if want := fmt.Sprintf("2 ranks, striping_unit %d\n", file.StripeSize); !strings.Contains(log, want) || len(j.read("all")) != 8 {
-			t.Errorf("want %q in the log, and both ranks' bytes", want)
-		}
-		j.wantLayoutCall("all", file)
 	})
+	t.Run("the library passes --export=NONE", func(t *testing.T) {
+		script := exportNone + "srun /bin/" + advised("hooks") + "/bin/sh -c ': >out/data.$SLURM_PROCID'\n" +
+			"ostler run --files 'run.{rank}' --size 1GiB --min-gain 0 -- srun /bin/sh -c ': >run.$SLURM_PROCID'"
+		j := s.submit(t, script, "sbatch", "-N2", "--comment=ostler: "+request)
+		if log := j.wait(); !strings.Contains(log, "2 of 2 as planned") {
+			t.Error("ostler run laid out no files")
+		}
+		j.wantAdvised(j.read("hooks"), 2, named("out/data.RANK"))
+	})
+	t.Run("steps at once keep their own advice", func(t *testing.T) {
+		step := func(name, options string) string {
+			return fmt.Sprintf("OSTLER_IO='files=%[1]s.{rank} size=1GiB min-gain=0' srun --exact %[2]s %[3]s"+
+				"sh -c ': >%[1]s.$SLURM_PROCID; until [ -e shown ]; do sleep 0.1; done' &\n", name, options, advised(name))
+		}
+		script := step("a", "-N2 -n2") + step("b", "-N2 -n4") + "until [ $(cat a b 2>/dev/null | wc -l) = 6 ]; do sleep 0.1; done\nostler jobs $SLURM_JOB_ID >both; mv both shown; wait"
+		j := s.submit(t, script, "sbatch", "-N2", "--ntasks-per-node=4")
+		if j.wait(); strings.Count(j.read("shown"), "running") != 2 {
+			t.Errorf("want two bookings, got:\n%s", j.read("shown"))
+		}
+		j.wantAdvised(j.read("a"), 2, named("a.RANK"))
+		j.wantAdvised(j.read("b"), 4, named("b.RANK"))
+		if status := wantReleased(t, j.number+":r0:1"); status.FilesAsPlanned != status.Files {
+			t.Errorf("the controller has %v, want all files as planned", status)
+		}
+	})
+	t.Run("a heterogeneous job has one booking", func(t *testing.T) {
+		const comment = "--comment=ostler: " + request
+		program := advised("ranks") + "sh -c ': >out/data.$SLURM_PROCID'"
+		script := "srun " + program + " : " + program + "\nostler jobs | grep -c running >count\n" +
+			"ostler run --files 'run.{rank}' --size 1GiB --min-gain 0 -- srun sh -c ': >run.$SLURM_PROCID' : sh -c ': >run.$SLURM_PROCID'"
+		j := s.submit(t, script, "sbatch", "-N2", "-n4", comment, ":", "-N1", "-n1", comment)
+		if log := j.wait(); j.read("count") != "1\n" || !strings.Contains(log, "5 of 5 as planned") {
+			t.Errorf("%s jobs were booked; want one, and all of ostler run's files as planned", j.read("count"))
+		}
+		j.wantAdvised(j.read("ranks"), 5, named("out/data.RANK"))
+		if status := wantReleased(t, j.number+":r0"); status.FilesAsPlanned != 5 || status.GetAdvice().GetVersion() > 3 {
+			t.Errorf("the controller has %v, want 5 files as planned by one advice", status)
+		}
+	})
+	t.Run("a job that a step of a restarted job submits is itself", func(t *testing.T) {
+		j := s.submit(t, "srun "+writeOwnFile+"\n"+saveAdvice, "SLURM_RESTART_COUNT=2", "SLURM_STEP_ID=7", "SLURM_STEP_NODELIST="+strings.Join(slurmNodes, ","),
+			"SLURM_STEP_TASKS_PER_NODE=1(x4)", "SLURM_STEP_NUM_TASKS=4", "sbatch", "-N2", "--comment=ostler: "+request)
+		if j.wait(); j.advice().JobID != j.number+":r0" {
+			t.Errorf("the job is %s", j.advice().JobID)
+		}
+		j.wantRanks(j.advice(), 2)
+	})
+	t.Run("new advice reaches a step that runs", func(t *testing.T) {
+		// The rank writes a dump every half second, until one has a layout that avoids the first advice's OST.
+		const program = `sh -c 'echo $OSTLER_ADVICE_OSTS >>first; n=0; until [ -e stop ]; do sleep 0.5; [ ! -e go ] || truncate -s 1G dump.$((n += 1)); done'`
+		j := s.submit(t, "srun "+program, "sbatch", "-N1", "--comment=ostler: files=dump.{dump} pattern=file-per-process size=1GiB stripe-count=1 min-gain=0")
+		var ost int
+		testenv.Eventually(t, "the step starts", func() bool {
+			text, _ := os.ReadFile(j.cwd + "/first")
+			_, err := fmt.Sscan(string(text), &ost)
+			return err == nil
+		})
+		mustDo(t, s.lustre.Refuse(ost, syscall.ENOBUFS))
+		mustDo(t, os.WriteFile(j.cwd+"/go", nil, 0o644))
+		testenv.Eventually(t, "a dump gets another OST", func() bool {
+			dumps, _ := filepath.Glob(j.cwd + "/dump.*")
+			return slices.ContainsFunc(dumps, func(path string) bool {
+				data, _ := s.lustre.GetStripe(path) // a file that is being created has none yet
+				got, err := layout.Decode(data)
+				return err == nil && len(got[0].OSTs) == 1 && got[0].OSTs[0] != ost && got[0].OSTs[0] != layouttest.DefaultOST
+			})
+		})
+		mustDo(t, errors.Join(os.WriteFile(j.cwd+"/stop", nil, 0o644), os.RemoveAll(s.lustre.Dir+"/refuse")))
+		j.wait()
+	})
+	t.Run("real programs get their layouts", func(t *testing.T) { testRealPrograms(t, s) })
 	t.Run("chosen writers run on the chosen nodes", func(t *testing.T) {
 		// Someone else fills the ports of the first nodes, so that the choice is not Slurm's own.
 		busy, err := jobs.Advise(t.Context(), &pb.AdviseRequest{JobId: "busy", Spec: &pb.JobSpec{Nodes: "nid[000-001]", RanksPerNode: 8, BytesPerRank: 1 << 40}})
 		mustDo(t, err)
 		_, err = busy.Recv()
 		mustDo(t, err)
-		script := fmt.Sprintf("cat >inner <<'END'\nsrun %s\n%s\nEND\nostler run --files 'out/data.{rank}' --writers 2 --ranks-per-node 2 --min-gain 0 --timeout 1m -- sh -e inner", writeOwnFile, saveAdvice)
+		script := fmt.Sprintf("cat >inner <<'END'\nsrun %s\n%s\nEND\nostler run --files 'out/data.{rank}' --size 1GiB --writers 2 --ranks-per-node 2 --min-gain 0 -- sh -e inner", writeOwnFile, saveAdvice)
 		j := s.submit(t, script, "sbatch", "-N4", "--ntasks-per-node=2")
 		j.wait()
 		advice := j.advice()
@@ -127,8 +227,23 @@ func TestSlurm(t *testing.T) {
 		j.wantRanks(advice, 4)
 		wantReleased(t, advice.JobID)
 	})
+	t.Run("a choice of writers leaves srun its options and its count of tasks", func(t *testing.T) {
+		const run = "ostler run --writers 2 --min-gain 0 -- "
+		script := run + "srun printenv SLURMD_NODENAME >plain\n" + run + "srun -N2 -n4 printenv SLURMD_NODENAME >counted\n" +
+			run + "sh -ec 'srun -N2 --ntasks-per-gpu=1 printenv SLURMD_NODENAME >gpus; srun -N3 true; uniq $OSTLER_ADVICE_HOSTFILE >chosen'"
+		j := s.submit(t, script, "sbatch", "-N3", "--exclusive", "--gres=gpu:2")
+		j.wait()
+		for name, want := range map[string]int{"plain": 2, "counted": 4} {
+			if tasks := strings.Fields(j.read(name)); len(tasks) != want || len(slices.Compact(slices.Sorted(slices.Values(tasks)))) != 2 {
+				t.Errorf("%s: the tasks ran on %v, want %d on two nodes", name, tasks, want)
+			}
+		}
+		if got := slices.Compact(slices.Sorted(strings.FieldsSeq(j.read("gpus")))); !slices.Equal(got, strings.Fields(j.read("chosen"))) {
+			t.Errorf("a script's tasks ran on %v, want %s", got, j.read("chosen"))
+		}
+	})
 	t.Run("a requeued job is a new run", func(t *testing.T) {
-		j := s.submit(t, `[ -n "$SLURM_RESTART_COUNT" ] || { echo started; sleep 120; }`+"\nsrun "+writeOwnFile+"\n"+saveAdvice, "sbatch", "-N1", "--requeue", "--comment=ostler: "+request)
+		j := s.submit(t, `[ -n "$SLURM_RESTART_COUNT" ] || { echo started >&2; sleep 120; }`+"\nsrun "+writeOwnFile+"\n"+saveAdvice, "sbatch", "-N1", "--requeue", "--comment=ostler: "+request)
 		testenv.Eventually(t, "the job starts", func() bool { log, _ := os.ReadFile(j.cwd + "/log"); return len(log) > 0 })
 		s.run(t, s.dir, "scontrol", "requeue", j.number)
 		wantReleased(t, j.number+":r0")
@@ -147,7 +262,7 @@ func TestSlurm(t *testing.T) {
 	for _, outage := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
 		t.Run("jobs run with the controller "+map[syscall.Signal]string{syscall.SIGSTOP: "hung", syscall.SIGKILL: "gone"}[outage], func(t *testing.T) {
 			controller.Signal(outage)
-			script := "mkdir out; srun " + writeOwnFile + "\nostler run --files 'x.{rank}' --timeout 1s -- srun true"
+			script := "srun " + writeOwnFile + "\nostler run --files 'x.{rank}' --timeout 1s -- srun true"
 			j := s.submit(t, script, "OSTLER_IO="+request, "sbatch", "-N4", "--comment=ostler: "+request)
 			if log := j.wait(); !strings.Contains(log, "without advice") || j.read("out/data.3") != slurmNodes[3]+"\n" {
 				t.Error("want a word on the missing advice, and the last rank's file")

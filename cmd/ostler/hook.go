@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"ostler.example/ostler/internal/cli"
 	"ostler.example/ostler/internal/launch"
 	"ostler.example/ostler/internal/launch/hook"
+	"ostler.example/ostler/internal/launch/library"
 )
 
 func init() { register("", newHookCommand) }
@@ -21,19 +23,23 @@ func newHookCommand() *cobra.Command {
 		Short: "Do the work of Slurm's prologs and epilogs",
 		Long: `Slurm calls these through the scripts that come with ostler. A job opts in with its comment,
 
+  sbatch --comment='ostler: on' job.sh
   sbatch --comment='ostler: files=out/data.{rank:08} size=2GiB' job.sh
 
 or with the same words in the variable OSTLER_IO. A hook ends within its deadline, and always with status 0.`,
 	}
 	command.AddCommand(
 		newHook("prolog", "Register a job, as PrologSlurmctld", hook.Hook.Prolog),
-		newHook("task-prolog", "Create a rank's file and export its advice, as TaskProlog", hook.Hook.TaskProlog),
-		newHook("task-epilog", "Remove files that were never written, as TaskEpilog", hook.Hook.TaskEpilog),
+		newHook("task-prolog", "Preload the library into a task, as TaskProlog", hook.Hook.TaskProlog),
+		newHook("task-epilog", "Report the layouts that a step's files got, as TaskEpilog", hook.Hook.TaskEpilog),
 		newHook("epilog", "Release a job, as EpilogSlurmctld", hook.Hook.Epilog),
+		newHook(followHook, "Hand new advice to a step's tasks on this node; task-prolog starts it", nil),
 		newSrunCommand(),
 	)
 	return command
 }
+
+const followHook = "follow"
 
 func newHook(name, short string, work hook.Work) *cobra.Command {
 	h := hook.Hook{Getenv: os.Getenv}
@@ -44,10 +50,19 @@ func newHook(name, short string, work hook.Work) *cobra.Command {
 	command := &cobra.Command{
 		Use:         name,
 		Short:       short,
+		Hidden:      name == followHook,
 		Annotations: map[string]string{"settings": "own"},
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := cli.FillSettings(command); err != nil {
 				return excuse(command, err)
+			}
+			if name == followHook {
+				return h.Follow(command.Context())
+			}
+			if self, err := os.Executable(); err == nil {
+				// The follower gets the same flags.
+				h.Follower = append([]string{self}, os.Args[1:]...)
+				h.Follower[slices.Index(h.Follower, name)] = followHook
 			}
 			h.Run(work, command.OutOrStdout(), command.ErrOrStderr())
 			return nil
@@ -56,9 +71,11 @@ func newHook(name, short string, work hook.Work) *cobra.Command {
 	command.SetFlagErrorFunc(excuse)
 	h.Client.AddFlags(command.Flags())
 	command.Flags().DurationVar(&h.Deadline, "deadline", 2*time.Second, "give up after this long")
-	command.Flags().StringVar(&h.StateDir, "node-dir", "/tmp", "a `directory` on this node where a step's tasks share their advice")
-	command.Flags().BoolVar(&h.Quiet, "quiet", false, "print nothing to the job's output")
-	cli.Settings(command, "deadline", "node-dir", "quiet")
+	command.Flags().StringVar(&h.StateDir, "node-dir", "/tmp", "a `directory` on this node for a step's plan")
+	command.Flags().DurationVar(&h.FollowEvery, "follow-every", 30*time.Second, "how often each node of a step asks for new advice; 0 never does")
+	h.Library.AddFlags(command.Flags())
+	command.Flags().BoolVar(&h.Quiet, "quiet", false, "do not tell a task in OSTLER_HOOK_PROBLEM why it gets no layouts")
+	cli.Settings(command, append([]string{"deadline", "node-dir", "follow-every", "quiet"}, library.SettingNames...)...)
 	return command
 }
 

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"ostler.example/ostler/internal/launch"
+	"ostler.example/ostler/internal/launch/request"
 	"ostler.example/ostler/internal/transport"
 	"ostler.example/ostler/internal/units"
 	"ostler.example/ostler/internal/wire"
@@ -79,7 +81,7 @@ func showJob(ctx context.Context, service pb.JobServiceClient, id string, out io
 	} else if asJSON {
 		return printJSON(out, one)
 	}
-	return printJob(out, one.GetJob())
+	return printJob(out, one.GetJob(), one.GetNotes()[request.NoteProblem])
 }
 
 func listJobs(ctx context.Context, service pb.JobServiceClient, finished bool) (list []*pb.JobStatus, err error) {
@@ -106,9 +108,12 @@ func printJobs(w io.Writer, list []*pb.JobStatus) error {
 	return table.Flush()
 }
 
-func printJob(w io.Writer, j *pb.JobStatus) error {
+func printJob(w io.Writer, j *pb.JobStatus, problem string) error {
 	table, advice := newTable(w), j.GetAdvice()
 	fmt.Fprintf(table, "job\t%s, %s, started %s\n", j.GetJobId(), jobState(j), j.GetStarted().AsTime().Local().Format(time.DateTime))
+	if problem != "" {
+		fmt.Fprintf(table, "problem\t%s\n", launch.Printable(problem))
+	}
 	fmt.Fprintf(table, "files\t%d on %s, from %d nodes\n", j.GetFiles(), advice.GetFilesystem(), j.GetNodes())
 	fmt.Fprintf(table, "advice\tversion %d: %s\n", advice.GetVersion(), advice.GetReason())
 	fmt.Fprintf(table, "gain\t%s\n", jobGain(advice))

@@ -57,9 +57,7 @@ func (r *Run) preload(ctx context.Context) error {
 }
 
 func (r *Run) plan(advice *job.Advice) library.Plan {
-	// A user who sets a least gain wants no layouts below it, not even for files of unknown size.
-	settled := r.Request.SizeKnown() || advice.Abstain && r.spec.MinGain > 0
-	return library.Plan{Advice: advice, Templates: r.templates, SizeKnown: settled, Pool: r.Request.Pool}
+	return r.Request.Plan(r.templates, advice)
 }
 
 // checkDistinct fails if the first template gives two of the advice's files one name.

@@ -98,7 +98,8 @@ func SlurmJob(env func(string) string) (Allocation, error) {
 // SlurmStep returns the step of srun that this process is a task of.
 func SlurmStep(env func(string) string) (Allocation, error) {
 	a, err := fromList(env("SLURM_STEP_NODELIST"), env("SLURM_STEP_TASKS_PER_NODE"))
-	a.ID, a.Cyclic = SlurmID(env), strings.HasPrefix(env("SLURM_DISTRIBUTION"), "cyclic")
+	// The components of a heterogeneous step may differ in their order, and all must describe the step alike.
+	a.ID, a.Cyclic = SlurmID(env), strings.HasPrefix(env("SLURM_DISTRIBUTION"), "cyclic") && env("SLURM_HET_SIZE") == ""
 	return a, err
 }
 

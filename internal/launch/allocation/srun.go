@@ -50,7 +50,9 @@ func (l Launch) srun(a Allocation, env func(string) string) ([]string, error) {
 			if err != nil {
 				return nil, fmt.Errorf("component %d of the heterogeneous job: %w", group, err)
 			}
-			if byGroup[group], err = srunPart(p.options, component, hetGroup(env, group), false); err != nil {
+			// Where a component has no variable of its own, srun takes the first one's.
+			own := func(name string) string { return cmp.Or(hetGroup(env, group)(name), env(name)) }
+			if byGroup[group], err = srunPart(p.options, component, own, false); err != nil {
 				return nil, err
 			}
 		}

@@ -8,12 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/allocation"
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/launch/remote"
 	"ostler.example/ostler/internal/launch/request"
@@ -22,30 +25,37 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// Variable is where a job may give its request instead of in its comment.
-const Variable = "OSTLER_IO"
+const (
+	// Variable is where a job may give its request instead of in its comment.
+	Variable = "OSTLER_IO"
+	// anyFile is the request that opts in and says nothing more.
+	anyFile = "on"
+)
 
 // Hook is one call of a hook.
 type Hook struct {
-	Getenv func(string) string
-	Client transport.Client
+	Getenv  func(string) string
+	Client  transport.Client
+	Library library.Settings
 	// StateDir is a directory on this node in which each user gets a folder.
 	StateDir string
 	Deadline time.Duration
-	// Quiet keeps notices off the task's output.
+	// Quiet leaves out problemVariable.
 	Quiet bool
+	// Follower is the command that calls Follow, and FollowEvery how often that asks for new advice; 0 is never.
+	Follower    []string
+	FollowEvery time.Duration
 }
 
 // Work is one of a Hook's methods. It returns what Slurm is to read.
 type Work func(Hook, context.Context) (Output, error)
 
-// Output is the result of a hook.
+// Output is the result of a hook. Slurm's only way from a hook to the user is "print", which writes to
+// the task's standard output, where a script may be reading it as data. So the hooks never use it.
 type Output struct {
 	Exports string
 	// Message is for whoever reads the hook's standard error, which Slurm does not show to the user.
 	Message string
-	// Notice is for the user of a job that opted in. Slurm puts it on the task's standard output.
-	Notice string
 }
 
 // Run does the work within the deadline. It writes the whole of its exports to stdout or nothing,
@@ -78,17 +88,15 @@ func (h Hook) Run(work Work, stdout, stderr io.Writer) {
 		r.Output = Output{Message: withoutAdvice(r.err)}
 	}
 	if r.Message != "" {
-		fmt.Fprint(stderr, line(r.Message))
-	}
-	if r.Notice != "" && !h.Quiet {
-		r.Exports += "print " + line(r.Notice)
+		fmt.Fprintln(stderr, "ostler:", line(r.Message))
 	}
 	fmt.Fprint(stdout, r.Exports)
 }
 
 // line keeps text within one of the lines that Slurm reads, since any other could be taken for an export.
 func line(text string) string {
-	return fmt.Sprintf("ostler: %.900s\n", strings.Join(strings.Fields(text), " "))
+	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	return fmt.Sprintf("%.400s", strings.Join(words, " "))
 }
 
 func withoutAdvice(err error) string { return "going on without advice: " + remote.Reason(err) }
@@ -103,7 +111,7 @@ func (h Hook) connect() (*remote.Controller, error) {
 }
 
 // Prolog registers a job whose comment holds a request. It is for PrologSlurmctld,
-// and treats the user's paths as text: it never looks one up.
+// and treats the user's paths as text: it never looks one up. The components of a heterogeneous job share one booking.
 func (h Hook) Prolog(ctx context.Context) (Output, error) {
 	text, found := request.InComment(h.Getenv("SLURM_JOB_COMMENT"))
 	if !found {
@@ -117,21 +125,35 @@ func (h Hook) Prolog(ctx context.Context) (Output, error) {
 	if err != nil {
 		return Output{}, err
 	}
-	_, _, spec, err := read(text, "/", nodes)
-	if err != nil {
-		// Nobody reads this hook's errors. A token booking carries the request to the hook that the user hears.
-		spec = job.Spec{Nodes: nodes.Nodes[0], BytesPerRank: 1}
-		text = cmp.Or(text[:min(len(text), request.MaxLength+1)], "files=")
+	text = cmp.Or(text, anyFile)
+	asked, problem := read(text, "/", nodes)
+	if problem != nil {
+		asked.spec = token(nodes.Nodes[0])
 	}
 	controller, err := h.connect()
 	if err != nil {
 		return Output{}, err
 	}
 	_, err = controller.Advise(ctx, &pb.AdviseRequest{
-		JobId: nodes.ID, OwnerUid: new(uint32(owner)), Spec: wire.SpecToProto(spec), SummaryOnly: true,
-		Notes: map[string]string{request.NoteText: strings.ToValidUTF8(text, "\n")},
+		JobId: nodes.ID, OwnerUid: new(uint32(owner)), Spec: wire.SpecToProto(asked.spec), SummaryOnly: true,
+		Notes: notes(text, problem),
 	})
 	return Output{}, err
+}
+
+// token is booked where there is nothing to plan, so that "ostler jobs" can show the user why.
+func token(node string) job.Spec { return job.Spec{Nodes: node, BytesPerRank: 1} }
+
+// notes returns a booking's notes for a request and a problem, either of which may be missing.
+func notes(text string, problem error) map[string]string {
+	notes := map[string]string{}
+	if text != "" {
+		notes[request.NoteText] = strings.ToValidUTF8(text[:min(len(text), request.MaxLength+1)], "\n")
+	}
+	if problem != nil {
+		notes[request.NoteProblem] = line(strings.ToValidUTF8(remote.Reason(problem), "?"))
+	}
+	return notes
 }
 
 // Epilog releases a job and whatever was run inside it. It is for EpilogSlurmctld, which cannot see
@@ -149,14 +171,38 @@ func (h Hook) Epilog(ctx context.Context) (Output, error) {
 	return Output{}, controller.Release(ctx, h.Getenv("SLURM_JOB_ID"), true)
 }
 
+// asked is a request as it applies to some nodes and a directory.
+type asked struct {
+	request.Request
+	templates names.Set
+	spec      job.Spec
+}
+
 // read parses a request without touching the file system.
-func read(text, dir string, nodes allocation.Allocation) (r request.Request, template names.Template, spec job.Spec, err error) {
-	if r, err = request.Parse(text); err != nil {
-		return r, template, spec, err
+func read(text, dir string, nodes allocation.Allocation) (a asked, err error) {
+	if text == anyFile {
+		text = ""
 	}
-	if template, err = names.Parse(cmp.Or(r.Files...), dir); err != nil {
-		return r, template, spec, err
+	if a.Request, err = request.Parse(text); err != nil {
+		return a, err
 	}
-	spec, err = r.Spec(names.Set{template}, nodes)
-	return r, template, spec, err
+	if a.templates, err = a.Templates(dir); err != nil {
+		return a, err
+	}
+	a.spec, err = a.Spec(a.templates, nodes)
+	return a, err
+}
+
+// readHere also looks at the files' directory, as the task sees it, for its file system and its default layout.
+func (h Hook) readHere(text string, find func(func(string) string) (allocation.Allocation, error)) (asked, error) {
+	dir, lost := os.Getwd()
+	nodes, err := find(h.Getenv)
+	if err = cmp.Or(err, lost); err != nil {
+		return asked{}, err
+	}
+	a, err := read(text, dir, nodes)
+	if err != nil {
+		return a, err
+	}
+	return a, library.Describe(&a.spec, a.templates)
 }

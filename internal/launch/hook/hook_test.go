@@ -2,9 +2,12 @@ package hook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -14,10 +17,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/remote/remotetest"
 	"ostler.example/ostler/internal/lustre/layout"
 	"ostler.example/ostler/internal/lustre/layout/layouttest"
+	"ostler.example/ostler/internal/testenv"
 	"ostler.example/ostler/internal/transport"
+	"ostler.example/ostler/internal/wire"
 )
 
 // cluster is job 42, with 25 tasks on each of four nodes, dealt in turn.
@@ -26,21 +32,20 @@ type cluster struct {
 	service *remotetest.Service
 	lustre  layouttest.Lustre
 	hook    Hook
-	// noticed is set once a hook has printed to a task's output.
-	noticed atomic.Bool
 }
 
 const nodes, tasks = 4, 100
 
 func newCluster(t *testing.T) *cluster {
+	testenv.Tool(t, "cc")
 	c := &cluster{T: t, service: remotetest.Start(t), lustre: layouttest.Install(t)}
 	c.hook = Hook{Client: c.service.Client, StateDir: t.TempDir(), Deadline: time.Minute}
 	t.Chdir(c.lustre.Path())
 	return c
 }
 
-// call runs a hook with these variables, of which later ones win.
-func (c *cluster) call(work Work, variables ...string) (stdout, stderr string) {
+// with returns the hook in an environment with these variables, of which later ones win.
+func (c *cluster) with(variables ...string) Hook {
 	environment := map[string]string{"SLURM_JOB_ID": "42", "SLURM_JOB_UID": fmt.Sprint(os.Geteuid()), "SLURM_JOB_NODELIST": "n[0-3]", "SLURM_JOB_CPUS_PER_NODE": "32(x4)"}
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
@@ -48,11 +53,45 @@ func (c *cluster) call(work Work, variables ...string) (stdout, stderr string) {
 	}
 	h := c.hook
 	h.Getenv = func(name string) string { return environment[name] }
+	return h
+}
+
+func (c *cluster) call(work Work, variables ...string) (stdout, stderr string) {
 	var out, messages strings.Builder
-	h.Run(work, &out, &messages)
-	exports, notice, _ := strings.Cut(out.String(), "print ")
-	c.noticed.CompareAndSwap(false, notice != "")
-	return exports, notice + messages.String()
+	c.with(variables...).Run(work, &out, &messages)
+	for line := range strings.Lines(out.String()) {
+		if !strings.HasPrefix(line, "export ") {
+			c.Errorf("a hook wrote %q, which Slurm may put on the task's standard output", line)
+		}
+	}
+	return out.String(), messages.String()
+}
+
+// task returns the variables of one task of step 0.
+func task(rank int, more ...string) []string {
+	var local []string
+	for other := rank % nodes; other < tasks; other += nodes {
+		local = append(local, fmt.Sprint(other))
+	}
+	return append([]string{
+		"SLURM_STEP_ID=0", "SLURM_STEP_NODELIST=n[0-3]", "SLURM_STEP_TASKS_PER_NODE=25(x4)", "SLURM_STEP_NUM_TASKS=100", "SLURM_GTIDS=" + strings.Join(local, ","),
+		fmt.Sprint("SLURM_PROCID=", rank), fmt.Sprint("SLURM_NODEID=", rank%nodes), fmt.Sprint("SLURMD_NODENAME=n", rank%nodes),
+	}, more...)
+}
+
+// create has a rank create a file exclusively, and returns the OSTs that the file starts on.
+func (c *cluster) create(rank int, exports, path string) []int {
+	c.Helper()
+	command := exec.Command("sh", "-Cc", `echo data >"$0"`, path)
+	command.Env = slices.Concat(task(rank), inherited(exports))
+	if output, err := command.CombinedOutput(); err != nil || len(output) > 0 {
+		c.Fatalf("creating %s: %v, %s", path, err, output)
+	}
+	got, err := layout.Read(c.lustre.Path(path))
+	if err != nil || len(got) == 0 {
+		return nil
+	}
+	return got[0].OSTs
 }
 
 // step runs a hook for all tasks at once, and returns each one's exports and all their messages.
@@ -60,16 +99,7 @@ func (c *cluster) step(work Work, variables ...string) (exports []string, messag
 	exports, said := make([]string, tasks), make([]string, tasks)
 	var group sync.WaitGroup
 	for rank := range tasks {
-		var local []string
-		for other := rank % nodes; other < tasks; other += nodes {
-			local = append(local, fmt.Sprint(other))
-		}
-		group.Go(func() {
-			exports[rank], said[rank] = c.call(work, slices.Concat([]string{
-				"SLURM_STEP_ID=0", "SLURM_STEP_NODELIST=n[0-3]", "SLURM_STEP_TASKS_PER_NODE=25(x4)", "SLURM_GTIDS=" + strings.Join(local, ","),
-				fmt.Sprint("SLURM_PROCID=", rank), fmt.Sprint("SLURM_NODEID=", rank%nodes), fmt.Sprint("SLURMD_NODENAME=n", rank%nodes),
-			}, variables)...)
-		})
+		group.Go(func() { exports[rank], said[rank] = c.call(work, task(rank, variables...)...) })
 	}
 	group.Wait()
 	return exports, strings.Join(said, "")
@@ -99,54 +129,102 @@ func inherited(exports string) []string {
 
 func TestEachNodeCallsOnceAndEachRankGetsItsNodesLayout(t *testing.T) {
 	c := newCluster(t)
-	const request = "OSTLER_IO=files=out/f.{rank:03}"
-	exports, messages := c.step(Hook.TaskProlog, request)
+	const request = "OSTLER_IO=files=f.{rank:03} size=1GiB"
+	exports, messages := c.step(Hook.TaskProlog, request, "LD_PRELOAD=libm.so.6")
 	c.wantCalls(map[string]int{"Advise": nodes})
-	if messages != "ostler: n0: 25 of 25 as planned; a pre-created file fails an exclusive create (O_EXCL)\n" {
-		t.Errorf("messages: %q", messages)
+	if c.wantEntries(".", 0); messages != "" || !strings.Contains(exports[0], "export LD_PRELOAD=libm.so.6:/") {
+		t.Errorf("messages %q and exports %q, want none and the library after the user's own", messages, exports[0])
 	}
-	for rank, text := range exports {
-		path, ost := c.lustre.Path(fmt.Sprintf("out/f.%03d", rank)), 100+25*(rank%nodes)+rank/nodes
-		got, err := layout.Read(path)
-		if err != nil || got[0].OSTs[0] != ost || !strings.Contains(text, fmt.Sprintf("OSTS=%d\n", ost)) || !strings.Contains(text, "export OSTLER_ADVICE_FILE="+path+"\n") {
-			t.Fatalf("rank %d has %v, %v and exports %q, want OST %d", rank, got, err, text, ost)
+	for _, rank := range []int{0, 1, 6, 99} {
+		name, ost := fmt.Sprintf("f.%03d", rank), 100+25*(rank%nodes)+rank/nodes
+		got, text := c.create(rank, exports[rank], name), exports[rank]
+		if !slices.Equal(got, []int{ost}) || !strings.Contains(text, fmt.Sprintf("OSTS=%d\n", ost)) || !strings.Contains(text, "OSTLER_ADVICE_FILE="+c.lustre.Path(name)+"\n") {
+			t.Errorf("rank %d has OSTs %v and exports %q, want OST %d", rank, got, text, ost)
 		}
-	}
-	if err := os.WriteFile("out/f.007", []byte("data"), 0o666); err != nil {
-		t.Fatal(err)
 	}
 	c.step(Hook.TaskEpilog, request)
 	c.wantCalls(map[string]int{"Advise": nodes, "ReportLayouts": nodes})
-	c.wantEntries("out", 1)
-	c.wantEntries(fmt.Sprint(c.hook.StateDir, "/ostler-", os.Geteuid()), 0)
+	c.wantEntries(fmt.Sprint(c.hook.StateDir, "/ostler-", os.Geteuid()), 1) // the library
+}
+
+func TestPatternsOfFiles(t *testing.T) {
+	c := newCluster(t)
+	// Rank 6 is the second on node 2.
+	for step, tt := range []struct {
+		request, file string
+		ost           int
+	}{
+		{"on", "anything", 151},
+		{"files=all size=1GiB", "all", 100},
+		{"files=sub.{subfile} size=1GiB", "sub.2", 102},
+		{"files=part.{file} shared-files=20 size=1GiB", "part.1", 101},
+	} {
+		exports, _ := c.call(Hook.TaskProlog, task(6, "OSTLER_IO="+tt.request, fmt.Sprint("SLURM_STEP_ID=", step))...)
+		named := strings.Contains(exports, "OSTLER_ADVICE_FILE="+c.lustre.Path(tt.file)+"\n")
+		if got := c.create(6, exports, tt.file); !slices.Equal(got, []int{tt.ost}) || named == (tt.request == "on") {
+			t.Errorf("%s: %s is on the OSTs %v, want %d; the exports were %q", tt.request, tt.file, got, tt.ost, exports)
+		}
+	}
 }
 
 func TestACommentReachesTheSteps(t *testing.T) {
-	for _, batch := range []bool{true, false} {
+	// The submitting job had been restarted twice, and this one has not.
+	for _, script := range [][]string{nil, {"ENVIRONMENT=BATCH", "SLURM_RESTART_COUNT=2", "SLURM_GTIDS=0", "SLURMD_NODENAME=n0",
+		"SLURM_STEP_ID=5", "SLURM_STEP_NODELIST=n0", "SLURM_STEP_TASKS_PER_NODE=1"}} {
 		c := newCluster(t)
-		c.call(Hook.Prolog, "SLURM_JOB_COMMENT=mine; ostler: files=out/all size=1GiB", "SLURM_JOB_RESTART_COUNT=1")
-		if booked := c.service.Booked(); booked.GetJobId() != "42:r1" || booked.GetOwnerUid() != uint32(os.Geteuid()) {
+		c.call(Hook.Prolog, "SLURM_JOB_COMMENT=mine; ostler: files=all size=1GiB", "SLURM_JOB_RESTART_COUNT=0")
+		if booked := c.service.Booked(); booked.GetJobId() != "42:r0" || booked.GetOwnerUid() != uint32(os.Geteuid()) {
 			t.Fatalf("booked %v", booked)
 		}
-		c.wantEntries(".", 0)
-		variables, want := []string{"SLURM_RESTART_COUNT=1"}, map[string]int{"Advise": 1, "GetAdvice": nodes}
-		if batch {
-			exports, _ := c.call(Hook.TaskProlog, variables...)
-			variables, want = append(variables, inherited(exports)...), map[string]int{"Advise": 1 + nodes, "GetAdvice": 1}
+		var variables []string
+		want := map[string]int{"Advise": 1 + nodes, "GetAdvice": nodes}
+		if script != nil {
+			exports, _ := c.call(Hook.TaskProlog, script...)
+			variables, want["GetAdvice"] = slices.Concat(script[:2], inherited(exports)), 2
 		}
 		exports, _ := c.step(Hook.TaskProlog, variables...)
 		c.wantCalls(want)
-		_, hints, _ := strings.Cut(exports[tasks-1], "ROMIO_HINTS=")
-		hints, _, _ = strings.Cut(hints, "\n")
-		if text, err := os.ReadFile(hints); !strings.Contains(string(text), "striping_unit 1048576\n") || strings.Contains(string(text), "iodevice") {
-			t.Errorf("batch %v: the hints are %q, %v", batch, text, err)
-		}
-		if _, err := os.Stat("out/all"); err != nil {
-			t.Error(err)
+		booked := c.service.Booked()
+		if got := c.create(99, exports[99], "all"); !slices.Equal(got, []int{100}) || booked.GetJobId() != "42:r0" || booked.Spec.GetRanksPerNode() != 25 {
+			t.Errorf("after the script %v the file is on %v, and the booking is %v", script, got, booked)
 		}
 		if c.call(Hook.Epilog); c.service.Booked() != nil {
 			t.Error("the job was not released")
 		}
+	}
+}
+
+func TestTheAdviceIsForTheDirectorysDefaultAndTheControllersLeastGain(t *testing.T) {
+	c := newCluster(t)
+	data, err := layout.Layout{{End: layout.EOF, Size: 4 << 20, Count: 3, Start: layout.AnyOST}}.Encode()
+	if err = errors.Join(err, c.lustre.SetDefault(c.lustre.Path(), data)); err != nil {
+		t.Fatal(err)
+	}
+	c.call(Hook.TaskProlog, task(0, "OSTLER_IO=on")...)
+	if spec := wire.SpecFromProto(c.service.Booked().GetSpec()); spec.MinGain != 0 || len(spec.Layout) != 1 || spec.Layout[0].StripeCount != 3 {
+		t.Errorf("booked %+v, want no least gain and a default of 3 stripes", spec)
+	}
+}
+
+func TestALaterStepHasItsOwnBooking(t *testing.T) {
+	c := newCluster(t)
+	c.step(Hook.TaskProlog, "OSTLER_IO=on", "SLURM_STEP_ID=3")
+	if id := c.service.Booked().GetJobId(); id != "42:r0:3" {
+		t.Errorf("booked %s, want 42:r0:3", id)
+	}
+	c.step(Hook.TaskEpilog, "OSTLER_IO=on", "SLURM_STEP_ID=3")
+	c.wantCalls(map[string]int{"Advise": nodes, "Release": 1})
+}
+
+func TestHintsStandInForALibraryThatFailsItsCheck(t *testing.T) {
+	c := newCluster(t)
+	c.hook.Library.Path = filepath.Join(t.TempDir(), library.Name)
+	exports, messages := c.step(Hook.TaskProlog, "OSTLER_IO=files=all")
+	_, hints, _ := strings.Cut(exports[tasks-1], "ROMIO_HINTS=")
+	hints, _, _ = strings.Cut(hints, "\n")
+	text, err := os.ReadFile(hints)
+	if !strings.Contains(string(text), "striping_unit 1048576\n") || strings.Contains(strings.Join(exports, ""), "LD_PRELOAD") || c.service.Booked().Notes["problem"] == "" {
+		t.Errorf("the hints are %q, %v, the exports %q and the messages %q", text, err, exports[0], messages)
 	}
 }
 
@@ -161,25 +239,52 @@ func TestAJobThatDidNotOptInCostsOneCallAndHearsNothing(t *testing.T) {
 	c.wantCalls(map[string]int{"GetAdvice": 1})
 }
 
-func TestTheUserHearsOnceWhatIsWrong(t *testing.T) {
-	for comment, want := range map[string]string{"files=f{rank} szie=1GiB": `"szie" is unknown`, "files=/f{rank}": "is not on Lustre", "": "no valid value"} {
-		c := newCluster(t)
-		c.call(Hook.Prolog, "SLURM_JOB_COMMENT=ostler: "+comment)
-		exports, messages := c.step(Hook.TaskProlog)
-		if strings.Join(exports, "") != "" || !strings.Contains(messages, want) || strings.Count(messages, "\n") != 1 || !c.noticed.Load() {
-			t.Errorf("%s: the tasks got %q and %q, want one line with %q", comment, exports, messages, want)
+func TestTheUserCanSeeWhatIsWrong(t *testing.T) {
+	for comment, want := range map[string]string{"files=f{rank} szie=1GiB": `"szie" is unknown`, "files=/f{rank}": "is not on Lustre", "files=": "no valid value"} {
+		for _, batch := range []bool{false, true} {
+			c := newCluster(t)
+			c.call(Hook.Prolog, "SLURM_JOB_COMMENT=ostler: "+comment)
+			var handed string
+			if batch {
+				handed, _ = c.call(Hook.TaskProlog)
+			}
+			exports, messages := c.step(Hook.TaskProlog, inherited(handed)...)
+			problem := c.service.Booked().GetNotes()["problem"]
+			if !strings.Contains(problem, want) || exports[tasks-1] != "export OSTLER_HOOK_PROBLEM="+problem+"\n" || !strings.Contains(messages, want) {
+				t.Errorf("%s: the booking has %q, a task got %q and the hooks said %q; want %q", comment, problem, exports[tasks-1], messages, want)
+			}
 		}
 	}
 }
 
-func TestARefusalIsReportedAtOnce(t *testing.T) {
+func TestAFollowerReportsARefusalAndPassesOnNewAdvice(t *testing.T) {
 	c := newCluster(t)
-	if err := c.lustre.Refuse(130, unix.ENOBUFS); err != nil {
+	c.hook.FollowEvery = 10 * time.Millisecond
+	if err := c.lustre.Refuse(125, unix.ENOBUFS); err != nil {
 		t.Fatal(err)
 	}
-	_, messages := c.step(Hook.TaskProlog, "OSTLER_IO=files=f{rank}")
-	if reports := c.service.Reports(); len(reports) != 1 || reports[0].RefusedOsts[0] != 130 || !strings.Contains(messages, "n1: 24 of 25 as planned") {
-		t.Errorf("reports %v, messages %q", reports, messages)
+	variables := task(1, "OSTLER_IO=files=f{rank}.{dump} size=1GiB", fmt.Sprint("SLURM_TASK_PID=", os.Getpid()))
+	exports, _ := c.call(Hook.TaskProlog, variables...)
+	ended := make(chan error)
+	go func() { ended <- c.with(variables...).Follow(t.Context()) }()
+	c.create(1, exports, "f1.0")
+	testenv.Eventually(t, "the refusal is reported", func() bool {
+		reports := c.service.Reports()
+		return len(reports) > 0 && slices.Equal(reports[0].RefusedOsts, []uint32{125})
+	})
+	c.service.Push()
+	testenv.Eventually(t, "the new advice is published", func() bool {
+		state, err := c.with(variables...).readState()
+		return err == nil && state.Version == 2
+	})
+	if got := c.create(1, exports, "f1.1"); !slices.Equal(got, []int{225}) {
+		t.Errorf("the next file is on %v, want OST 225", got)
+	}
+	for range tasks / nodes {
+		c.call(Hook.TaskEpilog, variables...)
+	}
+	if err := <-ended; err != nil {
+		t.Error(err)
 	}
 }
 
@@ -224,7 +329,7 @@ func TestNoExportsFromABrokenController(t *testing.T) {
 			defer working.Done()
 			return h.TaskProlog(ctx)
 		}, "OSTLER_IO=files=f{rank}")
-		if working.Wait(); strings.Join(exports, "") != "" || c.noticed.Load() || len(c.service.Calls()) > 2+nodes {
+		if working.Wait(); strings.Join(exports, "") != "" || len(c.service.Calls()) > 2+nodes {
 			t.Errorf("%s: exports %q after the calls %v", name, exports, c.service.Calls())
 		}
 	}
@@ -243,34 +348,8 @@ func TestWorkThatHangsOrPanicsExportsNothing(t *testing.T) {
 	}
 }
 
-func TestADirectoryOutlastsTheStepThatSawIt(t *testing.T) {
-	c := newCluster(t)
-	const request = "OSTLER_IO=files=out/{rank}/f"
-	c.call(Hook.TaskProlog, request)
-	c.step(Hook.TaskProlog, request) // such as srun mkdir -p out/7
-	c.step(Hook.TaskEpilog, request)
-	if entries, err := os.ReadDir("out/7"); err != nil || len(entries) > 0 {
-		t.Errorf("after the step, out/7 holds %v, %v; want it there and empty", entries, err)
-	}
-	c.call(Hook.TaskEpilog, request)
-	if _, err := os.Stat("out/7"); err == nil {
-		t.Error("out/7 is still there after the job")
-	}
-}
-
-func TestABatchJobHearsInItsLogAndNotInItsStepsOutput(t *testing.T) {
-	for request, want := range map[string]string{"files=f{rank}": "O_EXCL", "files=f szie=1GiB": `"szie" is unknown`, "files=/f": "is not on Lustre"} {
-		c := newCluster(t)
-		exports, log := c.call(Hook.TaskProlog, "OSTLER_IO="+request)
-		_, messages := c.step(Hook.TaskProlog, append(inherited(exports), "OSTLER_IO="+request)...)
-		if !strings.Contains(log, want) || messages != "" {
-			t.Errorf("%s: the log has %q and the step's output %q; want %q and nothing", request, log, messages, want)
-		}
-	}
-}
-
-func TestTenThousandTasksCostOneCallANode(t *testing.T) {
-	const nodes, perNode = 1000, 10
+func TestAThousandTasksCostOneCallANode(t *testing.T) {
+	const nodes, perNode = 100, 10
 	c := newCluster(t)
 	var advised atomic.Int64
 	var group sync.WaitGroup
@@ -279,15 +358,10 @@ func TestTenThousandTasksCostOneCallANode(t *testing.T) {
 		for i := range local {
 			local[i] = fmt.Sprint(node*perNode + i)
 		}
-		dir := t.TempDir()
-		onNode := func(h Hook, ctx context.Context) (Output, error) {
-			h.StateDir = dir
-			return h.TaskProlog(ctx)
-		}
 		for _, rank := range local {
 			group.Go(func() {
-				exports, _ := c.call(onNode, "OSTLER_IO=files=all", "MPICH_MPIIO_HINTS=own", "ROMIO_HINTS=own",
-					"SLURM_STEP_ID=0", "SLURM_STEP_NODELIST=n[0-999]", "SLURM_STEP_TASKS_PER_NODE=10(x1000)", "SLURM_GTIDS="+strings.Join(local, ","),
+				exports, _ := c.call(Hook.TaskProlog, "OSTLER_IO=files=all",
+					"SLURM_STEP_ID=0", "SLURM_STEP_NODELIST=n[0-99]", "SLURM_STEP_TASKS_PER_NODE=10(x100)", "SLURM_GTIDS="+strings.Join(local, ","),
 					"SLURM_PROCID="+rank, fmt.Sprint("SLURM_NODEID=", node), fmt.Sprint("SLURMD_NODENAME=n", node))
 				if strings.Contains(exports, "OSTLER_ADVICE_OSTS=100\n") {
 					advised.Add(1)

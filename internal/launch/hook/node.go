@@ -1,206 +1,214 @@
 package hook
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
+	"path/filepath"
 	"strconv"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/export"
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/names"
-	"ostler.example/ostler/internal/launch/precreate"
+	"ostler.example/ostler/internal/launch/remote"
 	"ostler.example/ostler/internal/launch/request"
-	"ostler.example/ostler/internal/lustre/layout"
 	"ostler.example/ostler/internal/wire"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// errSilent ends the work for a job that is not known to have opted in.
-var errSilent = errors.New("no request")
+const (
+	// maxNotes is the controller's bound on a booking's notes, less room for their keys.
+	maxNotes = 4000
+	// problemVariable tells a task why the hooks could not help it.
+	problemVariable = "OSTLER_HOOK_PROBLEM"
+)
 
-// outage is a failure on the controller's side. The job's output stays as it would be without ostler.
-type outage struct{ error }
-
-func (o outage) Unwrap() error { return o.error }
-
-// share is one node's part of a step.
-type share struct {
-	advice   *job.Advice
-	template names.Template
-	dump     int
-	// perNode says that the node's ranks write one file, and sharedFiles how many files all ranks share.
-	perNode     bool
-	sharedFiles int
-}
-
-// prepareNode fills in the state, and returns a line for the user. To spare the job's log,
-// only the step's first node speaks, and those on which an OST refused.
-func (h Hook) prepareNode(ctx context.Context, text string, state *state) Output {
-	first := h.Getenv("SLURM_NODEID") == "0"
-	s, err := h.fetch(ctx, text)
-	var message string
-	if err == nil {
-		message, err = h.create(ctx, s, state)
-	}
-	switch {
-	case errors.Is(err, errSilent):
-	case errors.As(err, new(outage)):
-		return Output{Message: withoutAdvice(errors.Unwrap(err))}
-	case err != nil && first:
-		return Output{Notice: withoutAdvice(err)}
-	case state.Report != nil && len(state.Report.RefusedOSTs) > 0:
-		// Other jobs should not be sent there until this step ends.
-		if h.report(ctx, state) == nil {
-			state.Report = nil
+// startNode fills in the state for a step's tasks on this node.
+func (h Hook) startNode(ctx context.Context, text string, state *state) Output {
+	run := allocation.SlurmID(h.Getenv)
+	if text == "" {
+		var err error
+		if run, text, err = h.comment(ctx); err != nil || text == "" {
+			return Output{} // a job that may never have opted in sees nothing of ostler
 		}
-		return Output{Notice: message}
-	case first:
-		return Output{Notice: message}
+	}
+	state.Request = text
+	a, err := h.readHere(text, allocation.SlurmStep)
+	if err != nil {
+		return h.decline(ctx, run, err, state)
+	}
+	path, unloadable := h.findLibrary(ctx, state)
+	advice, err := h.book(ctx, run, a, unloadable, state)
+	if code := status.Code(err); code == codes.InvalidArgument || code == codes.FailedPrecondition {
+		return h.decline(ctx, run, err, state)
+	} else if err != nil {
+		// The controller's failure is not the user's to mend, and leaves the task as it would be without ostler.
+		return Output{Message: withoutAdvice(err)}
+	}
+	plan := h.plan(a, advice)
+	state.RankVariables = h.rankVariables(a, plan)
+	if err := h.Library.Stopped(library.Root(a.templates, a.spec.Filesystem)); err != nil {
+		return h.explain(err, state)
+	}
+	if state.Folder, err = library.NewFolder(state.file.Name() + ".plan"); err != nil {
+		state.Folder = ""
+		return h.explain(err, state)
+	}
+	if unloadable != nil {
+		// Hints make MPI-IO set a layout of its own, without the OSTs and the pool, so they only stand in for the library.
+		if advice.Pattern == job.SharedFile && !advice.Abstain {
+			state.Variables = export.MPIVariables(advice, a.templates[0], filepath.Join(string(state.Folder), "hints"), h.Getenv)
+		}
+		return h.explain(unloadable, state)
+	}
+	if err := state.Folder.Publish(h.Library, plan); err != nil {
+		return h.explain(err, state)
+	}
+	state.Variables = h.Library.Variables(path, state.Folder, h.Getenv)
+	if err := h.startFollower(); err != nil {
+		return Output{Message: "new advice will not reach this node: " + err.Error()}
 	}
 	return Output{}
 }
 
-// fetch makes the node's one call. With the request at hand it books the step as it really is;
-// otherwise it takes what PrologSlurmctld booked.
-func (h Hook) fetch(ctx context.Context, text string) (s share, err error) {
-	node := h.Getenv("SLURMD_NODENAME")
-	step, err := allocation.SlurmStep(h.Getenv)
-	if err == nil && node == "" {
-		err = errors.New("SLURMD_NODENAME is not set")
+// findLibrary returns a library that this node has just been seen to load.
+func (h Hook) findLibrary(ctx context.Context, state *state) (string, error) {
+	if h.Getenv("SLURM_CONTAINER") != "" {
+		return "", errors.New("the tasks start in a container, where the library is not preloaded")
 	}
-	controller, failure := h.connect()
-	if failure != nil {
-		failure = outage{failure}
-	}
-	if err = cmp.Or(err, failure); err == nil {
-		controller.Once = true
-	}
-	if text == "" {
-		if err != nil {
-			return s, errSilent
-		}
-		current, err := controller.Current(ctx, step.ID, node)
-		if s.advice, text = current.Advice, current.Notes[request.NoteText]; err != nil || text == "" {
-			return s, errSilent
-		}
-	}
-	dir, failure := os.Getwd()
-	if err = cmp.Or(err, failure); err != nil {
-		return s, err
-	}
-	r, template, spec, err := read(text, dir, step)
-	if err != nil {
-		return s, err
-	}
-	s.template, s.dump, s.perNode = template, r.Dump, r.PerNode(names.Set{template})
-	if spec.Pattern == job.SharedFile {
-		s.sharedFiles = max(spec.SharedFiles, 1)
-	}
-	mounted, err := layout.Filesystem(template.Root())
-	if err == nil && s.advice == nil {
-		spec.Filesystem = cmp.Or(spec.Filesystem, mounted)
-		s.advice, err = controller.Advise(ctx, &pb.AdviseRequest{
-			JobId: step.ID, Spec: wire.SpecToProto(spec), Node: node, Notes: map[string]string{request.NoteText: text, request.NoteFiles: template.String()},
-		})
-		if code := status.Code(err); err != nil && code != codes.InvalidArgument && code != codes.FailedPrecondition {
-			err = outage{err}
-		}
-	}
-	if err != nil {
-		return s, err
-	}
-	return s, layout.CheckFilesystem(template.Root(), s.advice.Filesystem)
+	return h.Library.Find(ctx, filepath.Dir(state.file.Name()))
 }
 
-// target returns the file of the node's local-th rank, if it has one. A file's layout depends on its
-// node alone, so its name can follow Slurm's ranks however these differ from the ones that were booked.
-func (h Hook) target(s share, local, rank int) (precreate.Target, bool) {
-	files := s.advice.Files
-	if len(files) == 0 || s.advice.Pattern == job.SingleWriter && rank != 0 {
-		return precreate.Target{}, false
+// decline has the step's first node book a token with the reason, in place of any guess of PrologSlurmctld's.
+func (h Hook) decline(ctx context.Context, run string, problem error, state *state) Output {
+	output := h.explain(problem, state)
+	if h.Getenv("SLURM_NODEID") != "0" {
+		return Output{}
 	}
-	file := files[local%len(files)]
-	values := names.Values{Rank: rank, File: rank, Dump: s.dump, Node: h.Getenv("SLURMD_NODENAME")}
+	_, _ = h.book(ctx, run, asked{spec: token(h.Getenv("SLURMD_NODENAME"))}, problem, state) // the variable says it too
+	return output
+}
+
+func (h Hook) explain(problem error, state *state) Output {
+	reason := line(remote.Reason(problem))
+	if !h.Quiet {
+		state.Variables = append(state.Variables, export.Variable{Name: problemVariable, Value: reason})
+	}
+	return Output{Message: "going on without layouts: " + reason}
+}
+
+// book makes the node's call. Every node of a step asks the same, so the first books it and the others get that advice.
+// A job's first step takes the place of PrologSlurmctld's guess. Later ones may run beside it, and have ids of their own.
+func (h Hook) book(ctx context.Context, run string, a asked, problem error, state *state) (*job.Advice, error) {
+	// Outside a batch job, later steps read the comment from the notes. One step's variable is not for them.
+	comment := state.Request
+	if strings.TrimSpace(h.Getenv(Variable)) != "" {
+		comment = ""
+	}
+	ask := &pb.AdviseRequest{JobId: run, Spec: wire.SpecToProto(a.spec), Node: h.Getenv("SLURMD_NODENAME"), Notes: notes(comment, problem)}
+	if ask.Node == "" {
+		return nil, errors.New("SLURMD_NODENAME is not set")
+	}
+	if files := a.templates.String(); files != "" && len(files+comment+ask.Notes[request.NoteProblem]) <= maxNotes {
+		ask.Notes[request.NoteFiles] = files
+	}
+	if step := h.Getenv("SLURM_STEP_ID"); step != "0" {
+		ask.JobId += ":" + step
+		if h.FollowEvery > 0 {
+			// A slow node may book a short step again after its first node has released it.
+			ask.Ttl = durationpb.New(max(minLifetime, 3*h.followInterval()))
+		}
+	}
+	controller, err := h.connect()
+	if err != nil {
+		return nil, err
+	}
+	controller.Once = true
+	advice, err := controller.Advise(ctx, ask)
+	if err != nil {
+		return nil, err
+	}
+	state.Job, state.Version, state.Release = ask.JobId, advice.Version, ask.JobId != run && h.Getenv("SLURM_NODEID") == "0"
+	return advice, nil
+}
+
+// plan gives the node's files the ranks that really run here. A file's layout depends on
+// its node alone, so they may differ in any way from the ranks that were booked.
+func (h Hook) plan(a asked, advice *job.Advice) library.Plan {
+	mine := *advice
+	plan, ranks := a.Plan(a.templates, &mine), h.localRanks()
 	switch {
-	case s.sharedFiles > 0:
-		values.File = min(rank*s.sharedFiles/max(s.advice.Ranks, 1), s.sharedFiles-1)
-		values.Rank = job.FirstRank(values.File, s.sharedFiles, s.advice.Ranks)
-		at := slices.IndexFunc(files, func(f job.File) bool { return f.Rank == values.Rank })
-		if at < 0 {
-			return precreate.Target{}, false
+	case len(advice.Files) == 0 || len(ranks) == 0 || advice.Pattern == job.SharedFile || advice.Pattern == job.SingleWriter:
+	case a.PerNode(a.templates):
+		number, _ := strconv.Atoi(h.Getenv("SLURM_NODEID"))
+		mine.Files, plan.Numbers = []job.File{advice.Files[0]}, []int{number}
+		mine.Files[0].Rank = ranks[0]
+	default:
+		mine.Files, plan.Numbers = make([]job.File, len(ranks)), ranks
+		for local, rank := range ranks {
+			mine.Files[local] = advice.Files[local%len(advice.Files)]
+			mine.Files[local].Rank = rank
 		}
-		file = files[at]
-		values.Node = file.Node
-	case s.perNode:
-		values.File, _ = strconv.Atoi(h.Getenv("SLURM_NODEID"))
 	}
-	return precreate.NewTarget(s.template, values, file, s.advice.Pool), true
+	return plan
 }
 
-func (h Hook) create(ctx context.Context, s share, state *state) (message string, err error) {
-	if s.advice.Abstain {
-		return "creating nothing: " + s.advice.Reason, nil
-	}
-	var hints []export.Variable
-	if s.sharedFiles > 0 {
-		hints = export.MPIVariables(s.advice, s.template, state.hintsPath(), h.Getenv)
-	}
-	variables := map[int][]export.Variable{}
-	var targets []precreate.Target
-	for local, rank := range h.localRanks() {
-		target, found := h.target(s, local, rank)
-		if !found {
+// rankVariables describes to each of the node's ranks the advice, and the file that it writes.
+func (h Hook) rankVariables(a asked, plan library.Plan) map[int][]export.Variable {
+	variables, advice, template := map[int][]export.Variable{}, plan.Advice, a.templates[0]
+	for _, rank := range h.localRanks() {
+		// A file that ranks share bears the first of them.
+		at := -1
+		for i, file := range advice.Files {
+			if file.Rank == rank || file.Rank < rank && advice.Pattern != job.SingleWriter && (at < 0 || file.Rank > advice.Files[at].Rank) {
+				at = i
+			}
+		}
+		if at < 0 || advice.Abstain {
+			variables[rank] = export.Variables(advice, nil)
 			continue
 		}
-		variables[rank] = slices.Concat(export.Variables(s.advice, &target.File), hints, []export.Variable{{Name: "OSTLER_ADVICE_FILE", Value: target.Path}})
-		if !slices.ContainsFunc(targets, func(t precreate.Target) bool { return t.Path == target.Path }) {
-			targets = append(targets, target)
+		file := advice.Files[at]
+		values := names.Values{Rank: file.Rank, File: at, Dump: a.Dump, Node: file.Node}
+		if plan.Numbers != nil {
+			values.File = plan.Numbers[at]
+		}
+		if variables[rank] = export.Variables(advice, &file); !template.Has(names.Wildcard) {
+			variables[rank] = append(variables[rank], export.Variable{Name: "OSTLER_ADVICE_FILE", Value: template.Path(values)})
 		}
 	}
-	if len(targets) == 0 {
-		return "", nil
-	}
-	manifest, err := precreate.NewManifest(precreate.Header{Job: s.advice.JobID, Root: s.template.Root()})
-	if err != nil {
-		return "", err
-	}
-	defer manifest.Close()
-	state.Manifest = manifest.File().Name()
-	if err := state.save(); err != nil {
-		return "", err
-	}
-	report, err := manifest.Prepare(ctx, targets, precreate.Options{})
-	if err != nil {
-		return "", err
-	}
-	state.Variables, state.Job, state.Version = variables, s.advice.JobID, s.advice.Version
-	// Every node tries to create a shared file, since any may be first; only that of its first rank counts it.
-	if s.sharedFiles == 0 || slices.ContainsFunc(targets, func(t precreate.Target) bool { return t.File.Node == h.Getenv("SLURMD_NODENAME") }) {
-		state.Report = report
-	}
-	message = fmt.Sprintf("%s: %s", h.Getenv("SLURMD_NODENAME"), report)
-	if !s.template.Directories() {
-		message += "; a pre-created file fails an exclusive create (O_EXCL)"
-	}
-	return message, nil
+	return variables
 }
 
-func (h Hook) report(ctx context.Context, state *state) error {
-	if state.Report == nil {
-		return nil
-	}
+// endNode tells the controller what the node's files got. A step's first node also releases its booking.
+func (h Hook) endNode(ctx context.Context, state *state) error {
 	controller, err := h.connect()
 	if err != nil {
 		return err
 	}
 	controller.Once = true
-	return controller.Report(ctx, &job.Advice{JobID: state.Job, Version: state.Version}, h.Getenv("SLURMD_NODENAME"), state.Report)
+	if err = h.report(ctx, controller, state); state.Release {
+		err = errors.Join(err, controller.Release(ctx, state.Job, false))
+	}
+	return err
+}
+
+func (h Hook) report(ctx context.Context, controller *remote.Controller, state *state) error {
+	if state.Folder == "" {
+		return nil
+	}
+	report, err := state.Folder.Tally(ctx)
+	if err != nil {
+		return fmt.Errorf("counting the layouts: %w", err)
+	} else if report.Files == 0 {
+		return nil
+	}
+	return controller.Report(ctx, &job.Advice{JobID: state.Job, Version: state.Version}, h.Getenv("SLURMD_NODENAME"), report)
 }

@@ -9,14 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/export"
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/private"
-	"ostler.example/ostler/internal/launch/tally"
 )
 
 // staleAfter is when a state that no TaskEpilog removed is taken for a leftover.
@@ -26,28 +26,36 @@ const staleAfter = 30 * 24 * time.Hour
 type state struct {
 	// Tasks counts the step's tasks on the node, and Ended those that have run their epilog.
 	Tasks, Ended int
-	// Variables holds each rank's exports.
-	Variables map[int][]export.Variable
-	Manifest  string
-	// Root is set for a batch script: it is where the job's files are.
-	Root string
-	// Report is still to be sent, about this version of the job's advice.
-	Report  *tally.Report
+	// Variables holds the exports of all tasks, and RankVariables each rank's own.
+	Variables     []export.Variable
+	RankVariables map[int][]export.Variable
+	// Job is the booking's id. Version is that of the advice which the plan in Folder follows.
 	Job     string
 	Version uint64
+	Request string
+	Folder  library.Folder
+	// Release says that this node ends the booking.
+	Release bool
+	// Root is set for a batch script: it is where the job's files are.
+	Root string
 
 	file  *os.File
 	fresh bool
 }
 
-func (h Hook) lockState() (*state, error) {
+// lockState opens the state, and with os.O_CREATE makes it if it is not there.
+func (h Hook) lockState(create int) (*state, error) {
 	folder := filepath.Join(h.StateDir, "ostler-"+strconv.Itoa(os.Geteuid()))
-	if err := private.Folder(folder); err != nil {
+	check := private.Check
+	if create != 0 {
+		check = private.Folder
+	}
+	if err := check(folder); err != nil {
 		return nil, err
 	}
 	// The port of srun tells apart two clusters' jobs of one number, and the name of the node those that share a host.
-	key := fmt.Sprintln(allocation.SlurmID(h.Getenv), h.Getenv("SLURM_STEP_ID"), h.Getenv("SLURM_SRUN_COMM_PORT"), h.Getenv("SLURMD_NODENAME"))
-	file, err := os.OpenFile(filepath.Join(folder, fmt.Sprintf("%.16x", sha256.Sum256([]byte(key)))), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+	key := fmt.Sprintln(h.Getenv("SLURM_JOB_ID"), h.Getenv("SLURM_RESTART_COUNT"), h.Getenv("SLURM_STEP_ID"), h.Getenv("SLURM_SRUN_COMM_PORT"), h.Getenv("SLURMD_NODENAME"))
+	file, err := os.OpenFile(filepath.Join(folder, fmt.Sprintf("%.16x", sha256.Sum256([]byte(key)))), os.O_RDWR|create|unix.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -77,11 +85,17 @@ func (s *state) save() error {
 	return err
 }
 
-func (s *state) hintsPath() string { return s.file.Name() + ".hints" }
+// readState returns a copy of the state, which cannot be saved.
+func (h Hook) readState() (*state, error) {
+	s, err := h.lockState(0)
+	if err == nil {
+		s.close()
+	}
+	return s, err
+}
 
 func (s *state) remove() error {
-	_ = os.Remove(s.hintsPath()) // only a shared file has hints
-	return os.Remove(s.file.Name())
+	return errors.Join(os.Remove(s.file.Name()), s.Folder.Remove())
 }
 
 func (s *state) close() { s.file.Close() }
@@ -89,8 +103,10 @@ func (s *state) close() { s.file.Close() }
 func removeStale(folder string) {
 	entries, _ := os.ReadDir(folder) // leftovers are small, and can wait for the next job
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > staleAfter {
-			_ = os.Remove(filepath.Join(folder, entry.Name()))
+		// A library that was built here may be in use, however old it is.
+		info, err := entry.Info()
+		if err == nil && time.Since(info.ModTime()) > staleAfter && !strings.HasPrefix(entry.Name(), "lib-") {
+			_ = os.RemoveAll(filepath.Join(folder, entry.Name()))
 		}
 	}
 }

@@ -3,10 +3,10 @@ package hook
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -16,26 +16,25 @@ import (
 
 	"ostler.example/ostler/internal/launch/allocation"
 	"ostler.example/ostler/internal/launch/export"
-	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/launch/precreate"
+	"ostler.example/ostler/internal/launch/remote"
 	"ostler.example/ostler/internal/launch/request"
-	"ostler.example/ostler/internal/lustre/layout"
 )
 
-// TaskProlog creates a rank's file and exports its advice. The first of a step's tasks on
-// a node asks the controller and makes all of their files; the others wait for it and read its result.
+// TaskProlog preloads the library into a task and exports its advice. The first of a step's tasks on
+// a node asks the controller and writes the node's plan; the others wait for it and read its result.
 func (h Hook) TaskProlog(ctx context.Context) (Output, error) {
 	if err := h.checkUser(); err != nil {
 		return Output{}, err
 	}
 	text, known := h.request()
 	switch {
+	case h.inScript():
+		return h.script(ctx, text, known), nil
 	case known && text == "":
 		return Output{}, nil
-	case !h.inStep():
-		return h.script(ctx, text)
 	}
-	state, err := h.lockState()
+	state, err := h.lockState(os.O_CREATE)
 	if err != nil {
 		return Output{}, err
 	}
@@ -47,123 +46,107 @@ func (h Hook) TaskProlog(ctx context.Context) (Output, error) {
 		if err := state.save(); err != nil {
 			return Output{}, err
 		}
-		output = h.prepareNode(ctx, text, state)
-		if h.Getenv(toldVariable) == h.told(text) {
-			output.Notice = "" // the script may be reading the step's output, as in $(srun hostname)
-		}
+		output = h.startNode(ctx, text, state)
 		if err := state.save(); err != nil {
 			return Output{}, err
 		}
 	}
 	rank, _ := strconv.Atoi(h.Getenv("SLURM_PROCID"))
-	output.Exports = exports(state.Variables[rank])
+	output.Exports = exports(slices.Concat(state.Variables, state.RankVariables[rank]))
 	return output, nil
 }
 
-// script is the TaskProlog of a batch script, which is no rank. It hands the comment's
-// request down to the job's steps, and clears away what the user's earlier jobs left.
-func (h Hook) script(ctx context.Context, text string) (Output, error) {
-	id := allocation.SlurmID(h.Getenv)
-	controller, err := h.connect()
-	if err != nil && text == "" {
-		return Output{}, nil // a job that may never have opted in hears nothing of ostler
-	} else if err != nil {
-		return Output{}, err
+// inScript tells a batch script or salloc's shell from a task of srun. A script may have inherited the variables
+// of a step like its own, but never the word of its own job that its steps inherit from it.
+func (h Hook) inScript() bool {
+	return !allocation.InStep(h.Getenv) || h.batch() && h.Getenv("SLURM_GTIDS") == "0" && !allocation.Settled(h.Getenv)
+}
+
+func (h Hook) batch() bool { return h.Getenv("ENVIRONMENT") == "BATCH" }
+
+// script is the TaskProlog of a batch script, which is no rank. It hands the run's id and its request down to the job's steps.
+func (h Hook) script(ctx context.Context, text string, known bool) Output {
+	id, handed := allocation.SlurmID(h.Getenv), text
+	if known && text == "" {
+		handed = export.HooksIdle
 	}
-	var output Output
-	if text == "" {
-		controller.Once = true
-		current, err := controller.Current(ctx, id, h.Getenv("SLURMD_NODENAME"))
-		if err != nil && status.Code(err) != codes.NotFound {
-			return Output{}, nil
+	if !known || h.Getenv("SLURM_RESTART_COUNT") != "" {
+		// If the controller fails, each step asks again.
+		if booked, comment, err := h.comment(ctx); err == nil {
+			id = booked
+			if !known {
+				text, handed = comment, cmp.Or(comment, export.HooksIdle)
+			}
 		}
-		text = current.Notes[request.NoteText]
-		output.Exports = exports([]export.Variable{{Name: export.HookJob, Value: id}, {Name: export.HookRequest, Value: cmp.Or(text, export.HooksIdle)}})
 	}
+	if handed == "" && !h.batch() {
+		return Output{}
+	}
+	variables := []export.Variable{{Name: export.HookJob, Value: id}, {Name: export.HookRequest, Value: handed}}
 	if text != "" {
-		output.Notice = h.announce(text)
-		output.Exports += exports([]export.Variable{{Name: toldVariable, Value: h.told(text)}})
+		h.rememberRoot(id, text)
 	}
-	if root, found := rootOf(text); found {
-		// What cannot be cleared, here or at the script's end, is left for the next job or for ostler clean.
-		if state, err := h.lockState(); err == nil {
-			state.Root = root
-			_ = state.save()
-			state.close()
+	return Output{Exports: exports(variables)}
+}
+
+// rememberRoot lets the script's TaskEpilog clear up after "ostler prepare". If it fails, that is left to "ostler clean".
+func (h Hook) rememberRoot(id, text string) {
+	a, err := h.readHere(text, allocation.SlurmJob)
+	if err != nil {
+		return
+	}
+	if state, err := h.lockState(os.O_CREATE); err == nil {
+		state.Job, state.Root = id, a.templates.Root()
+		_ = state.save()
+		state.close()
+	}
+}
+
+// comment returns the id of this run, and the request that PrologSlurmctld booked with it, if any.
+// That hook alone knows the count of restarts for certain, so each count that may be true is tried.
+func (h Hook) comment(ctx context.Context) (id, text string, err error) {
+	controller, err := h.connect()
+	if err != nil {
+		return "", "", err
+	}
+	controller.Once = true
+	ids := []string{allocation.SlurmID(h.Getenv)}
+	if count := h.Getenv("SLURM_RESTART_COUNT"); count != "" && !allocation.Settled(h.Getenv) {
+		number := allocation.SlurmNumber(h.Getenv)
+		ids = append(ids, slices.DeleteFunc([]string{number + ":r" + count, number + ":r0"}, func(id string) bool { return id == ids[0] })...)
+	}
+	for _, id := range ids {
+		var current remote.Current
+		if current, err = controller.Current(ctx, id, h.Getenv("SLURMD_NODENAME")); status.Code(err) != codes.NotFound {
+			return id, current.Notes[request.NoteText], err
 		}
-		_, _ = precreate.Sweep{Running: controller.Running, OnlyEnded: true}.Run(ctx, root)
 	}
-	return output, nil
+	return ids[0], "", nil
 }
 
-// toldVariable names the run and the request that the job's log has had its line about.
-const toldVariable = "OSTLER_HOOK_TOLD"
-
-func (h Hook) told(text string) string {
-	return fmt.Sprintf("%s:%.8x", allocation.SlurmID(h.Getenv), sha256.Sum256([]byte(text)))
-}
-
-// announce returns the one line about a request for a batch job's log.
-func (h Hook) announce(text string) string {
-	dir, lost := os.Getwd()
-	nodes, err := allocation.SlurmJob(h.Getenv)
-	if err = cmp.Or(err, lost); err != nil {
-		return withoutAdvice(err)
-	}
-	_, template, _, err := read(text, dir, nodes)
-	if err != nil {
-		return withoutAdvice(err)
-	}
-	if _, err := layout.Filesystem(template.Root()); err != nil {
-		return fmt.Sprintf("no advice for steps that start in %s: %v", dir, err)
-	}
-	return fmt.Sprintf("steps may find %s made already, which fails an exclusive create (O_EXCL, mkdir); ostler jobs shows how many are as planned", template)
-}
-
-// rootOf returns the directory of a request's files.
-func rootOf(text string) (root string, found bool) {
-	r, invalid := request.Parse(text)
-	dir, err := os.Getwd()
-	if invalid != nil || err != nil {
-		return "", false
-	}
-	template, err := names.Parse(cmp.Or(r.Files...), dir)
-	if err != nil {
-		return "", false
-	}
-	return template.Root(), true
-}
-
-// TaskEpilog, in a step's last task on a node, removes the files that were never written, and reports their layouts.
-// After a batch script it does the same for files from "ostler prepare", and from steps that were killed.
+// TaskEpilog, in a step's last task on a node, reports the layouts that the node's files got, and removes its plan.
+// After a batch script it removes the files that "ostler prepare" made and the job never wrote.
 func (h Hook) TaskEpilog(ctx context.Context) (Output, error) {
-	if text, known := h.request(); known && text == "" || h.checkUser() != nil {
+	if h.checkUser() != nil {
 		return Output{}, nil
 	}
-	state, err := h.lockState()
+	state, err := h.lockState(0)
 	if err != nil {
-		return Output{}, nil // TaskProlog has said why
+		return Output{}, nil // TaskProlog had nothing to do, or has said why
 	}
 	defer state.close()
 	if state.Ended++; state.Ended < state.Tasks {
 		return Output{}, state.save()
 	}
-	failures := []error{state.remove()}
-	if state.Manifest != "" {
-		manifest, err := precreate.OpenManifest(state.Manifest)
-		if err == nil {
-			_, err = manifest.ClearFiles(ctx)
-		}
-		failures = append(failures, err)
-	}
+	var failures []error
 	if state.Root != "" {
-		others := func(_ context.Context, job string) (bool, error) { return job != allocation.SlurmID(h.Getenv), nil }
-		_, err := precreate.Sweep{Running: others}.Run(ctx, state.Root)
+		_, err := precreate.Sweep{Ended: state.Job}.Run(ctx, state.Root)
 		failures = append(failures, err)
+	} else if state.Job != "" {
+		failures = append(failures, h.endNode(ctx, state))
 	}
-	_ = h.report(ctx, state) // the job has nothing to gain from it
-	if err := errors.Join(failures...); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return Output{Message: fmt.Sprintf("unwritten files may remain (%v); run ostler clean", err)}, nil
+	if err := errors.Join(append(failures, state.remove())...); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return Output{Message: "could not finish: " + remote.Reason(err)}, nil
 	}
 	return Output{}, nil
 }
@@ -180,7 +163,7 @@ func (h Hook) checkUser() error {
 // request returns the job's request, if the environment settles it. An empty one then means that there is nothing to do.
 func (h Hook) request() (text string, known bool) {
 	var inherited string
-	if h.Getenv(export.HookJob) == allocation.SlurmID(h.Getenv) {
+	if allocation.Settled(h.Getenv) {
 		inherited = h.Getenv(export.HookRequest)
 	}
 	text = cmp.Or(strings.TrimSpace(h.Getenv(Variable)), inherited)
@@ -188,12 +171,6 @@ func (h Hook) request() (text string, known bool) {
 		return "", true
 	}
 	return text, text != ""
-}
-
-// inStep tells a task of srun from a batch script or salloc's shell, whose step numbers are at the top of the range.
-func (h Hook) inStep() bool {
-	step, err := strconv.ParseUint(h.Getenv("SLURM_STEP_ID"), 10, 32)
-	return err == nil && step < 0xFFFFFFF0 && h.Getenv("SLURM_STEP_NODELIST") != ""
 }
 
 // localRanks returns the ranks of the step that run on this node, in whatever way srun dealt them.
@@ -211,9 +188,13 @@ func (h Hook) localRanks() (ranks []int) {
 func exports(variables []export.Variable) string {
 	var text strings.Builder
 	for _, v := range variables {
-		if !strings.ContainsFunc(v.Value, unicode.IsControl) && len(v.Name)+len(v.Value) < 4000 {
-			fmt.Fprintf(&text, "export %s=%s\n", v.Name, v.Value)
+		if strings.ContainsFunc(v.Value, unicode.IsControl) || len(v.Name)+len(v.Value) >= 4000 {
+			if v.Name == export.HookRequest {
+				fmt.Fprintf(&text, "export %s=\n", v.Name) // or the submitting job's would pass for this one's
+			}
+			continue
 		}
+		fmt.Fprintf(&text, "export %s=%s\n", v.Name, v.Value)
 	}
 	return text.String()
 }

@@ -15,6 +15,7 @@ import (
 	"ostler.example/ostler/internal/hostlist"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/allocation"
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/textfile"
 	"ostler.example/ostler/internal/units"
@@ -70,6 +71,8 @@ const guessedSize = "1GiB"
 const (
 	// NoteText holds the request as a hook found it.
 	NoteText = "request"
+	// NoteProblem says why the hooks could not help, if the user can mend that.
+	NoteProblem = "problem"
 	// NoteFiles holds the templates, with their directory, as names.Set writes them.
 	NoteFiles = "files"
 )
@@ -168,6 +171,13 @@ func (r Request) Spec(templates names.Set, a allocation.Allocation) (spec job.Sp
 	_, _, _, err = spec.Count()
 	spec.Filesystem = r.Filesystem
 	return spec, err
+}
+
+// Plan returns what the library is to do with an advice.
+func (r Request) Plan(templates names.Set, advice *job.Advice) library.Plan {
+	// A user who sets a least gain wants no layouts below it, not even for files of unknown size.
+	settled := r.SizeKnown() || advice.Abstain && r.MinGain > 0
+	return library.Plan{Advice: advice, Templates: templates, SizeKnown: settled, Pool: r.Pool}
 }
 
 // PerNode reports whether each node writes one file for all of its ranks.

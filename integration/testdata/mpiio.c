@@ -1,4 +1,4 @@
-/* Writes a shared file through MPI-IO, and prints the stripe size that the library was given. */
+/* Creates a shared file exclusively through MPI-IO, and prints the stripe size that it had as a hint. */
 #include <mpi.h>
 #include <stdio.h>
 
@@ -11,7 +11,7 @@ int main(int argc, char **argv) {
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	if (MPI_File_open(MPI_COMM_WORLD, argv[1], MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file) != MPI_SUCCESS)
+	if (MPI_File_open(MPI_COMM_WORLD, argv[1], MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_WRONLY, MPI_INFO_NULL, &file) != MPI_SUCCESS)
 		MPI_Abort(MPI_COMM_WORLD, 1);
 	MPI_File_write_at_all(file, rank * sizeof rank, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
 	MPI_File_get_info(file, &info);
