@@ -70,6 +70,9 @@ type class struct {
 	applies            bool
 }
 
+// takesResources is false for a router, which has no table to manage, and ignores what is broadcast.
+func (n *node) takesResources() bool { return n.connected && !n.outdated() && n.router == site.None }
+
 // every reports whether a node has been sent all that it should have, and each kind passes a test.
 func (n *node) every(test func(*version) bool) bool {
 	return !n.queued && !slices.ContainsFunc(resource.RouteKinds, func(kind resource.Kind) bool {
@@ -86,7 +89,7 @@ func (n *node) settled() bool { return n.every(func(v *version) bool { return v.
 // enqueue has a node's plan and orders worked out again.
 func (m *Machine) enqueue(n *node) {
 	switch {
-	case !n.connected || n.outdated() || n.router != site.None:
+	case !n.takesResources():
 		return
 	case !n.isClient() || n.job != nil || n.trial != nil:
 		m.outbox.urgent = append(m.outbox.urgent, n)
@@ -115,7 +118,7 @@ func (m *Machine) sendResources() {
 		for len(*queue) > 0 && sent < nodesPerTick && len(o.parts)-partsBefore < partsPerTick {
 			n := (*queue)[0]
 			*queue = (*queue)[1:]
-			if n.queued && n.connected && !n.outdated() {
+			if n.queued && n.takesResources() {
 				m.sendTo(n)
 				sent++
 			}
@@ -169,7 +172,7 @@ func (m *Machine) broadcast(kind resource.Kind, body *resource.Body) {
 	o.shared[kind] = Resource{Kind: kind, Sequence: o.sequence, Body: body, HashOnly: kind.Fetched()}
 	m.ready.Broadcast, m.reviewDue = append(m.ready.Broadcast, o.shared[kind]), true
 	for i := range m.nodes {
-		if n := &m.nodes[i]; n.connected && !n.outdated() {
+		if n := &m.nodes[i]; n.takesResources() {
 			m.noteSent(n, o.shared[kind])
 		}
 	}
