@@ -113,7 +113,13 @@ type Trial struct {
 	Nets []string `json:"nets"`
 	// Clients holds the NIDs of the client that a server pings.
 	Clients []string `json:"clients,omitempty"`
+	// Seconds is how long the controller waits for the outcome. The agent ends the trial by itself soon after.
+	Seconds int `json:"seconds"`
 }
+
+// These bound Trial.Seconds. Even the longest is less than LNet takes to notice a silent router, a stall
+// that Lustre's clients survive.
+const ShortestTrial, LongestTrial = 10, 40
 
 // Set is the resources from which one node's routes follow.
 type Set struct {

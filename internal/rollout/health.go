@@ -24,6 +24,8 @@ type router struct {
 	forwarded float64
 	busyAt    time.Time // when it last reported traffic
 	drain     drain
+	// trialSeconds is how long its next end-to-end check may take, or 0 for the usual time.
+	trialSeconds int
 }
 
 // RouterReport takes a router's view of itself, and the seconds between its reports or else 0.

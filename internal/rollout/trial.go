@@ -11,9 +11,6 @@ import (
 )
 
 const (
-	// trialLimit bounds how long one node prefers an unproven router. It is far below
-	// the time after which a server evicts a client that it cannot reach.
-	trialLimit = 10 * time.Second
 	// pingsPerRouter makes it all but certain that a router which takes turns with others carries some.
 	pingsPerRouter = 4
 	// canaryChoices is how many clients are weighed before the best so far will do.
@@ -46,6 +43,7 @@ func (m *Machine) startCheck(id site.RouterID) {
 	switch t := m.findTrial(id, managed, mayBeCanary); {
 	case t != nil:
 		t.Router, t.started, t.canary.trial = id, m.now, t
+		t.Seconds = max(m.routers[id].trialSeconds, resource.ShortestTrial)
 		m.probes.trials = append(m.probes.trials, t)
 		m.reconsider(t.canary)
 	case m.seconds() < m.limits.Grace || m.findTrial(id, managed, (*node).applies) != nil:
@@ -140,16 +138,21 @@ func (m *Machine) pickTarget(nodes []*node, net string) (found *node) {
 
 // advanceTrial takes a trial as far as it can go now, and reports whether it has ended.
 func (m *Machine) advanceTrial(t *trial) bool {
-	verdict, detail := route.Undecided, ""
+	verdict, detail, timedOut := route.Undecided, "", m.now.Sub(t.started).Seconds() > float64(t.Seconds)
 	switch {
 	case t.tally.Unanswered > 0:
 		verdict, detail = route.Failed, t.canary.name+" got no answer through it"
 		m.event(fmt.Sprintf("router %s failed its end-to-end check: %s", m.routerNames(t.Router), detail))
 	case t.tally.Asked > 0 && t.tally.Answered == t.tally.Asked && t.routeUp():
 		verdict, detail = route.Passed, fmt.Sprintf("%s reached %s through it", t.canary.name, t.targets[0].name)
+		m.routers[t.Router].trialSeconds = 0
 	case !m.monitor.Due(m.seconds(), t.Router) || m.settings.Frozen:
-	case !t.canary.active() || m.now.Sub(t.started) > trialLimit || t.tally.Asked > 0 && t.tally.Done == t.tally.Asked:
+	case !t.canary.active() || timedOut || t.tally.Asked > 0 && t.tally.Done == t.tally.Asked:
 		detail = t.canary.name + " could not test it"
+		if timedOut && !t.canary.settled() {
+			// Nodes that are slow to change their tables get longer next time, or the router would never return.
+			m.routers[t.Router].trialSeconds = min(2*t.Seconds, resource.LongestTrial)
+		}
 	default:
 		if t.tally.Asked == 0 && t.canary.settled() && t.routeUp() {
 			m.pingThrough(t)
@@ -177,7 +180,7 @@ func (m *Machine) pingThrough(t *trial) {
 		if id, ok := m.site.Net(net); ok && t.canary.isClient() {
 			routes = m.clientRoutes(t.canary, id)
 		}
-		if !routes.Has(t.Router) {
+		if !routes.Has(t.Router) || t.canary.udsp && !t.canary.hasRulesOf(resource.TrialJob) {
 			return
 		}
 		count := 2

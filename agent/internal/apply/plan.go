@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ostler.example/ostler/internal/lustre/lnetctl"
+	"ostler.example/ostler/internal/resource"
 )
 
 // Limits of a share, each several times what the largest machines need.
@@ -16,7 +17,14 @@ const (
 
 // trialLimit is how long a share may rank a dead router above a live one, which is how the controller
 // tests a router. A controller that is lost meanwhile must not leave the node on that router.
-const trialLimit = 15 * time.Second
+func trialLimit(orders *resource.Orders) time.Duration {
+	const margin = 5 * time.Second
+	seconds := resource.ShortestTrial
+	if orders != nil && orders.Trial != nil {
+		seconds = min(max(orders.Trial.Seconds, seconds), resource.LongestTrial)
+	}
+	return time.Duration(seconds)*time.Second + margin
+}
 
 // plan is a share that has been checked, with every name spelt as LNet spells it.
 type plan struct {
@@ -51,7 +59,7 @@ func newPlan(o offer) (*plan, error) {
 			return nil, fmt.Errorf("it lists the net %s twice", net.name)
 		}
 		if net.onTrial {
-			p.trialEnds = o.received.Add(trialLimit)
+			p.trialEnds = o.received.Add(trialLimit(o.set.Orders))
 		}
 		listed[net.name], p.nets = true, append(p.nets, net)
 	}

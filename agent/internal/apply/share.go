@@ -103,7 +103,7 @@ func addressRules(set resource.Set, rules []resource.Rule, loanLife time.Duratio
 			}))
 		}
 		if r.Job == resource.TrialJob {
-			rule.LifetimeSeconds = uint32(trialLimit.Seconds())
+			rule.LifetimeSeconds = uint32(trialLimit(set.Orders).Seconds())
 		} else if r.Job != "" {
 			rule.LifetimeSeconds = uint32(max(math.Ceil(loanLife.Seconds()), 1))
 		}

@@ -82,7 +82,7 @@ func (w *world) ask(call func(ctx context.Context, args []string) (any, error)) 
 		if w.leader == nil {
 			return errNoController
 		}
-		ctx, cancel := context.WithTimeout(w.Context(), 10*time.Second)
+		ctx, cancel := context.WithTimeout(w.Context(), 10*time.Second+30*w.commandTime)
 		defer cancel()
 		_, err := call(ctx, args)
 		return err
@@ -100,6 +100,7 @@ func (w *world) faults() []verb {
 		{"start controller", func([]string) error { w.startLeader(); return nil }},
 		{"kill controller", func([]string) error { w.stopLeader(); return nil }},
 		{"routers report every TIME", func(args []string) error { w.routerInterval = w.duration(args[0]); return nil }},
+		{"commands take TIME", func(args []string) error { w.commandTime = w.duration(args[0]); return nil }},
 		{"start agents NODES", w.each(func(name string, _ []string) { w.startAgent(name) })},
 		{"kill agents NODES", w.each(func(name string, _ []string) { w.stopAgent(name) })},
 		{"delay NODES by TIME", w.each(func(name string, args []string) { w.hub.setDelay(name, w.duration(args[0])) })},

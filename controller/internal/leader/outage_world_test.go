@@ -48,6 +48,8 @@ type world struct {
 	stateDir string
 	// routerInterval is for agents that start from now on; zero is their default.
 	routerInterval time.Duration
+	// commandTime is added to each command of an agent that starts from now on.
+	commandTime time.Duration
 
 	leader         *leader.Leader
 	routes         pb.RouteServiceServer
@@ -201,12 +203,13 @@ func (w *world) startAgent(name string) {
 	if w.killAgent[name] != nil || w.node(name).Silent() {
 		return
 	}
-	node, killed := w.machine.Node(name), &atomic.Bool{}
+	node, killed, commandTime := w.machine.Node(name), &atomic.Bool{}, w.commandTime
 	config := agent.Config{
 		Name: name, RouterInterval: w.routerInterval, Root: node, Apply: true, StateDir: w.stateDir + "/" + name,
 		Client: transport.Client{Controllers: []string{"controller"}, Insecure: true,
 			Options: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return w.listener.DialContext(ctx) })}},
 		Runner: lustre.RunnerFunc(func(ctx context.Context, tool string, args ...string) (lustre.Output, error) {
+			time.Sleep(commandTime)
 			if killed.Load() {
 				return lustre.Output{}, errors.New("the agent has been killed")
 			}

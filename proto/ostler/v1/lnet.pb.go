@@ -372,7 +372,7 @@ type Gateway struct {
 	// The router's other NIDs, by any of which LNet may show the route.
 	Aliases []string `protobuf:"bytes,3,rep,name=aliases,proto3" json:"aliases,omitempty"`
 	// The controller holds the router to be out of service, whatever LNet says of the route.
-	// To test it, a share may still rank it above live gateways, which an agent heeds for 15 seconds.
+	// To test it, a share may still rank it above live gateways, which an agent heeds only for that test.
 	Dead          bool `protobuf:"varint,4,opt,name=dead,proto3" json:"dead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
