@@ -20,27 +20,20 @@ func TestRandomOutages(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld(t, []string{"2.17.0", "2.15.8"}[seed%2])
-				must := func(lines ...string) {
-					for _, line := range lines {
-						if err := w.do(line); err != nil {
-							t.Fatalf("%s: %v", line, err)
-						}
-					}
-				}
-				must("start controller", "start agents all", "apply on all", "within 1m expect settled")
+				w.must("start controller", "start agents all", "apply on all", "within 1m expect settled")
 				random := rand.New(rand.NewPCG(seed, 0))
 				for range 40 {
 					if err := w.do(randomEvent(random)); err != nil {
 						w.note("refused: %v", err)
 					}
 					// Most pauses are short, to land in the middle of the changes that the last event began.
-					must(fmt.Sprint("wait ", time.Duration(random.Int64N(10<<random.IntN(12)))*time.Millisecond))
+					w.must(fmt.Sprint("wait ", time.Duration(random.Int64N(10<<random.IntN(12)))*time.Millisecond))
 				}
 
-				must("start controller", "thaw", "undrain r[1-6]", "delay all by 0s", "let r[1-6] forward", "power on r[1-6]", "start agents all")
-				must("plug r[1-6] into gni", "plug r[1-6] into o2ib1", "plug r[1-6] into o2ib2")
+				w.must("start controller", "thaw", "undrain r[1-6]", "delay all by 0s", "let r[1-6] forward", "power on r[1-6]", "start agents all")
+				w.must("plug r[1-6] into gni", "plug r[1-6] into o2ib1", "plug r[1-6] into o2ib2")
 				converged := func() error { return cmp.Or(w.check("routers r[1-6] up"), w.checkSettled(), w.checkTables()) }
-				must("wait 1m") // for jobs to expire
+				w.must("wait 1m") // for jobs to expire
 				for end := time.Now().Add(20 * time.Minute); converged() != nil && time.Now().Before(end); {
 					w.wait(5 * time.Second)
 				}
@@ -49,7 +42,7 @@ func TestRandomOutages(t *testing.T) {
 				}
 				w.wait(5 * time.Second)
 				w.takeChanges()
-				must("wait 70s", "expect no changes")
+				w.must("wait 70s", "expect no changes")
 			})
 		})
 	}

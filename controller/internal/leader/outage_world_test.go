@@ -53,6 +53,7 @@ type world struct {
 
 	leader         *leader.Leader
 	routes         pb.RouteServiceServer
+	metrics        *prometheus.Registry
 	stopController func()
 	killAgent      map[string]func()
 
@@ -178,9 +179,10 @@ func (w *world) broke(router *lnetsim.Node) {
 func (w *world) startLeader() {
 	w.stopLeader()
 	w.term.Number++
+	w.metrics = prometheus.NewRegistry()
 	ctx, cancel := context.WithCancel(context.Background())
 	l, err := leader.Open(ctx, leader.Config{
-		Site: w.site, Store: &w.store, Term: w.term, Agents: w.hub, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.NewTextHandler(w, nil)),
+		Site: w.site, Store: &w.store, Term: w.term, Agents: w.hub, Metrics: w.metrics, Log: slog.New(slog.NewTextHandler(w, nil)),
 	})
 	if err != nil {
 		w.Fatal(err)
