@@ -3,7 +3,6 @@ package precreate
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -20,25 +19,10 @@ import (
 // Clear removes the manifest's files that are still untouched, its directories that are empty,
 // and then the manifest, which stays if a file could not be dealt with. It closes the manifest.
 func (m *Manifest) Clear(ctx context.Context) (removed []string, err error) {
-	return m.clear(ctx, false, removeEmptyDirectories)
+	return m.clear(ctx, false, true)
 }
 
-// ClearFiles is Clear for a job that goes on, and may count on a directory that it has seen or "made" with mkdir -p.
-// The directories stay, and so does the manifest while one of them is empty, for a Sweep after the job.
-func (m *Manifest) ClearFiles(ctx context.Context) (removed []string, err error) {
-	return m.clear(ctx, false, postponeDirectories)
-}
-
-// directoryRule says what clearing does with the directories that a manifest lists.
-type directoryRule int
-
-const (
-	removeEmptyDirectories directoryRule = iota
-	postponeDirectories
-	leaveDirectories
-)
-
-func (m *Manifest) clear(ctx context.Context, dryRun bool, directories directoryRule) (removed []string, err error) {
+func (m *Manifest) clear(ctx context.Context, dryRun, directories bool) (removed []string, err error) {
 	defer m.Close()
 	batches, err := m.batches()
 	if err != nil {
@@ -73,25 +57,10 @@ func (m *Manifest) clear(ctx context.Context, dryRun bool, directories directory
 	if dryRun || errors.Join(failures...) != nil {
 		return removed, err
 	}
-	switch {
-	case directories == removeEmptyDirectories:
+	if directories {
 		removeDirectories(batches)
-	case directories == postponeDirectories && slices.ContainsFunc(batches, batch.hasEmptyDirectory):
-		return removed, nil
 	}
 	return removed, m.remove()
-}
-
-func (b batch) hasEmptyDirectory() bool {
-	return slices.ContainsFunc(b.Directories, func(path string) bool {
-		dir, err := os.Open(path)
-		if err != nil {
-			return false
-		}
-		defer dir.Close()
-		_, err = dir.Readdirnames(1)
-		return errors.Is(err, io.EOF)
-	})
 }
 
 // removeDirectories goes deepest first, and rmdir leaves whatever holds a file.
@@ -137,24 +106,11 @@ func untouched(path string, info fs.FileInfo, stamp int64) bool {
 	return errors.Is(err, layout.ErrNoLayout)
 }
 
-// Touched reports whether the application has written to a target, or made a file in one that is a directory.
-func Touched(target Target) bool {
-	if target.Directory {
-		entries, err := os.ReadDir(target.Path)
-		return err == nil && len(entries) > 0
-	}
-	info, err := os.Lstat(target.Path)
-	return err == nil && info.Size() > 0
-}
-
 // Sweep clears away what jobs that have ended left behind.
 type Sweep struct {
 	// Running asks whether a job runs, for a manifest that no lock speaks for. It may be nil.
 	// Without an answer only files are removed, since a job may count on a directory that it has seen.
 	Running func(ctx context.Context, job string) (bool, error)
-	// OnlyEnded passes over a job that is not known to have ended. It is for a sweep that the user did not ask
-	// for: a job that opens a file just as it is removed loses what it writes there.
-	OnlyEnded bool
 	// Ended, if set, is a job that has just ended. Other jobs' files are then left alone.
 	Ended string
 	// Below also searches the directories below the one given.
@@ -202,7 +158,7 @@ func (s Sweep) folders(ctx context.Context, dir string) []string {
 }
 
 func (s Sweep) sweep(ctx context.Context, path, dir string, swept *Swept) error {
-	manifest, err := OpenManifest(path)
+	manifest, err := openManifest(path)
 	if err != nil {
 		return err
 	}
@@ -224,14 +180,7 @@ func (s Sweep) sweep(ctx context.Context, path, dir string, swept *Swept) error 
 		swept.Running = append(swept.Running, header.Job)
 		return nil
 	}
-	if s.OnlyEnded && !known {
-		return nil
-	}
-	directories := leaveDirectories
-	if known {
-		directories = removeEmptyDirectories
-	}
-	removed, err := manifest.clear(ctx, s.DryRun, directories)
+	removed, err := manifest.clear(ctx, s.DryRun, known)
 	swept.Removed = append(swept.Removed, removed...)
 	return err
 }

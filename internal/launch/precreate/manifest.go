@@ -81,8 +81,8 @@ func NewManifest(header Header) (*Manifest, error) {
 	return manifest, nil
 }
 
-// OpenManifest opens a manifest that another process started.
-func OpenManifest(path string) (*Manifest, error) {
+// openManifest opens a manifest that another process started.
+func openManifest(path string) (*Manifest, error) {
 	if err := private.Check(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func JoinManifest(path string, header Header) (*Manifest, error) {
 	}
 	header.Joinable = true
 	for i, candidate := range candidates {
-		if manifest, err := OpenManifest(candidate); err == nil {
+		if manifest, err := openManifest(candidate); err == nil {
 			has, err := manifest.header()
 			if err == nil && has.Job == header.Job && (i == 0 || has.Joinable && has.Root == header.Root) {
 				return manifest, nil
@@ -131,12 +131,6 @@ func manifestsIn(folder string) (paths []string) {
 	}
 	return paths
 }
-
-// File returns the open manifest. A child that inherits it keeps it held after this process dies.
-func (m *Manifest) File() *os.File { return m.file }
-
-// Companion returns the path for one small file that is removed with the manifest.
-func (m *Manifest) Companion() string { return m.file.Name() + ".companion" }
 
 // Close leaves the manifest and its files for a later Clear.
 func (m *Manifest) Close() error { return m.file.Close() }
@@ -189,7 +183,7 @@ func stamps(batches []batch) map[string]int64 {
 }
 
 func (m *Manifest) remove() error {
-	_ = os.Remove(m.Companion()) // few have one
+	_ = os.Remove(m.file.Name() + ".companion") // A manifest of format 1 may have MPI-IO's hints beside it.
 	err := errors.Join(os.Remove(m.file.Name()), m.file.Close())
 	_ = unix.Rmdir(filepath.Dir(m.file.Name())) // it stays while it holds other manifests
 	return err

@@ -331,21 +331,15 @@ func TestNewAdviceLosesNoWriteThatRacesWithIt(t *testing.T) {
 	})
 }
 
-func TestAnUnaskedSweepSparesAJobThatMayBeRunning(t *testing.T) {
-	for name, tt := range map[string]struct {
-		held bool
-		err  error
-	}{"its lock is another node's own": {held: true}, "the controller does not answer": {err: errors.New("no answer")}} {
-		lustre := layouttest.Install(t)
-		p := place{t, lustre.Path()}
-		must(t, os.WriteFile(lustre.Dir+"/localflock", nil, 0o666))
-		manifest := p.manifest(tt.held)
-		p.prepare(manifest, p.targets("out/f{rank}", []int{0}))
-		must(t, manifest.Close())
-		running := func(context.Context, string) (bool, error) { return tt.err == nil, tt.err }
-		_, err := Sweep{Running: running, OnlyEnded: true}.Run(t.Context(), p.dir)
-		if _, file := os.Stat(p.path("out/f0")); err != nil || file != nil {
-			t.Errorf("%s: Run = %v, the file: %v", name, err, file)
+func TestTheEndOfAJobClearsOnlyItsOwnFiles(t *testing.T) {
+	p := place{t, layouttest.Install(t).Path()}
+	manifest := p.manifest(false)
+	p.prepare(manifest, p.targets("out/f{rank}", []int{0}))
+	must(t, manifest.Close())
+	for removed, job := range []string{"41", "42"} {
+		if swept, err := (Sweep{Ended: job}).Run(t.Context(), p.dir); err != nil || len(swept.Removed) != removed {
+			t.Errorf("the end of job %s: %+v, %v, want %d files removed", job, swept, err, removed)
 		}
 	}
+	p.wantTree("")
 }

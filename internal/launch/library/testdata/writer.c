@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -184,9 +185,10 @@ static int race(int rounds, int bare, int exclusive)
 		char name[32];
 		snprintf(name, sizeof name, "race.%d", i);
 		pthread_barrier_wait(&shared->barrier);
-		if (second && i % 2) // A varying delay lets the second process land anywhere in the first one's calls.
-			usleep((useconds_t)(i * 7919 %
-					    (getenv("RACE_MICROSECONDS") ? atoi(getenv("RACE_MICROSECONDS")) : 200)));
+		// In three rounds of four the second process opens the file the moment that it appears, which is between
+		// the first one's mknod and its open.
+		while (second && i % 4 && access(name, F_OK) != 0)
+			sched_yield();
 		int fd = second && bare ? (int)syscall(SYS_openat, AT_FDCWD, name, flags, 0666)
 					: open(name, flags, 0666);
 		shared->failed += fd < 0 || pwrite(fd, "x", 1, LARGE + second) != 1 || close(fd) != 0;
