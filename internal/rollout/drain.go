@@ -40,7 +40,7 @@ func (d *drain) ordered() bool { return !d.Ordered.IsZero() }
 
 // unfinished is also true of a drain that is done, but has left routes on the servers for now.
 func (d *drain) unfinished() bool {
-	return d.ordered() && !(d.Done && d.Stage == resource.RemovedEverywhere)
+	return d.ordered() && (!d.Done || d.Stage != resource.RemovedEverywhere)
 }
 
 // FindRouters reads a host list of routers.
