@@ -34,6 +34,7 @@ linters:
         state-machines-are-pure:
           files:
             - "**/internal/ledger/**"
+            - "**/internal/osthealth/**"
             - "**/internal/rollout/**"
             - "**/internal/telemetry/**"
             - "!$test"
@@ -44,7 +45,7 @@ linters:
             - {pkg: os, desc: a state machine reads no file and runs nothing}
   exclusions:
     rules:
-      - {linters: [forbidigo], path-except: "^internal/(ledger|rollout|telemetry)/"}
+      - {linters: [forbidigo], path-except: "^internal/(ledger|osthealth|rollout|telemetry)/"}
       - {linters: [forbidigo], path: _test\.go$}
     presets: [std-error-handling]
 formatters:
