@@ -1,5 +1,5 @@
 // Package agent runs on a node: it reports what the node measures to the controller,
-// and, where the site allows it, keeps the node's LNet routes as the controller says.
+// and, where the site allows it, keeps the node's LNet routes and its OSTs' flags as the controller says.
 package agent
 
 import (
@@ -38,6 +38,7 @@ func Run(ctx context.Context, config Config) error {
 		spread:     0.1 + 0.5*rand.Float64(),
 		pending:    &pb.Report{},
 	}
+	a.sampler.SetOwner(a.applier.Owner)
 	a.known.Store(&knowledge{role: config.Role})
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -225,6 +226,7 @@ func (a *agent) obey(ctx context.Context, d directive) {
 		a.known.Store(&knowledge{d.welcome.GetRole(), a.known.Load().inventory})
 		a.sampler.SetRole(d.welcome.GetRole())
 		a.sampler.SetSurvey(nil)
+		a.sampler.SetTiming(false)
 		a.send(&pb.Report{Osts: a.served, Collectors: a.statuses, Inventory: a.known.Load().inventory})
 		if d.welcome.GetRole() == "router" {
 			a.sendRouter(ctx)
@@ -233,6 +235,7 @@ func (a *agent) obey(ctx context.Context, d directive) {
 	}
 	if d.duties != nil {
 		a.sampler.SetSurvey(d.duties.GetSurveyFilesystems())
+		a.sampler.SetTiming(d.duties.GetTimeOsts())
 		report := &pb.Report{}
 		a.sampler.SampleSurvey(ctx, report)
 		a.send(a.learn(report))

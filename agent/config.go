@@ -42,14 +42,14 @@ type Config struct {
 	// RouterInterval is that between a router's reports of its health and load, 0.5 s if zero.
 	Interval, RouterInterval time.Duration
 
-	// Root is the node's root folder; nil means this machine's.
+	// Root is the node's root folder; nil means this machine's. OSTs can be marked only in a lustre.Setter.
 	Root fs.FS
 	// Runner runs the node's tools; nil means this machine's.
 	Runner lustre.Runner
 	// Ports names the node's devices on the fabric, such as mlx5_0. Empty means all of the fastest kind.
 	Ports []string
 
-	// Apply lets the agent change the node's routes when the controller asks.
+	// Apply lets the agent change the node's routes, and its OSTs' flags, when the controller asks.
 	Apply bool
 	// StateDir is where the agent remembers what it has changed; empty remembers nothing past its exit.
 	StateDir string
@@ -80,7 +80,7 @@ func (c Config) complete() (Config, error) {
 		return c, errors.New("an interval must be at least " + leastInterval.String())
 	}
 	if c.Root == nil {
-		c.Root = os.DirFS("/")
+		c.Root = lustre.Root("/")
 	}
 	if c.Runner == nil {
 		c.Runner = &lustre.Exec{}

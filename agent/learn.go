@@ -30,6 +30,7 @@ func (a *agent) learn(report *pb.Report) *pb.Report {
 			a.served = append(a.served, &pb.OstReport{
 				Filesystem: ost.Filesystem, Index: ost.Index, Witness: ost.Witness, State: ost.State,
 				CapacityBytes: ost.CapacityBytes, AvailableBytes: ost.AvailableBytes, SyncJournal: ost.SyncJournal,
+				Flash: ost.Flash, Degraded: ost.Degraded, NoCreate: ost.NoCreate,
 			})
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"ostler.example/ostler/controller/internal/leader"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/ledger"
+	"ostler.example/ostler/internal/osthealth"
 	"ostler.example/ostler/internal/transport"
 )
 
@@ -48,6 +49,8 @@ type Config struct {
 
 	Routing leader.RouteOptions
 	Jobs    ledger.Options
+	// MarkLifetime is how long a mark on an OST lasts without a controller; zero stands for the default.
+	MarkLifetime time.Duration
 
 	Log *slog.Logger
 	// Ready is called once, when calls are first answered, with the addresses that were bound.
@@ -72,6 +75,8 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	c.Auth.AddFlags(flags)
 	c.Routing.AddFlags(flags)
 	leader.JobFlags(flags, &c.Jobs)
+	flags.DurationVar(&c.MarkLifetime, "mark-lifetime", osthealth.DefaultLifetime,
+		"how long a mark on an OST lasts without a controller, and a slow OST is idle before it is first tried again")
 }
 
 // AddStorageFlags adds only the flags that say where the data is, which are all that Restore reads.
@@ -98,6 +103,9 @@ func (c *Config) complete() error {
 	}
 	if c.Lease < 2*time.Second || c.Lease%time.Second != 0 {
 		return fmt.Errorf("--lease %s is not one that etcd grants; give whole seconds, and at least 2s", c.Lease)
+	}
+	if c.MarkLifetime != 0 && (c.MarkLifetime < 2*time.Second || c.MarkLifetime > 24*time.Hour) {
+		return fmt.Errorf("--mark-lifetime %s is outside 2s to 24h; 'ostler osts avoid' sets a mark that stays", c.MarkLifetime)
 	}
 	return nil
 }

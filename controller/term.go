@@ -21,7 +21,7 @@ import (
 
 // services are those that only a leader can answer.
 var services = []*grpc.ServiceDesc{
-	&pb.AdminService_ServiceDesc, &pb.JobService_ServiceDesc, &pb.RouteService_ServiceDesc, &pb.StatusService_ServiceDesc,
+	&pb.AdminService_ServiceDesc, &pb.JobService_ServiceDesc, &pb.OstService_ServiceDesc, &pb.RouteService_ServiceDesc, &pb.StatusService_ServiceDesc,
 }
 
 // term is what the HTTP server shows of the present term. A term is one leader's time with one site:
@@ -82,7 +82,7 @@ func (r *replica) runTerm(eligible context.Context, leadership *store.Leadership
 		}, func() float64 { return float64(kv.Term().Number) }))
 		l, err := leader.Open(ctx, leader.Config{
 			Site: current.site, Store: kv, Term: kv.Term(), Agents: hub, Metrics: registry, Log: r.log,
-			Routing: r.config.Routing, Jobs: r.config.Jobs,
+			Routing: r.config.Routing, Jobs: r.config.Jobs, MarkLifetime: r.config.MarkLifetime,
 		})
 		if err != nil {
 			return r.unreadable(err)

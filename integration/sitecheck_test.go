@@ -23,10 +23,11 @@ func TestLiveSiteCheckFlagsSlowAndSynchronousOSTs(t *testing.T) {
 	}
 	send(&pb.ConnectRequest{Message: &pb.ConnectRequest_Registration{Registration: &pb.Registration{Name: "oss1", Role: "server"}}})
 	report := &pb.Report{}
-	for index, seconds := range map[uint32]float64{0: 0.001, 4: 0.001, 8: 0.01, 12: 0.001} {
+	for index, seconds := range map[uint32]float64{0: 1, 4: 1, 8: 10, 12: 1} {
 		report.Osts = append(report.Osts, &pb.OstReport{Filesystem: "scratch", Index: index,
 			Witness: pb.OstWitness_OST_WITNESS_SERVER, State: pb.OstState_OST_STATE_ACTIVE,
-			ReadBytesPerSecond: new(0.0), WrittenBytesPerSecond: new(100e6), SecondsPerMebibyte: &seconds, SyncJournal: new(index == 12)})
+			ReadBytesPerSecond: new(0.0), WrittenBytesPerSecond: new(10e6), SyncJournal: new(index == 12),
+			Timings: []*pb.OstTiming{{Work: pb.OstWork_OST_WORK_WRITES, Requests: 25, Bytes: 1e8, Seconds: seconds, Depth: 1, IntervalSeconds: 10}}})
 	}
 	testenv.Eventually(t, "site check exits 1 with the budget and both findings", func() bool {
 		for range 3 {

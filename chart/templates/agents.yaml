@@ -73,6 +73,10 @@ spec:
           volumeMounts:
             # The propagation shows the agent a Lustre that is mounted after it has started.
             - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            {{- if $agent.apply }}
+            # OSTs' flags are set in /sys/fs/lustre.
+            - {name: parameters, mountPath: /host/sys/fs}
+            {{- end }}
             - {name: state, mountPath: /state}
             {{- if $secret }}
             - {name: tls, mountPath: /tls, readOnly: true}
@@ -80,6 +84,10 @@ spec:
       volumes:
         - name: host
           hostPath: {path: /, type: Directory}
+        {{- if $agent.apply }}
+        - name: parameters
+          hostPath: {path: /sys/fs, type: Directory}
+        {{- end }}
         # What the agent has changed in LNet outlives its pod, so the record of that must too.
         - name: state
           hostPath: {path: /var/lib/ostler-agent, type: DirectoryOrCreate}

@@ -61,7 +61,7 @@ Exit status: 0 after SIGINT or SIGTERM, 1 if it cannot start, 2 for wrong usage.
 	config.Client.AddFlags(flags)
 	flags.DurationVar(&config.Interval, "interval", 5*time.Second, "time between reports")
 	flags.DurationVar(&config.RouterInterval, "router-interval", 500*time.Millisecond, "time between a router's reports of its health and load")
-	flags.BoolVar(&config.Apply, "apply", false, "let the controller change this node's LNet routes and selection rules")
+	flags.BoolVar(&config.Apply, "apply", false, "let the controller change this node's LNet routes and selection rules, and mark or close its OSTs")
 	flags.StringVar(&config.StateDir, "state-dir", "/var/lib/ostler-agent", "`folder` in which the agent remembers the changes it has made")
 	flags.StringVar(&config.HTTP, "http", "", "serve /metrics and /healthz on this `address`")
 	cli.Daemon(root, "agent")

@@ -38,7 +38,7 @@ func (n *nodeFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&n.site, "site", "", "site `file` in which to look up this node's role and coordinates")
 	flags.StringSliceVar(&n.ports, "ports", nil, "this node's `devices` on the fabric, such as mlx5_0,mlx5_1 (default: all of the fastest kind)")
 	flags.StringVar(&n.hostRoot, "host-root", "", "`folder` at which a container sees its host: read the files there, and run the host's tools in a chroot")
-	flags.StringVar(&n.root, "root", "", "`folder` to read /sys and /proc under, for tests; tools still come from PATH")
+	flags.StringVar(&n.root, "root", "", "`folder` that stands for / in the paths of /sys and /proc, for tests; tools still come from PATH")
 }
 
 // fill puts the flags' meaning into an agent's configuration.
@@ -54,7 +54,7 @@ func (n *nodeFlags) fill(ctx context.Context, config *agent.Config) error {
 		return fmt.Errorf("%s is not a folder; correct --root or --host-root", root)
 	}
 	config.Name, config.Role, config.Ports = n.name, n.role, n.ports
-	config.Root, config.Runner = os.DirFS(root), &lustre.Exec{HostRoot: n.hostRoot}
+	config.Root, config.Runner = lustre.Root(root), &lustre.Exec{HostRoot: n.hostRoot}
 
 	var err error
 	if n.coordinates != "" {

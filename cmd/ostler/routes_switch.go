@@ -34,7 +34,7 @@ A node's agent must also run with --apply. Begin with the servers and a few clie
 			Short: "Stop every change to every node's routes",
 			Long: `Stop every change to every node's routes: roll-outs, drains, steering and failover too.
 LNet still fails over by itself, and jobs' rules still expire. Plans, rollbacks and drains
-are accepted, and wait for 'ostler routes thaw'.`,
+are accepted, and wait for 'ostler routes thaw'. The marks on OSTs stay as they are too.`,
 		})
 	})
 	register("routes", func() *cobra.Command {

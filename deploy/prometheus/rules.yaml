@@ -120,7 +120,11 @@ groups:
           summary: "Agents that disagree with the site file: {{ $value }}."
           runbook: "Run `ostler agents --troubled`, correct the site file, and run `ostler site apply`."
       - alert: OstlerOSTsUnusable
-        expr: max by (job, namespace, filesystem, state) (ostler_osts{state!~"active|closed"}) > 0
+        # OSTs that ostler has marked, or that an administrator has had it avoid, are left out.
+        expr: >-
+          max by (job, namespace, filesystem, state) (ostler_osts{state!~"active|closed|degraded"}
+          or (ostler_osts{state="degraded"} - ignoring (state) group_left sum without (why) (ostler_ost_flags{why!="drained"}))
+          or ostler_osts{state="degraded"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -132,14 +136,34 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An OST of {{ $labels.filesystem }} is over 90% full."
-          runbook: "Purge files, or move some off it with lfs_migrate. The routers and OSTs dashboard names it."
+          runbook: "Purge files, or move some off it. `ostler osts list --sort used` names it, and gives the command."
       - alert: OstlerOSTSlow
-        expr: max by (job, namespace, kind) (ostler_ost_findings) > 0
+        expr: max by (job, namespace, kind) (ostler_ost_findings{kind!="failover"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: "OSTs with the finding {{ $labels.kind }}: {{ $value }}."
           runbook: "`ostler status` names them. Look for a rebuilding array, or for sync_journal set to 1."
+      - alert: OstlerOSTMarked
+        expr: max by (job, namespace, filesystem) (ostler_ost_flags{why="marked"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "OSTs of {{ $labels.filesystem }} that ostler has marked degraded: {{ $value }}."
+          runbook: "Lustre gives them no new files. `ostler osts list --problems` says why. Mend them, and the marks are lifted."
+      - alert: OstlerOSTFlagPending
+        expr: max by (job, namespace) (ostler_ost_flags_pending) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "OSTs whose mark or drain is not as ostler wants it: {{ $value }}."
+          runbook: "`ostler osts list --problems` says why, such as an agent that is away or runs without --apply."
+      - alert: OstlerServerDoubledUp
+        expr: max by (job, namespace) (ostler_ost_findings{kind="failover"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Servers that have taken over another's OSTs: {{ $value }}."
+          runbook: "Its OSTs share one server. `ostler status` names it. Fail back, or correct the site file."
   - name: ostler-advice
     rules:
       - alert: OstlerAdviceFailing

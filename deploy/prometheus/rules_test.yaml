@@ -358,7 +358,7 @@ tests:
           - exp_labels: {severity: warning, job: ostler, filesystem: scratch}
             exp_annotations:
               summary: "An OST of scratch is over 90% full."
-              runbook: "Purge files, or move some off it with lfs_migrate. The routers and OSTs dashboard names it."
+              runbook: "Purge files, or move some off it. `ostler osts list --sort used` names it, and gives the command."
   - name: OstlerOSTSlow when healthy
     interval: 1m
     input_series:
@@ -378,6 +378,52 @@ tests:
             exp_annotations:
               summary: "OSTs with the finding slow-ost: 1."
               runbook: "`ostler status` names them. Look for a rebuilding array, or for sync_journal set to 1."
+  - name: OstlerOSTMarked
+    interval: 1m
+    input_series:
+      - {series: 'ostler_ost_flags{job="ostler",instance="a",filesystem="scratch",why="marked"}', values: 0+0x5 1+0x10}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: OstlerOSTMarked}
+      - eval_time: 8m
+        alertname: OstlerOSTMarked
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ostler, filesystem: scratch}
+            exp_annotations:
+              summary: "OSTs of scratch that ostler has marked degraded: 1."
+              runbook: "Lustre gives them no new files. `ostler osts list --problems` says why. Mend them, and the marks are lifted."
+  - name: OstlerOSTFlagPending
+    interval: 1m
+    input_series:
+      - {series: 'ostler_ost_flags_pending{job="ostler",instance="a"}', values: 0+0x5 2+0x10}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: OstlerOSTFlagPending}
+      - eval_time: 14m
+        alertname: OstlerOSTFlagPending
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ostler}
+            exp_annotations:
+              summary: "OSTs whose mark or drain is not as ostler wants it: 2."
+              runbook: "`ostler osts list --problems` says why, such as an agent that is away or runs without --apply."
+  - name: OstlerServerDoubledUp
+    interval: 1m
+    input_series:
+      - {series: 'ostler_ost_findings{job="ostler",instance="a",kind="failover"}', values: 1+0x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: OstlerServerDoubledUp}
+      - eval_time: 18m
+        alertname: OstlerServerDoubledUp
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ostler}
+            exp_annotations:
+              summary: "Servers that have taken over another's OSTs: 1."
+              runbook: "Its OSTs share one server. `ostler status` names it. Fail back, or correct the site file."
+  - name: OstlerOSTsUnusable leaves out ostler's own marks
+    interval: 1m
+    input_series:
+      - {series: 'ostler_osts{job="ostler",instance="a",filesystem="scratch",state="degraded"}', values: 1+0x20}
+      - {series: 'ostler_ost_flags{job="ostler",instance="a",filesystem="scratch",why="marked"}', values: 1+0x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: OstlerOSTsUnusable}
   - name: OstlerAdviceFailing when healthy
     interval: 1m
     input_series:

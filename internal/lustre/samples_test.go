@@ -96,9 +96,9 @@ func TestStatsSamples(t *testing.T) {
 		}
 	}
 	equal(t, "files", len(got), 5+6+2)
-	equal(t, "1.8", got["lustre/public/llnl-1.8.3/obdfilter-stats"], Stats{Traffic{471987441490, 744266735272}, 0})
+	equal(t, "1.8", got["lustre/public/llnl-1.8.3/obdfilter-stats"].Traffic(), Traffic{471987441490, 744266735272})
 	equal(t, "an idle OST", got["lustre/public/llnl-2.15.4_1/obdfilter-stats"], Stats{})
-	equal(t, "2.17", got["lustre/2.17.0/obdfilter-stats.txt testfs-OST0000"], Stats{Traffic{251658240, 244318210}, 34783632 + 32296163})
+	equal(t, "2.17", got["lustre/2.17.0/obdfilter-stats.txt testfs-OST0000"].Traffic(), Traffic{251658240, 244318210})
 }
 
 func TestJobStatsSamples(t *testing.T) {

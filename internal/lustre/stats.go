@@ -12,48 +12,16 @@ import (
 // Traffic is the bytes that an OST has served since its counters were last cleared.
 type Traffic struct{ Read, Written uint64 }
 
-// Stats is what ostler takes from obdfilter's stats.
-type Stats struct {
-	Traffic
-	// Microseconds is the time spent in reads and writes; it stays 0 before Lustre 2.14.
-	Microseconds uint64
-}
+// Stats is what ostler takes from obdfilter's stats: the reads, and then the writes, with their bytes.
+type Stats [2]Counter
 
-// ParseStats reads an OST's stats file. Lustre leaves out a counter that is still zero.
-func ParseStats(text []byte) (Stats, error) {
-	var stats Stats
-	recognised := false
-	for number, line := range lines(text) {
-		fields := strings.Fields(line)
-		var total *uint64
-		switch fields[0] {
-		case "snapshot_time":
-			recognised = true
-		case "read_bytes":
-			total = &stats.Read
-		case "write_bytes":
-			total = &stats.Written
-		case "read", "write":
-			if len(fields) > 3 && strings.HasPrefix(fields[3], "[usec") {
-				total = &stats.Microseconds
-			}
-		}
-		if total == nil {
-			continue
-		}
-		if len(fields) < 7 {
-			return Stats{}, syntaxErrorf(number, "%s has no sum", fields[0])
-		}
-		sum, err := strconv.ParseUint(fields[6], 10, 64)
-		if err != nil {
-			return Stats{}, syntaxErrorf(number, "the sum of %s is %q, not a count", fields[0], fields[6])
-		}
-		*total += sum
-	}
-	if !recognised {
-		return Stats{}, errors.New("there is no snapshot_time, so this is not a stats file")
-	}
-	return stats, nil
+// Traffic returns the bytes alone.
+func (s Stats) Traffic() Traffic { return Traffic{s[0].Sum, s[1].Sum} }
+
+// ParseStats reads an OST's stats file.
+func ParseStats(text []byte) (stats Stats, err error) {
+	err = parseCounters(text, map[string]*Counter{"read_bytes": &stats[0], "write_bytes": &stats[1]})
+	return stats, err
 }
 
 // ParseJobStats reads an OST's job_stats file as a stream, since it can hold many megabytes.

@@ -4,7 +4,7 @@
 //
 // A node's routes follow from four resources. Routers and Health are the same for every node, a Plan is
 // shared by the nodes that have equal routes, and Orders are the node's own. When a router dies only
-// Health changes.
+// Health changes. Servers get one more, Marks, for the flags of their OSTs.
 package resource
 
 import (
@@ -27,6 +27,7 @@ const (
 	KindHealth
 	KindPlan
 	KindOrders
+	KindMarks
 	// KindLimit is the length of an array that is indexed by Kind.
 	KindLimit
 )
@@ -47,7 +48,7 @@ type Body struct {
 // NewBody takes encoded content.
 func NewBody(data []byte) *Body { return &Body{data, sha256.Sum256(data)} }
 
-// Encode returns the body of a Routers, Health, Plan or Orders. It is JSON.
+// Encode returns the body of a Routers, Health, Plan, Orders or Marks. It is JSON.
 func Encode(value any) *Body {
 	data, err := json.Marshal(value)
 	if err != nil {

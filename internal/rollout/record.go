@@ -88,6 +88,12 @@ func (m *Machine) Stored(now time.Time, request Request, err error) {
 	m.answer(request, nil)
 }
 
+// Event records what the controller did by itself in a matter other than routes.
+func (m *Machine) Event(now time.Time, what string) {
+	m.now = now
+	m.event(what)
+}
+
 // event records what the controller did by itself.
 func (m *Machine) event(what string) {
 	events := m.record.events

@@ -293,7 +293,7 @@ type Ack struct {
 // Acknowledge takes an agent's Ack.
 func (m *Machine) Acknowledge(now time.Time, name string, ack Ack) {
 	n := m.node(name)
-	if n == nil || ack.Kind <= 0 || ack.Kind >= resource.KindLimit {
+	if n == nil || !slices.Contains(resource.RouteKinds, ack.Kind) {
 		return
 	}
 	m.now, m.reviewDue = now, true

@@ -201,7 +201,7 @@ func (r *rig) deliver(send rollout.Send) {
 			r.bodies++
 		}
 	}
-	if !slices.Contains(a.current[1:], false) {
+	if !slices.ContainsFunc(resource.RouteKinds, func(kind resource.Kind) bool { return !a.current[kind] }) {
 		r.apply(send.Node)
 	}
 }

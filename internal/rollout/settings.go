@@ -64,6 +64,9 @@ func (s *Snapshot) newChange(what string) *Change {
 	return c
 }
 
+// Frozen reports whether all changes are stopped.
+func (m *Machine) Frozen() bool { return m.settings.Frozen }
+
 // SetFrozen stops every change to every node's table, or lets changes go on.
 func (s *Snapshot) SetFrozen(frozen bool) *Change {
 	if s.settings.Frozen == frozen {

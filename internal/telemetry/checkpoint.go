@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"ostler.example/ostler/internal/fabric"
+	"ostler.example/ostler/internal/osthealth"
 	"ostler.example/ostler/internal/site"
 )
 
@@ -24,14 +25,17 @@ type savedLink struct {
 }
 
 type savedOST struct {
-	Filesystem string       `json:"filesystem"`
-	Index      int          `json:"index"`
-	Server     string       `json:"server,omitempty"` // set after a failover
-	Capacity   int64        `json:"capacity,omitempty"`
-	Free       int64        `json:"free"`
-	Load       float64      `json:"load,omitempty"`
-	Faults     []savedFault `json:"faults,omitempty"`
-	Speed      speed        `json:"speed,omitzero"`
+	Filesystem string           `json:"filesystem"`
+	Index      int              `json:"index"`
+	Server     string           `json:"server,omitempty"` // set after a failover
+	Capacity   int64            `json:"capacity,omitempty"`
+	Free       int64            `json:"free"`
+	Load       float64          `json:"load,omitempty"`
+	Faults     []savedFault     `json:"faults,omitempty"`
+	Medium     osthealth.Medium `json:"medium,omitempty"`
+	// Marked says that the fault "degraded" is ostler's own mark.
+	Marked bool             `json:"marked,omitempty"`
+	Health osthealth.Memory `json:"health,omitzero"`
 }
 
 type savedFault struct {
@@ -66,7 +70,8 @@ func (t *Tracker) Checkpoint(now time.Time) *Checkpoint {
 	}
 	for id, described := range s.OSTs {
 		o := &t.osts[id]
-		entry := savedOST{Filesystem: s.Filesystems[described.Filesystem].Name, Index: described.Index, Capacity: o.Capacity, Free: o.Free, Speed: o.speed}
+		entry := savedOST{Filesystem: s.Filesystems[described.Filesystem].Name, Index: described.Index, Capacity: o.Capacity, Free: o.Free}
+		entry.Medium, entry.Marked, entry.Health = o.medium, o.Degraded == osthealth.Marked, t.health.Memory(site.OSTID(id))
 		if o.Server != described.Server {
 			entry.Server = s.Servers[o.Server].Name
 		}
@@ -76,7 +81,7 @@ func (t *Tracker) Checkpoint(now time.Time) *Checkpoint {
 		if o.Status != site.OSTActive {
 			entry.Faults = o.faults()
 		}
-		if entry.Server != "" || entry.Free >= 0 || entry.Load > 0 || entry.Faults != nil || entry.Speed.Samples > 0 {
+		if entry.Server != "" || entry.Free >= 0 || entry.Load > 0 || entry.Faults != nil || entry.Health != (osthealth.Memory{}) {
 			saved.OSTs = append(saved.OSTs, entry)
 		}
 	}
@@ -127,6 +132,7 @@ func (t *Tracker) Restore(now time.Time, saved *Checkpoint) {
 		if fs := s.Filesystem(entry.Filesystem); fs != nil {
 			if id, ok := s.OST(fs, entry.Index); ok {
 				t.restoreOST(&t.osts[id], entry, then)
+				t.health.Restore(now, id, entry.Health)
 				t.osts[id].Status = t.osts[id].weighSources(now)
 			}
 		}
@@ -136,6 +142,7 @@ func (t *Tracker) Restore(now time.Time, saved *Checkpoint) {
 			t.pools[site.Pool{Filesystem: pool.Filesystem, Name: pool.Name}] = pool.OSTs
 		}
 	}
+	t.judgeOSTs(now)
 }
 
 func (t *Tracker) restoreOST(o *ost, entry savedOST, then time.Time) {
@@ -143,7 +150,10 @@ func (t *Tracker) restoreOST(o *ost, entry savedOST, then time.Time) {
 		o.Server = id
 	}
 	// Plans use only the sum of reads and writes, so the checkpoint does not tell them apart.
-	o.Capacity, o.Free, o.Write, o.heard, o.speed = entry.Capacity, entry.Free, entry.Load, then, entry.Speed
+	o.Capacity, o.Free, o.Write, o.heard, o.medium = entry.Capacity, entry.Free, entry.Load, then, entry.Medium
+	if entry.Marked {
+		o.Degraded = osthealth.Marked
+	}
 	for _, fault := range entry.Faults {
 		switch seen := (sighting{fault.Status, fault.By, then}); {
 		case fault.Source == FromServer:

@@ -127,7 +127,7 @@ func (t *Tracker) Register(now time.Time, registration Registration) (n *Node, c
 	if changed && len(n.Warnings) > 0 {
 		t.logf("the agent on %s disagrees with the site: %s", n.Name, strings.Join(n.Warnings, "; "))
 	}
-	t.endSurveys(n.Name) // The agent starts each connection without duties.
+	t.endDuties(n.Name) // The agent starts each connection without duties.
 	return n, changed, nil
 }
 
@@ -178,6 +178,6 @@ func (t *Tracker) Disconnect(now time.Time, name string) {
 	if n := t.Node(name); n != nil {
 		n = t.edit(n)
 		n.Connected, n.Since = false, now
-		t.endSurveys(name)
+		t.endDuties(name)
 	}
 }

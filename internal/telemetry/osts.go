@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"ostler.example/ostler/internal/osthealth"
 	"ostler.example/ostler/internal/site"
 )
 
@@ -30,14 +31,17 @@ type OSTReport struct {
 	Capacity, Free *uint64
 	// ServerNID is the server that a client is connected to.
 	ServerNID string
+	// Timings are those of a server's disks, or of a client's own requests.
+	Timings []osthealth.Timing
 
 	// The rest comes from servers alone.
 	Read, Write *float64
 	Jobs        []JobRate
 	// Streams is the number of clients that moved data since the last report, or 0.
 	Streams            int
-	SecondsPerMebibyte float64
 	SyncJournal        *bool
+	Medium             osthealth.Medium
+	Degraded, NoCreate osthealth.Flag
 }
 
 // JobRate is one job's part of an OST's traffic, from job_stats.
@@ -69,7 +73,7 @@ type ost struct {
 	fromMetadata []sighting
 	// reached is the newest of a client that could reach the OST, and unreached that of one that could not.
 	reached, unreached sighting
-	speed              speed
+	medium             osthealth.Medium
 }
 
 // weighSources decides the OST's status. A fault stands until its own kind of source withdraws it, or a better
@@ -97,8 +101,15 @@ func (o *ost) weighSources(now time.Time) site.OSTStatus {
 }
 
 func (t *Tracker) updateStatus(now time.Time, id site.OSTID) {
-	if status := t.osts[id].weighSources(now); status != t.osts[id].Status {
-		t.osts[id].Status = status
+	o := &t.osts[id]
+	status := o.weighSources(now)
+	if o.Drained.Given() && (status == site.OSTActive || status == site.OSTDegraded) {
+		status = site.OSTClosed
+	} else if o.Avoided.Given() && status == site.OSTActive {
+		status = site.OSTDegraded
+	}
+	if status != o.Status {
+		o.Status = status
 		t.revision++
 		t.logf("%s is now %s", describeOST(t.site, id), status)
 	}
@@ -106,12 +117,14 @@ func (t *Tracker) updateStatus(now time.Time, id site.OSTID) {
 
 // move notes a failover. What the old server said no longer counts.
 func (t *Tracker) move(id site.OSTID, to site.ServerID) {
-	t.osts[id].Server, t.osts[id].fromServer = to, sighting{}
+	o := &t.osts[id]
+	o.Server, o.fromServer, o.Degraded, o.NoCreate = to, sighting{}, "", ""
 	t.revision++
 	t.logf("%s has moved to %s", describeOST(t.site, id), t.site.Servers[to].Name)
 }
 
 func (t *Tracker) takeOSTs(now time.Time, n *Node, reports []OSTReport) (err error) {
+	var timings timed
 	for i := range reports {
 		report := &reports[i]
 		fs := t.site.Filesystem(report.Filesystem)
@@ -135,7 +148,9 @@ func (t *Tracker) takeOSTs(now time.Time, n *Node, reports []OSTReport) (err err
 			err = cmp.Or(err, errors.New("an OST's report names no source"))
 		}
 		t.updateStatus(now, id)
+		err = cmp.Or(err, t.takeTimings(n, id, report, &timings))
 	}
+	t.observe(now, n, timings)
 	return err
 }
 
@@ -153,8 +168,9 @@ func (t *Tracker) takeFromServer(n *Node, id site.OSTID, seen sighting, report *
 		t.move(id, n.Server)
 	}
 	if seen.status != "" {
-		o.fromServer = seen
+		o.fromServer, o.Degraded, o.NoCreate = seen, report.Degraded, report.NoCreate
 	}
+	o.medium = cmp.Or(report.Medium, o.medium)
 	o.takeSpace(report)
 	if report.SyncJournal != nil {
 		o.SyncJournal = *report.SyncJournal
@@ -172,7 +188,6 @@ func (t *Tracker) takeTraffic(now time.Time, id site.OSTID, report *OSTReport) (
 		return err
 	}
 	o.Read, o.Write, o.Streams, o.heard = math.Round(read), math.Round(write), report.Streams, now
-	o.speed.add(now, report.SecondsPerMebibyte, read+write)
 	o.EarlierJobs, o.Jobs, t.jobs = o.Jobs, nil, nil
 	if len(report.Jobs) > maxJobsPerOST {
 		return fmt.Errorf("%s lists more than %d jobs", t.site.Describe(r), maxJobsPerOST)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"ostler.example/ostler/internal/osthealth"
 	"ostler.example/ostler/internal/site"
 )
 
@@ -43,8 +44,12 @@ type OST struct {
 	// later in each interval than servers do, so their counters may still show the earlier traffic.
 	Jobs, EarlierJobs []JobRate
 	SyncJournal       bool
-	// Slowness is how many times as long as its siblings a slow OST takes, and 0 for any other.
-	Slowness float64
+	// Health holds its verdict, with the reason and since when, and whether ostler wants it marked.
+	Health osthealth.Health
+	// Degraded and NoCreate are its flags as its server last read them.
+	Degraded, NoCreate osthealth.Flag
+	// Avoided and Drained are administrators' orders to keep those flags set.
+	Avoided, Drained osthealth.Order
 }
 
 // Snapshot returns the machine as it is now. Overlay adds the routers' health and the routes, which are
@@ -76,9 +81,6 @@ func (t *Tracker) Snapshot(now time.Time, overlay func(*site.State)) *Snapshot {
 			s.heard[use.Resource] = max(s.heard[use.Resource], o.heard.Sub(t.epoch))
 		}
 		s.State.Streams[t.site.Resource(site.KindOST, i)] = o.CountStreams(func(string) float64 { return 0 })
-	}
-	for i := range t.site.Filesystems {
-		t.measureCapacity(s, &t.site.Filesystems[i])
 	}
 	overlay(s.State)
 	return s

@@ -55,7 +55,8 @@ func (t *Tracker) duties(name string) (filesystems []string) {
 	return filesystems
 }
 
-func (t *Tracker) endSurveys(name string) {
+func (t *Tracker) endDuties(name string) {
+	t.endTiming(name)
 	for i := range t.surveys {
 		t.surveys[i].surveyors = slices.DeleteFunc(t.surveys[i].surveyors, func(s *surveyor) bool { return s.name == name })
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"ostler.example/ostler/internal/osthealth"
 	"ostler.example/ostler/internal/site"
 )
 
@@ -34,12 +35,14 @@ type Tracker struct {
 	osts      []ost     // by OSTID
 	pools     map[site.Pool][]int
 	surveys   []survey // by file system
+	health    *osthealth.Monitor
+	timers    timers
 
 	// jobs is job_stats by job, as in the last snapshot. It is nil once a server has reported anew.
 	jobs map[string][]IO
 	// moved gathers the bytes in job_stats for the next snapshot.
 	moved map[string][]IO
-	// revision rises when an OST changes its state or its server.
+	// revision rises when an OST changes its state, its server or its capacity.
 	revision uint64
 	ready    Ready
 }
@@ -60,6 +63,7 @@ func New(now time.Time, s *site.Site) *Tracker {
 		epoch:     now.Add(-time.Hour), // A checkpoint's loads lie in the past.
 		routerLow: make([]minimum, len(s.Routers)), osts: make([]ost, len(s.OSTs)), pools: map[site.Pool][]int{},
 		surveys: make([]survey, len(s.Filesystems)), moved: map[string][]IO{},
+		health: osthealth.NewMonitor(s), timers: timers{active: map[string]time.Time{}},
 	}
 	for id, o := range s.OSTs {
 		t.osts[id].OSTState = site.OSTState{Status: site.OSTActive, Server: o.Server, Capacity: o.Capacity, Free: -1}
@@ -83,13 +87,15 @@ func (t *Tracker) Tick(now time.Time) Ready {
 			o.Jobs, o.EarlierJobs, t.jobs = nil, nil, nil
 		}
 	}
+	t.judgeOSTs(now)
 	t.assignSurveys(now)
+	t.assignTimers(now)
 	ready := t.ready
 	t.ready = Ready{}
 	return ready
 }
 
-// Revision rises whenever an OST changes its state or its server, which a plan must not miss.
+// Revision rises whenever an OST changes its state, its server or its capacity, which a plan must not miss.
 func (t *Tracker) Revision() uint64 { return t.revision }
 
 func (t *Tracker) logf(format string, args ...any) {

@@ -46,7 +46,11 @@ func (r *rig) report(node string, report *Report) {
 
 func (r *rig) wait(span time.Duration) {
 	r.now = r.now.Add(span)
-	maps.Copy(r.duties, r.Tick(r.now).Surveys)
+	for name, filesystems := range r.Tick(r.now).Surveys {
+		if _, had := r.duties[name]; had || len(filesystems) > 0 { // Others are only to time their requests.
+			r.duties[name] = filesystems
+		}
+	}
 }
 
 func (r *rig) snapshot() *Snapshot { return r.Snapshot(r.now, func(*site.State) {}) }
@@ -270,32 +274,6 @@ func TestFailoverMovesTheOSTAndItsLoad(t *testing.T) {
 		if got := r.loads(); r.ost(0).Status != active || got["server oss2"] != 1e8 || got["server oss1"] != 0 {
 			t.Errorf("OST 0 is %s with loads %v, want it active on oss2", r.ost(0).Status, got)
 		}
-	}
-}
-
-func TestASlowOSTHasItsMeasuredBandwidthUntilThatIsOld(t *testing.T) {
-	r := newRig(t, "oss1")
-	for range leastSamples {
-		report := &Report{}
-		for index, o := range map[int]struct{ seconds, load float64 }{0: {0.002, 1e8}, 4: {0.002, 1e8}, 8: {0.016, 5e7}, 12: {0.002, 1e8}} {
-			report.OSTs = append(report.OSTs, OSTReport{Filesystem: "scratch", Index: index, Source: FromServer, Status: active,
-				Write: &o.load, SecondsPerMebibyte: o.seconds, SyncJournal: new(index == 12)})
-		}
-		r.report("oss1", report)
-	}
-	var got []string
-	for _, finding := range r.snapshot().Findings() {
-		got = append(got, finding.Kind+" "+finding.Subject)
-	}
-	if want := []string{"slow-ost OST 8 of scratch", "sync-journal OST 12 of scratch"}; !slices.Equal(got, want) {
-		t.Errorf("findings = %q, want %q", got, want)
-	}
-	if slow, next, well := r.ost(8).Bandwidth, r.next().ost(8).Bandwidth, r.ost(0).Bandwidth; slow != 1e8 || next != slow || well != 0 {
-		t.Errorf("the slow OST has %g, then %g for the next leader, and another %g; want an eighth of 8e8 twice, and none", slow, next, well)
-	}
-	r.wait(speedLasts + time.Second)
-	if got := r.ost(8).Bandwidth; got != 0 {
-		t.Errorf("long after its last I/O the OST has %g, want it tried again", got)
 	}
 }
 

@@ -3,7 +3,7 @@
 //
 // Resources pass through the inbox, which checks their versions. From them the node works out its share:
 // the routes and rules that it should have (share.go). A pass then brings LNet in line with that (pass.go),
-// and the outbox acknowledges it.
+// and the outbox acknowledges it. On a server, the marker does the same for its OSTs' flags (marks.go).
 //
 // A pass runs one lnetctl command for each change and reads the table back after each. It deletes a route
 // only while another gateway to that net is up and has just answered a ping, so the table works at
@@ -60,11 +60,13 @@ type Applier struct {
 	inbox  inbox
 	outbox outbox
 	pinger pinger
+	marker *marker
 	// next is a share that waits to be taken.
 	next atomic.Pointer[offer]
 
 	// The rest belongs to Run.
 	state             *state
+	marks             *held // as last given to the marker
 	accepted, applied offer
 	plan              *plan  // of the accepted share; nil until there is one
 	refusal           string // why the latest share was not accepted
@@ -86,6 +88,8 @@ func New(config Config) *Applier {
 	}
 	a.inbox = inbox{outbox: &a.outbox, arrived: make(chan struct{}, 1)}
 	a.pinger = pinger{tool: a.tool, outbox: &a.outbox, ordered: make(chan struct{}, 1)}
+	config.Log = a.log
+	a.marker = newMarker(config, &a.outbox)
 	return a
 }
 
@@ -109,9 +113,10 @@ func (a *Applier) Take() *pb.Report { return a.outbox.take() }
 
 // Run works until ctx ends. Call it once.
 func (a *Applier) Run(ctx context.Context) {
-	var pings sync.WaitGroup
-	defer pings.Wait()
-	pings.Go(func() { a.pinger.run(ctx) })
+	var others sync.WaitGroup
+	defer others.Wait()
+	others.Go(func() { a.pinger.run(ctx) })
+	others.Go(func() { a.marker.run(ctx) })
 
 	a.restore()
 	watch, retry := time.NewTimer(a.untilWatch()), time.NewTimer(0)
@@ -164,7 +169,8 @@ func (a *Applier) restore() {
 // takeOffer admits the resources that have arrived. It reports whether they make a share, and whether that needs a pass.
 func (a *Applier) takeOffer() (offered, changed bool) {
 	if a.inbox.admit() {
-		if from := a.inbox.current(resource.RouteKinds); from != nil {
+		a.offerMarks()
+		if from := a.inbox.current(resource.RouteKinds); from != nil && !slices.Equal(from, a.accepted.from) {
 			o, err := workOut(from)
 			if err != nil {
 				a.refusal = fmt.Sprintf("refused the resources: %v", err)

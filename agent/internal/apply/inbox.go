@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -56,7 +57,7 @@ func (in *inbox) receive(directive *pb.ConnectResponse) {
 	}
 	for kind, r := range map[resource.Kind]*pb.Resource{
 		resource.KindRouters: directive.GetRouters(), resource.KindHealth: directive.GetHealth(),
-		resource.KindPlan: directive.GetPlan(), resource.KindOrders: directive.GetOrders(),
+		resource.KindPlan: directive.GetPlan(), resource.KindOrders: directive.GetOrders(), resource.KindMarks: directive.GetMarks(),
 	} {
 		if r != nil {
 			in.arrivals[kind] = &arrival{r, time.Now()}
@@ -156,11 +157,11 @@ func (in *inbox) current(kinds []resource.Kind) (all []*held) {
 	return all
 }
 
-// waiting reports whether something has arrived that is yet to be admitted.
+// waiting reports whether something of the routes has arrived that is yet to be admitted.
 func (in *inbox) waiting() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.arrivals != [resource.KindLimit]*arrival{}
+	return slices.ContainsFunc(resource.RouteKinds, func(kind resource.Kind) bool { return in.arrivals[kind] != nil })
 }
 
 func (in *inbox) hasForeign() bool { return in.foreign != [resource.KindLimit]*arrival{} }

@@ -66,6 +66,17 @@ func (o *outbox) setRoutes(accepted, applied []*held, problem string, table *pb.
 	signal(o.updates)
 }
 
+// setMarks tells how far the OSTs' flags have come.
+func (o *outbox) setMarks(accepted, applied *pb.Version, problem string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	a := &o.acks[resource.KindMarks]
+	if a.accepted != accepted || a.applied != applied || a.problem != problem {
+		a.accepted, a.applied, a.problem = accepted, applied, problem
+		signal(o.updates)
+	}
+}
+
 // forgetAcks is for a controller that remembers nothing.
 func (o *outbox) forgetAcks() {
 	o.mu.Lock()

@@ -22,6 +22,8 @@ type Node struct {
 	Runner lustre.Runner
 	// Ports names the node's devices on the fabric. Empty means all of the fastest kind that it has.
 	Ports []string
+	// Owner says who has set a flag of an OST, supposing that it is set. If it is nil, somebody else has.
+	Owner func(ost, parameter string) pb.OstFlag
 }
 
 // A collector measures one thing. Calls to one collector never overlap.

@@ -43,7 +43,8 @@ func (e *exportCounters) read(root fs.FS, folder string, limit int, view *pb.Ost
 		if err != nil {
 			continue
 		}
-		if now[nid] = stats.Traffic; stats.Read > last[nid].Read || stats.Written > last[nid].Written {
+		now[nid] = stats.Traffic()
+		if now[nid].Read > last[nid].Read || now[nid].Written > last[nid].Written {
 			streams++
 		}
 	}

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"ostler.example/ostler/internal/lustre"
 )
 
 // Lustre and LNet move their files between these folders from release to release.
 var (
-	lustreFolders = []string{"sys/fs/lustre/", "proc/fs/lustre/", "sys/kernel/debug/lustre/"}
+	lustreFolders = lustre.ParameterFolders
 	lnetFolders   = []string{"sys/kernel/debug/lnet/", "proc/sys/lnet/"}
 )
 

@@ -102,14 +102,15 @@ func untilNext(period time.Duration) time.Duration {
 	return time.Until(time.Now().Truncate(period).Add(period))
 }
 
-// expect compares the next sample, less its inventory, with a report in protobuf's text form.
+// expect compares the next sample, less its inventory and who has set its OSTs' flags, with a report in protobuf's text form.
 func (n *fakeNode) expect(text string) {
 	n.Helper()
 	want := &pb.Report{}
 	if err := prototext.Unmarshal([]byte(text), want); err != nil {
 		n.Fatal(err)
 	}
-	if diff := cmp.Diff(want, n.sample(), protocmp.Transform(), protocmp.IgnoreFields(want, "inventory")); diff != "" {
+	if diff := cmp.Diff(want, n.sample(), protocmp.Transform(), protocmp.IgnoreFields(want, "inventory"),
+		protocmp.IgnoreFields(&pb.OstReport{}, "degraded", "no_create")); diff != "" {
 		n.Errorf("the report differs (-want +got):\n%s", diff)
 	}
 }

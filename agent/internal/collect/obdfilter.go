@@ -24,11 +24,13 @@ type obdfilter struct {
 }
 
 type servedOST struct {
-	target              lustre.Target
-	seen                time.Time
-	read, written, busy counter
-	jobs                jobCounters
-	exports             exportCounters
+	target        lustre.Target
+	seen          time.Time
+	read, written counter
+	last          lustre.Stats
+	disks         diskCounters
+	jobs          jobCounters
+	exports       exportCounters
 }
 
 func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) error {
@@ -68,10 +70,10 @@ func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) er
 		served++
 		folder := "obdfilter/" + name + "/"
 		// The jobs' counters are read straight after the OST's, so that both cover the same time.
-		failure = cmp.Or(failure, ost.readLoad(node.Root, folder, view))
+		sizes, loadErr := ost.readLoad(node.Root, folder, view)
 		jobsFailure = cmp.Or(jobsFailure, ost.jobs.read(node.Root, folder+"job_stats", format, view))
 		ost.exports.read(node.Root, folder, maxExports/len(o.osts), view)
-		failure = cmp.Or(failure, readServedState(node.Root, folder, view), readSpace(node.Root, name, view))
+		failure = cmp.Or(failure, loadErr, ost.disks.read(node.Root, name, sizes, view), readServedState(node, name, view), readSpace(node.Root, name, view))
 	}
 	switch {
 	case served == 0:
@@ -86,65 +88,88 @@ func newOSTReport(target lustre.Target, witness pb.OstWitness) *pb.OstReport {
 	return &pb.OstReport{Filesystem: strings.ToValidUTF8(target.Filesystem, "?"), Index: uint32(target.Index), Witness: witness}
 }
 
-func (s *servedOST) readLoad(root fs.FS, folder string, view *pb.OstReport) error {
+// readLoad also returns the mean size of the reads and of the writes since the last reading, with 0 for unknown.
+func (s *servedOST) readLoad(root fs.FS, folder string, view *pb.OstReport) (sizes [2]float64, err error) {
 	stats, err := readParsed(root, lustreFolders, folder+"stats", lustre.ParseStats)
 	if err != nil {
-		return err
+		return sizes, err
 	}
-	now := time.Now()
-	read, seconds, readKnown := s.read.advance(stats.Read, now)
-	written, _, writtenKnown := s.written.advance(stats.Written, now)
-	microseconds, _, _ := s.busy.advance(stats.Microseconds, now)
+	now, last := time.Now(), s.last
+	s.last = stats
+	read, seconds, readKnown := s.read.advance(stats.Traffic().Read, now)
+	written, _, writtenKnown := s.written.advance(stats.Traffic().Written, now)
 	// The counters are cleared together, so one that fell discredits the other.
 	if !readKnown || !writtenKnown {
-		return nil
+		return sizes, nil
 	}
 	view.ReadBytesPerSecond, view.WrittenBytesPerSecond = new(float64(read)/seconds), new(float64(written)/seconds)
-	if mebibytes := (float64(read) + float64(written)) / (1 << 20); mebibytes >= 1 && microseconds > 0 {
-		view.SecondsPerMebibyte = new(float64(microseconds) / 1e6 / mebibytes)
+	for direction := range sizes {
+		requests, bytes := increase(last[direction], stats[direction])
+		sizes[direction] = bytes / max(requests, 1)
 	}
-	return nil
+	return sizes, nil
 }
 
-// servedFaults lists the parameters that take an OST out of use when set, the gravest first.
-var servedFaults = []struct {
-	parameter string
-	state     pb.OstState
-}{
-	{"readonly", pb.OstState_OST_STATE_READ_ONLY},
-	{"no_create", pb.OstState_OST_STATE_CLOSED},
-	{"no_precreate", pb.OstState_OST_STATE_CLOSED}, // its name up to Lustre 2.15
-	{"degraded", pb.OstState_OST_STATE_DEGRADED},
-}
-
-func readServedState(root fs.FS, folder string, view *pb.OstReport) error {
-	if sync, err := readNumber(root, folder+"sync_journal"); err == nil {
+func readServedState(node *Node, name string, view *pb.OstReport) (err error) {
+	folder := "obdfilter/" + name + "/"
+	if sync, err := readNumber(node.Root, folder+"sync_journal"); err == nil {
 		view.SyncJournal = new(sync != 0)
 	}
-	recovery, _ := readIn(root, lustreFolders, folder+"recovery_status", 64)
-	if lustre.Recovering(recovery) {
+	var degradedErr, closedErr error
+	view.Degraded, degradedErr = readFlag(node, name, "degraded")
+	view.NoCreate, closedErr = readFlag(node, name, "no_create", "no_precreate") // The second is its name up to Lustre 2.15.
+	readOnly, readOnlyErr := readNumber(node.Root, folder+"readonly")
+	recovery, _ := readIn(node.Root, lustreFolders, folder+"recovery_status", 64)
+	err = cmp.Or(optional(readOnlyErr), closedErr, degradedErr)
+	switch {
+	case lustre.Recovering(recovery):
 		view.State = pb.OstState_OST_STATE_INACTIVE
-		return nil
+	case readOnly != 0:
+		view.State = pb.OstState_OST_STATE_READ_ONLY
+	case view.NoCreate > pb.OstFlag_OST_FLAG_CLEAR:
+		view.State = pb.OstState_OST_STATE_CLOSED
+	case view.Degraded > pb.OstFlag_OST_FLAG_CLEAR:
+		view.State = pb.OstState_OST_STATE_DEGRADED
+	case err == nil:
+		view.State = pb.OstState_OST_STATE_ACTIVE
 	}
-	for _, fault := range servedFaults {
-		value, err := readNumber(root, folder+fault.parameter)
-		if optional(err) != nil {
-			return err
-		}
-		if value != 0 {
-			view.State = fault.state
-			return nil
-		}
-	}
-	view.State = pb.OstState_OST_STATE_ACTIVE
-	return nil
+	return err
 }
 
-// readSpace looks under the OST and under its backing store, since releases differ in which has the figures.
+// readFlag reads the first of a flag's names that exists, and says who has set it.
+func readFlag(node *Node, ost string, names ...string) (pb.OstFlag, error) {
+	owner := func() pb.OstFlag {
+		if node.Owner == nil {
+			return pb.OstFlag_OST_FLAG_FOREIGN
+		}
+		return node.Owner(ost, names[0])
+	}
+	// The agent may set or clear its flag meanwhile, which must not then be taken for somebody else's.
+	before := owner()
+	for _, name := range names {
+		value, err := readNumber(node.Root, "obdfilter/"+ost+"/"+name)
+		switch {
+		case optional(err) != nil:
+			return pb.OstFlag_OST_FLAG_UNSPECIFIED, err
+		case err != nil:
+		case value == 0:
+			return pb.OstFlag_OST_FLAG_CLEAR, nil
+		case before != pb.OstFlag_OST_FLAG_FOREIGN:
+			return before, nil
+		default:
+			return owner(), nil
+		}
+	}
+	return pb.OstFlag_OST_FLAG_UNSPECIFIED, nil
+}
+
+// storeModules lists where the figures of an OST's backing store may be. Older releases have them under the OST itself.
+var storeModules = []string{"obdfilter/", "osd-ldiskfs/", "osd-zfs/", "osd-wbcfs/"}
+
 func readSpace(root fs.FS, name string, view *pb.OstReport) error {
 	var failure error
 	for size, field := range map[string]**uint64{"kbytestotal": &view.CapacityBytes, "kbytesavail": &view.AvailableBytes} {
-		for _, module := range []string{"obdfilter/", "osd-ldiskfs/", "osd-zfs/"} {
+		for _, module := range storeModules {
 			kibibytes, err := readNumber(root, module+name+"/"+size)
 			if err == nil && kibibytes >= 0 {
 				*field = new(uint64(kibibytes) << 10)

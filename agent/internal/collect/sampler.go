@@ -28,6 +28,7 @@ const (
 	nameDevices    = "lnetdevices"
 	nameRouter     = "router"
 	nameOSS        = "obdfilter"
+	nameClient     = "osc"
 	nameMDS        = "osp"
 	nameInventory  = "inventory"
 	nameSurvey     = "survey"
@@ -43,6 +44,7 @@ type Sampler struct {
 	role     string
 	slots    []slot
 	survey   survey
+	timing   bool
 	finished chan Result
 	rounds   int
 	news     bool // of a collector's state
@@ -77,6 +79,7 @@ func NewSampler(node Node) *Sampler {
 		{name: nameInfiniBand, collector: &infiniband{}},
 		{name: nameNetdev, collector: &netdev{}},
 		{name: nameMDS, collector: osp{}},
+		{name: nameClient, collector: &osc{}},
 		{name: nameInventory, collector: inventory{}},
 		{name: nameSurvey, collector: &s.survey},
 	}
@@ -90,6 +93,12 @@ func (s *Sampler) SetRole(role string) { s.role = role }
 // SetSurvey names the file systems to survey. Their findings are in the next report,
 // but a file system is surveyed at most once a minute however often it is named.
 func (s *Sampler) SetSurvey(filesystems []string) { s.survey.order(filesystems) }
+
+// SetTiming says whether to time the node's own reads and writes on each OST.
+func (s *Sampler) SetTiming(timing bool) { s.timing = timing }
+
+// SetOwner sets Node.Owner. Call it before the first sample.
+func (s *Sampler) SetOwner(owner func(ost, parameter string) pb.OstFlag) { s.node.Owner = owner }
 
 // Surveying reports whether any file system is to be surveyed.
 func (s *Sampler) Surveying() bool {
@@ -198,6 +207,8 @@ func (s *Sampler) wanted(name string) bool {
 		return lacks(nameSlingshot)
 	case nameNetdev:
 		return lacks(nameInfiniBand)
+	case nameClient:
+		return s.timing
 	case nameSurvey:
 		return s.Surveying()
 	}

@@ -32,7 +32,7 @@ func needOf(fullMethod string) need {
 		if !strings.Contains(method, "Grant") {
 			return needsUser
 		}
-	case "ostler.v1.StatusService", "ostler.v1.RouteService":
+	case "ostler.v1.StatusService", "ostler.v1.RouteService", "ostler.v1.OstService":
 		if reads && method != "ListChanges" { // The record names other users and their jobs.
 			return needsUser
 		}

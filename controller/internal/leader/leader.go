@@ -1,6 +1,6 @@
 // Package leader is what the elected controller does during one term.
 //
-// One goroutine, the Loop, owns all state. The files telemetry.go, routes.go and jobs.go each drive one state
+// One goroutine, the Loop, owns all state. The files telemetry.go, routes.go, osts.go and jobs.go each drive one state
 // machine on it: they turn reports and calls into events, and carry out what the machine decides.
 // No policy belongs here.
 package leader
@@ -31,6 +31,8 @@ type Config struct {
 
 	Routing RouteOptions
 	Jobs    ledger.Options
+	// MarkLifetime is how long a mark on an OST outlasts the leader's last word; zero stands for the default.
+	MarkLifetime time.Duration
 }
 
 // env is what each driver is opened with.
@@ -45,6 +47,7 @@ type Leader struct {
 	site      *site.Site
 	telemetry *telemetryDriver
 	routes    *routesDriver
+	osts      *ostsDriver
 	jobs      *jobsDriver
 }
 
@@ -60,6 +63,10 @@ func Open(ctx context.Context, config Config) (l *Leader, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the routes: %w", err)
 	}
+	l.osts, err = openOSTs(ctx, e, l.telemetry, l.routes)
+	if err != nil {
+		return nil, fmt.Errorf("loading the OSTs' marks: %w", err)
+	}
 	l.jobs, err = openJobs(ctx, e, l.telemetry, l.routes)
 	if err != nil {
 		return nil, fmt.Errorf("loading the jobs: %w", err)
@@ -71,6 +78,7 @@ func Open(ctx context.Context, config Config) (l *Leader, err error) {
 func (l *Leader) Services() map[string]any {
 	return map[string]any{
 		pb.JobService_ServiceDesc.ServiceName:    l.jobs,
+		pb.OstService_ServiceDesc.ServiceName:    ostService{ostsDriver: l.osts},
 		pb.RouteService_ServiceDesc.ServiceName:  l.routes.service(),
 		pb.StatusService_ServiceDesc.ServiceName: l.statusService(),
 	}
@@ -81,6 +89,7 @@ func (l *Leader) Register(now time.Time, registration *pb.Registration) (*pb.Wel
 	welcome, err := l.telemetry.register(now, registration)
 	if err == nil {
 		l.routes.register(now, l.telemetry.tracker.Node(registration.GetName()))
+		l.osts.send(registration.GetName())
 	}
 	return welcome, err
 }
@@ -90,6 +99,7 @@ func (l *Leader) Register(now time.Time, registration *pb.Registration) (*pb.Wel
 func (l *Leader) Report(now time.Time, node string, report *pb.Report) error {
 	err := l.telemetry.report(now, node, report)
 	l.routes.report(now, node, report)
+	l.osts.report(node, report)
 	return err
 }
 

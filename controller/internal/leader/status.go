@@ -77,13 +77,13 @@ func (l statusService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*
 	for _, ost := range s.State.OSTs {
 		status.Osts[string(ost.Status)]++
 	}
-	findings = append(findings, s.Findings()...)
+	findings = slices.Concat(findings, l.osts.findings(), s.Findings())
 	status.FindingCount = uint32(len(findings))
 	// A long list is cut kind by kind, so that one slow OST is not lost among a thousand failing collectors.
 	listed := map[string]int{}
 	for _, f := range findings {
 		listed[f.Kind]++
-		if len(findings) <= maxFindings || listed[f.Kind] <= maxFindings/6 {
+		if len(findings) <= maxFindings || listed[f.Kind] <= maxFindings/10 {
 			status.Findings = append(status.Findings, &pb.Finding{Kind: f.Kind, Subject: f.Subject, Detail: f.Detail})
 		}
 	}

@@ -134,7 +134,7 @@ func (d *telemetryDriver) disconnect(now time.Time, node string) { d.tracker.Dis
 func (d *telemetryDriver) tick(now time.Time) {
 	ready := d.tracker.Tick(now)
 	for node, filesystems := range ready.Surveys {
-		d.Loop.Send(node, &pb.ConnectResponse{Duties: &pb.Duties{SurveyFilesystems: filesystems}})
+		d.Loop.Send(node, &pb.ConnectResponse{Duties: &pb.Duties{SurveyFilesystems: filesystems, TimeOsts: d.tracker.Times(node)}})
 	}
 	for _, line := range ready.Log {
 		d.Log.Info(line)

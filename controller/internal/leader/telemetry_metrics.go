@@ -33,7 +33,7 @@ var (
 	ostsDesc       = describeSnapshot("ostler_osts", "OSTs by state.", "filesystem", "state")
 	ostLoadDesc    = describeSnapshot("ostler_ost_load_bytes_per_second", "What an OST reads and writes; absent if unknown.", "filesystem", "ost")
 	ostFullDesc    = describeSnapshot("ostler_ost_used_ratio", "The share of an OST's space that is not free; absent if unknown.", "filesystem", "ost")
-	findingsDesc   = describeSnapshot("ostler_ost_findings", "OSTs that are far slower than their siblings, or commit their journal synchronously.", "kind")
+	findingsDesc   = describeSnapshot("ostler_ost_findings", "OSTs that are far slower than their like or commit their journal synchronously, and servers that have taken over another's.", "kind")
 )
 
 func newTelemetryMetrics(registry prometheus.Registerer, snapshot func() *telemetry.Snapshot) *telemetryMetrics {
@@ -85,8 +85,9 @@ func (m *telemetryMetrics) Collect(out chan<- prometheus.Metric) {
 		findings[finding.Kind]++
 	}
 	gauge(mismatchDesc, findings["site-mismatch"])
-	gauge(findingsDesc, findings["slow-ost"], "slow-ost")
-	gauge(findingsDesc, findings["sync-journal"], "sync-journal")
+	for _, kind := range []string{"slow-ost", "sync-journal", "failover"} {
+		gauge(findingsDesc, findings[kind], kind)
+	}
 
 	out <- linkUtilization(s)
 	for id, router := range machine.Routers {

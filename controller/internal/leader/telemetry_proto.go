@@ -3,6 +3,7 @@ package leader
 import (
 	"strings"
 
+	"ostler.example/ostler/internal/osthealth"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/telemetry"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -13,6 +14,13 @@ var (
 		pb.OstState_OST_STATE_ACTIVE: site.OSTActive, pb.OstState_OST_STATE_DEGRADED: site.OSTDegraded,
 		pb.OstState_OST_STATE_INACTIVE: site.OSTInactive, pb.OstState_OST_STATE_READ_ONLY: site.OSTReadOnly,
 		pb.OstState_OST_STATE_CLOSED: site.OSTClosed, pb.OstState_OST_STATE_FULL: site.OSTFull,
+	}
+	ostFlags = map[pb.OstFlag]osthealth.Flag{
+		pb.OstFlag_OST_FLAG_CLEAR: osthealth.Clear, pb.OstFlag_OST_FLAG_MARKED: osthealth.Marked,
+		pb.OstFlag_OST_FLAG_KEPT: osthealth.Kept, pb.OstFlag_OST_FLAG_FOREIGN: osthealth.Foreign,
+	}
+	ostWorks = map[pb.OstWork]osthealth.Work{
+		pb.OstWork_OST_WORK_READS: osthealth.Reads, pb.OstWork_OST_WORK_WRITES: osthealth.Writes, pb.OstWork_OST_WORK_COMMITS: osthealth.Commits,
 	}
 	ostSources = map[pb.OstWitness]telemetry.Source{
 		pb.OstWitness_OST_WITNESS_SERVER: telemetry.FromServer, pb.OstWitness_OST_WITNESS_METADATA: telemetry.FromMetadata,
@@ -78,10 +86,22 @@ func reportFromProto(m *pb.Report) *telemetry.Report {
 }
 
 func ostReportFromProto(m *pb.OstReport) telemetry.OSTReport {
+	var medium osthealth.Medium
+	if m.GetFlash() {
+		medium = osthealth.Flash
+	} else if m.Flash != nil {
+		medium = osthealth.Disk
+	}
 	return telemetry.OSTReport{
 		Filesystem: m.GetFilesystem(), Index: int(m.GetIndex()), Source: ostSources[m.GetWitness()], Status: ostStatuses[m.GetState()],
 		Capacity: m.CapacityBytes, Free: m.AvailableBytes, ServerNID: m.GetServerNid(), SyncJournal: m.SyncJournal,
-		Read: m.ReadBytesPerSecond, Write: m.WrittenBytesPerSecond, Streams: int(m.GetStreams()), SecondsPerMebibyte: m.GetSecondsPerMebibyte(),
+		Read: m.ReadBytesPerSecond, Write: m.WrittenBytesPerSecond, Streams: int(m.GetStreams()),
+		Medium: medium, Degraded: ostFlags[m.GetDegraded()], NoCreate: ostFlags[m.GetNoCreate()],
+		Timings: convertAll(m.GetTimings(), func(t *pb.OstTiming) osthealth.Timing {
+			return osthealth.Timing{
+				Work: ostWorks[t.GetWork()], Requests: t.GetRequests(), Bytes: t.GetBytes(), Seconds: t.GetSeconds(), Depth: t.GetDepth(), Interval: t.GetIntervalSeconds(),
+			}
+		}),
 		Jobs: convertAll(m.GetJobs(), func(j *pb.JobRate) telemetry.JobRate {
 			return telemetry.JobRate{
 				ID: j.GetJobId(), Read: j.GetReadBytesPerSecond(), Write: j.GetWrittenBytesPerSecond(), Bytes: j.GetBytes(), Nodes: int(j.GetNodes()),

@@ -21,6 +21,118 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type OstWork int32
+
+const (
+	OstWork_OST_WORK_UNSPECIFIED OstWork = 0
+	OstWork_OST_WORK_READS       OstWork = 1
+	OstWork_OST_WORK_WRITES      OstWork = 2
+	// The transaction groups of a ZFS pool.
+	OstWork_OST_WORK_COMMITS OstWork = 3
+)
+
+// Enum value maps for OstWork.
+var (
+	OstWork_name = map[int32]string{
+		0: "OST_WORK_UNSPECIFIED",
+		1: "OST_WORK_READS",
+		2: "OST_WORK_WRITES",
+		3: "OST_WORK_COMMITS",
+	}
+	OstWork_value = map[string]int32{
+		"OST_WORK_UNSPECIFIED": 0,
+		"OST_WORK_READS":       1,
+		"OST_WORK_WRITES":      2,
+		"OST_WORK_COMMITS":     3,
+	}
+)
+
+func (x OstWork) Enum() *OstWork {
+	p := new(OstWork)
+	*p = x
+	return p
+}
+
+func (x OstWork) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (OstWork) Descriptor() protoreflect.EnumDescriptor {
+	return file_ostler_v1_agent_proto_enumTypes[0].Descriptor()
+}
+
+func (OstWork) Type() protoreflect.EnumType {
+	return &file_ostler_v1_agent_proto_enumTypes[0]
+}
+
+func (x OstWork) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use OstWork.Descriptor instead.
+func (OstWork) EnumDescriptor() ([]byte, []int) {
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{0}
+}
+
+// OstFlag says whether a flag of an OST is set, and by whom.
+type OstFlag int32
+
+const (
+	OstFlag_OST_FLAG_UNSPECIFIED OstFlag = 0
+	OstFlag_OST_FLAG_CLEAR       OstFlag = 1
+	// By the agent, and expires.
+	OstFlag_OST_FLAG_MARKED OstFlag = 2
+	// By the agent, for an administrator.
+	OstFlag_OST_FLAG_KEPT OstFlag = 3
+	// By somebody else.
+	OstFlag_OST_FLAG_FOREIGN OstFlag = 4
+)
+
+// Enum value maps for OstFlag.
+var (
+	OstFlag_name = map[int32]string{
+		0: "OST_FLAG_UNSPECIFIED",
+		1: "OST_FLAG_CLEAR",
+		2: "OST_FLAG_MARKED",
+		3: "OST_FLAG_KEPT",
+		4: "OST_FLAG_FOREIGN",
+	}
+	OstFlag_value = map[string]int32{
+		"OST_FLAG_UNSPECIFIED": 0,
+		"OST_FLAG_CLEAR":       1,
+		"OST_FLAG_MARKED":      2,
+		"OST_FLAG_KEPT":        3,
+		"OST_FLAG_FOREIGN":     4,
+	}
+)
+
+func (x OstFlag) Enum() *OstFlag {
+	p := new(OstFlag)
+	*p = x
+	return p
+}
+
+func (x OstFlag) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (OstFlag) Descriptor() protoreflect.EnumDescriptor {
+	return file_ostler_v1_agent_proto_enumTypes[1].Descriptor()
+}
+
+func (OstFlag) Type() protoreflect.EnumType {
+	return &file_ostler_v1_agent_proto_enumTypes[1]
+}
+
+func (x OstFlag) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use OstFlag.Descriptor instead.
+func (OstFlag) EnumDescriptor() ([]byte, []int) {
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{1}
+}
+
 type OstWitness int32
 
 const (
@@ -60,11 +172,11 @@ func (x OstWitness) String() string {
 }
 
 func (OstWitness) Descriptor() protoreflect.EnumDescriptor {
-	return file_ostler_v1_agent_proto_enumTypes[0].Descriptor()
+	return file_ostler_v1_agent_proto_enumTypes[2].Descriptor()
 }
 
 func (OstWitness) Type() protoreflect.EnumType {
-	return &file_ostler_v1_agent_proto_enumTypes[0]
+	return &file_ostler_v1_agent_proto_enumTypes[2]
 }
 
 func (x OstWitness) Number() protoreflect.EnumNumber {
@@ -73,7 +185,7 @@ func (x OstWitness) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use OstWitness.Descriptor instead.
 func (OstWitness) EnumDescriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{0}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{2}
 }
 
 type OstState int32
@@ -122,11 +234,11 @@ func (x OstState) String() string {
 }
 
 func (OstState) Descriptor() protoreflect.EnumDescriptor {
-	return file_ostler_v1_agent_proto_enumTypes[1].Descriptor()
+	return file_ostler_v1_agent_proto_enumTypes[3].Descriptor()
 }
 
 func (OstState) Type() protoreflect.EnumType {
-	return &file_ostler_v1_agent_proto_enumTypes[1]
+	return &file_ostler_v1_agent_proto_enumTypes[3]
 }
 
 func (x OstState) Number() protoreflect.EnumNumber {
@@ -135,7 +247,7 @@ func (x OstState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use OstState.Descriptor instead.
 func (OstState) EnumDescriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{1}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{3}
 }
 
 type CollectorState int32
@@ -180,11 +292,11 @@ func (x CollectorState) String() string {
 }
 
 func (CollectorState) Descriptor() protoreflect.EnumDescriptor {
-	return file_ostler_v1_agent_proto_enumTypes[2].Descriptor()
+	return file_ostler_v1_agent_proto_enumTypes[4].Descriptor()
 }
 
 func (CollectorState) Type() protoreflect.EnumType {
-	return &file_ostler_v1_agent_proto_enumTypes[2]
+	return &file_ostler_v1_agent_proto_enumTypes[4]
 }
 
 func (x CollectorState) Number() protoreflect.EnumNumber {
@@ -193,7 +305,7 @@ func (x CollectorState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CollectorState.Descriptor instead.
 func (CollectorState) EnumDescriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{2}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{4}
 }
 
 type ConnectRequest struct {
@@ -300,7 +412,9 @@ type ConnectResponse struct {
 	// The part of the route plan that concerns this node. Nodes with equal routes get the same.
 	Plan *Resource `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
 	// What this node alone is to do: apply or observe, steer jobs, or test a router.
-	Orders        *Resource `protobuf:"bytes,9,opt,name=orders,proto3" json:"orders,omitempty"`
+	Orders *Resource `protobuf:"bytes,9,opt,name=orders,proto3" json:"orders,omitempty"`
+	// The OSTs that are to be degraded or closed. Only servers get it.
+	Marks         *Resource `protobuf:"bytes,10,opt,name=marks,proto3" json:"marks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,6 +510,13 @@ func (x *ConnectResponse) GetPlan() *Resource {
 func (x *ConnectResponse) GetOrders() *Resource {
 	if x != nil {
 		return x.Orders
+	}
+	return nil
+}
+
+func (x *ConnectResponse) GetMarks() *Resource {
+	if x != nil {
+		return x.Marks
 	}
 	return nil
 }
@@ -592,8 +713,10 @@ type Duties struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The file systems to survey as a client, at most once a minute: lfs df, pools and osc imports.
 	SurveyFilesystems []string `protobuf:"bytes,1,rep,name=survey_filesystems,json=surveyFilesystems,proto3" json:"survey_filesystems,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Asks a client to report how long its reads and writes take on each OST.
+	TimeOsts      bool `protobuf:"varint,2,opt,name=time_osts,json=timeOsts,proto3" json:"time_osts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Duties) Reset() {
@@ -631,6 +754,13 @@ func (x *Duties) GetSurveyFilesystems() []string {
 		return x.SurveyFilesystems
 	}
 	return nil
+}
+
+func (x *Duties) GetTimeOsts() bool {
+	if x != nil {
+		return x.TimeOsts
+	}
+	return false
 }
 
 // Report is what a node measured. Whatever is absent is unknown or was not sampled; it is never zero.
@@ -1118,10 +1248,16 @@ type OstReport struct {
 	// The server that a client is connected to.
 	ServerNid   string `protobuf:"bytes,10,opt,name=server_nid,json=serverNid,proto3" json:"server_nid,omitempty"`
 	SyncJournal *bool  `protobuf:"varint,11,opt,name=sync_journal,json=syncJournal,proto3,oneof" json:"sync_journal,omitempty"`
-	// The mean time that the server took for each MiB read or written since the last report.
+	// Not used: the time in obdfilter's stats ends before a write has reached the disks. See timings.
 	SecondsPerMebibyte *float64 `protobuf:"fixed64,12,opt,name=seconds_per_mebibyte,json=secondsPerMebibyte,proto3,oneof" json:"seconds_per_mebibyte,omitempty"`
 	// The clients that have read or written since the last report. A server with very many clients does not count them.
-	Streams       *uint32 `protobuf:"varint,13,opt,name=streams,proto3,oneof" json:"streams,omitempty"`
+	Streams *uint32 `protobuf:"varint,13,opt,name=streams,proto3,oneof" json:"streams,omitempty"`
+	// From a server, the times of its disks; from a client, those of its own requests. There is one at most for each kind of work.
+	Timings []*OstTiming `protobuf:"bytes,14,rep,name=timings,proto3" json:"timings,omitempty"`
+	// Whether the server holds the OST to be flash.
+	Flash         *bool   `protobuf:"varint,15,opt,name=flash,proto3,oneof" json:"flash,omitempty"`
+	Degraded      OstFlag `protobuf:"varint,16,opt,name=degraded,proto3,enum=ostler.v1.OstFlag" json:"degraded,omitempty"`
+	NoCreate      OstFlag `protobuf:"varint,17,opt,name=no_create,json=noCreate,proto3,enum=ostler.v1.OstFlag" json:"no_create,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1247,6 +1383,120 @@ func (x *OstReport) GetStreams() uint32 {
 	return 0
 }
 
+func (x *OstReport) GetTimings() []*OstTiming {
+	if x != nil {
+		return x.Timings
+	}
+	return nil
+}
+
+func (x *OstReport) GetFlash() bool {
+	if x != nil && x.Flash != nil {
+		return *x.Flash
+	}
+	return false
+}
+
+func (x *OstReport) GetDegraded() OstFlag {
+	if x != nil {
+		return x.Degraded
+	}
+	return OstFlag_OST_FLAG_UNSPECIFIED
+}
+
+func (x *OstReport) GetNoCreate() OstFlag {
+	if x != nil {
+		return x.NoCreate
+	}
+	return OstFlag_OST_FLAG_UNSPECIFIED
+}
+
+// OstTiming is sums over the requests of one kind that ended in an interval.
+type OstTiming struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Work     OstWork                `protobuf:"varint,1,opt,name=work,proto3,enum=ostler.v1.OstWork" json:"work,omitempty"`
+	Requests float64                `protobuf:"fixed64,2,opt,name=requests,proto3" json:"requests,omitempty"`
+	Bytes    float64                `protobuf:"fixed64,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Seconds  float64                `protobuf:"fixed64,4,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// The mean number of requests that were in flight with each, itself included.
+	Depth           float64 `protobuf:"fixed64,5,opt,name=depth,proto3" json:"depth,omitempty"`
+	IntervalSeconds float64 `protobuf:"fixed64,6,opt,name=interval_seconds,json=intervalSeconds,proto3" json:"interval_seconds,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *OstTiming) Reset() {
+	*x = OstTiming{}
+	mi := &file_ostler_v1_agent_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OstTiming) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OstTiming) ProtoMessage() {}
+
+func (x *OstTiming) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_agent_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OstTiming.ProtoReflect.Descriptor instead.
+func (*OstTiming) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *OstTiming) GetWork() OstWork {
+	if x != nil {
+		return x.Work
+	}
+	return OstWork_OST_WORK_UNSPECIFIED
+}
+
+func (x *OstTiming) GetRequests() float64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+func (x *OstTiming) GetBytes() float64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *OstTiming) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *OstTiming) GetDepth() float64 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
+func (x *OstTiming) GetIntervalSeconds() float64 {
+	if x != nil {
+		return x.IntervalSeconds
+	}
+	return 0
+}
+
 type JobRate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The scheduler's id, for the sum of all the entries in job_stats that name it. For a process
@@ -1266,7 +1516,7 @@ type JobRate struct {
 
 func (x *JobRate) Reset() {
 	*x = JobRate{}
-	mi := &file_ostler_v1_agent_proto_msgTypes[12]
+	mi := &file_ostler_v1_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1528,7 @@ func (x *JobRate) String() string {
 func (*JobRate) ProtoMessage() {}
 
 func (x *JobRate) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_agent_proto_msgTypes[12]
+	mi := &file_ostler_v1_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1541,7 @@ func (x *JobRate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobRate.ProtoReflect.Descriptor instead.
 func (*JobRate) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{12}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *JobRate) GetJobId() string {
@@ -1346,7 +1596,7 @@ type FilesystemPools struct {
 
 func (x *FilesystemPools) Reset() {
 	*x = FilesystemPools{}
-	mi := &file_ostler_v1_agent_proto_msgTypes[13]
+	mi := &file_ostler_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1608,7 @@ func (x *FilesystemPools) String() string {
 func (*FilesystemPools) ProtoMessage() {}
 
 func (x *FilesystemPools) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_agent_proto_msgTypes[13]
+	mi := &file_ostler_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1621,7 @@ func (x *FilesystemPools) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilesystemPools.ProtoReflect.Descriptor instead.
 func (*FilesystemPools) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FilesystemPools) GetFilesystem() string {
@@ -1398,7 +1648,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_ostler_v1_agent_proto_msgTypes[14]
+	mi := &file_ostler_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1660,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_agent_proto_msgTypes[14]
+	mi := &file_ostler_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1673,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Pool) GetName() string {
@@ -1451,7 +1701,7 @@ type CollectorStatus struct {
 
 func (x *CollectorStatus) Reset() {
 	*x = CollectorStatus{}
-	mi := &file_ostler_v1_agent_proto_msgTypes[15]
+	mi := &file_ostler_v1_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1713,7 @@ func (x *CollectorStatus) String() string {
 func (*CollectorStatus) ProtoMessage() {}
 
 func (x *CollectorStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_agent_proto_msgTypes[15]
+	mi := &file_ostler_v1_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1726,7 @@ func (x *CollectorStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectorStatus.ProtoReflect.Descriptor instead.
 func (*CollectorStatus) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{15}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CollectorStatus) GetName() string {
@@ -1508,7 +1758,7 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x0eConnectRequest\x12=\n" +
 	"\fregistration\x18\x01 \x01(\v2\x17.ostler.v1.RegistrationH\x00R\fregistration\x12+\n" +
 	"\x06report\x18\x02 \x01(\v2\x11.ostler.v1.ReportH\x00R\x06reportB\t\n" +
-	"\amessage\"\x9f\x03\n" +
+	"\amessage\"\xca\x03\n" +
 	"\x0fConnectResponse\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.ostler.v1.WelcomeR\awelcome\x12)\n" +
 	"\x06duties\x18\x02 \x01(\v2\x11.ostler.v1.DutiesR\x06duties\x121\n" +
@@ -1519,7 +1769,9 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\arouters\x18\x06 \x01(\v2\x13.ostler.v1.ResourceR\arouters\x12+\n" +
 	"\x06health\x18\a \x01(\v2\x13.ostler.v1.ResourceR\x06health\x12'\n" +
 	"\x04plan\x18\b \x01(\v2\x13.ostler.v1.ResourceR\x04plan\x12+\n" +
-	"\x06orders\x18\t \x01(\v2\x13.ostler.v1.ResourceR\x06orders\"\xf1\x01\n" +
+	"\x06orders\x18\t \x01(\v2\x13.ostler.v1.ResourceR\x06orders\x12)\n" +
+	"\x05marks\x18\n" +
+	" \x01(\v2\x13.ostler.v1.ResourceR\x05marks\"\xf1\x01\n" +
 	"\fRegistration\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12 \n" +
@@ -1534,9 +1786,10 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12 \n" +
 	"\vcoordinates\x18\x03 \x03(\x05R\vcoordinates\x12\x1a\n" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12%\n" +
-	"\x0eredial_seconds\x18\x05 \x01(\rR\rredialSeconds\"7\n" +
+	"\x0eredial_seconds\x18\x05 \x01(\rR\rredialSeconds\"T\n" +
 	"\x06Duties\x12-\n" +
-	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\"\xc5\x04\n" +
+	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\x12\x1b\n" +
+	"\ttime_osts\x18\x02 \x01(\bR\btimeOsts\"\xc5\x04\n" +
 	"\x06Report\x12)\n" +
 	"\x05links\x18\x01 \x03(\v2\x13.ostler.v1.LinkRateR\x05links\x12'\n" +
 	"\x04port\x18\x02 \x01(\v2\x13.ostler.v1.PortRateR\x04port\x12/\n" +
@@ -1585,7 +1838,7 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
 	"\acredits\x18\x03 \x01(\x03H\x00R\acredits\x88\x01\x01B\n" +
 	"\n" +
-	"\b_credits\"\xc6\x05\n" +
+	"\b_credits\"\xfc\x06\n" +
 	"\tOstReport\x12\x1e\n" +
 	"\n" +
 	"filesystem\x18\x01 \x01(\tR\n" +
@@ -1603,7 +1856,11 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	" \x01(\tR\tserverNid\x12&\n" +
 	"\fsync_journal\x18\v \x01(\bH\x04R\vsyncJournal\x88\x01\x01\x125\n" +
 	"\x14seconds_per_mebibyte\x18\f \x01(\x01H\x05R\x12secondsPerMebibyte\x88\x01\x01\x12\x1d\n" +
-	"\astreams\x18\r \x01(\rH\x06R\astreams\x88\x01\x01B\x18\n" +
+	"\astreams\x18\r \x01(\rH\x06R\astreams\x88\x01\x01\x12.\n" +
+	"\atimings\x18\x0e \x03(\v2\x14.ostler.v1.OstTimingR\atimings\x12\x19\n" +
+	"\x05flash\x18\x0f \x01(\bH\aR\x05flash\x88\x01\x01\x12.\n" +
+	"\bdegraded\x18\x10 \x01(\x0e2\x12.ostler.v1.OstFlagR\bdegraded\x12/\n" +
+	"\tno_create\x18\x11 \x01(\x0e2\x12.ostler.v1.OstFlagR\bnoCreateB\x18\n" +
 	"\x16_read_bytes_per_secondB\x1b\n" +
 	"\x19_written_bytes_per_secondB\x11\n" +
 	"\x0f_capacity_bytesB\x12\n" +
@@ -1611,7 +1868,15 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\r_sync_journalB\x17\n" +
 	"\x15_seconds_per_mebibyteB\n" +
 	"\n" +
-	"\b_streams\"\xd7\x01\n" +
+	"\b_streamsB\b\n" +
+	"\x06_flash\"\xc0\x01\n" +
+	"\tOstTiming\x12&\n" +
+	"\x04work\x18\x01 \x01(\x0e2\x12.ostler.v1.OstWorkR\x04work\x12\x1a\n" +
+	"\brequests\x18\x02 \x01(\x01R\brequests\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x01R\x05bytes\x12\x18\n" +
+	"\aseconds\x18\x04 \x01(\x01R\aseconds\x12\x14\n" +
+	"\x05depth\x18\x05 \x01(\x01R\x05depth\x12)\n" +
+	"\x10interval_seconds\x18\x06 \x01(\x01R\x0fintervalSeconds\"\xd7\x01\n" +
 	"\aJobRate\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x121\n" +
 	"\x15read_bytes_per_second\x18\x02 \x01(\x01R\x12readBytesPerSecond\x127\n" +
@@ -1631,7 +1896,18 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x0fCollectorStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x19.ostler.v1.CollectorStateR\x05state\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail*s\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail*b\n" +
+	"\aOstWork\x12\x18\n" +
+	"\x14OST_WORK_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eOST_WORK_READS\x10\x01\x12\x13\n" +
+	"\x0fOST_WORK_WRITES\x10\x02\x12\x14\n" +
+	"\x10OST_WORK_COMMITS\x10\x03*u\n" +
+	"\aOstFlag\x12\x18\n" +
+	"\x14OST_FLAG_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eOST_FLAG_CLEAR\x10\x01\x12\x13\n" +
+	"\x0fOST_FLAG_MARKED\x10\x02\x12\x11\n" +
+	"\rOST_FLAG_KEPT\x10\x03\x12\x14\n" +
+	"\x10OST_FLAG_FOREIGN\x10\x04*s\n" +
 	"\n" +
 	"OstWitness\x12\x1b\n" +
 	"\x17OST_WITNESS_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -1668,73 +1944,81 @@ func file_ostler_v1_agent_proto_rawDescGZIP() []byte {
 	return file_ostler_v1_agent_proto_rawDescData
 }
 
-var file_ostler_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_ostler_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_ostler_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_ostler_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_ostler_v1_agent_proto_goTypes = []any{
-	(OstWitness)(0),         // 0: ostler.v1.OstWitness
-	(OstState)(0),           // 1: ostler.v1.OstState
-	(CollectorState)(0),     // 2: ostler.v1.CollectorState
-	(*ConnectRequest)(nil),  // 3: ostler.v1.ConnectRequest
-	(*ConnectResponse)(nil), // 4: ostler.v1.ConnectResponse
-	(*Registration)(nil),    // 5: ostler.v1.Registration
-	(*Welcome)(nil),         // 6: ostler.v1.Welcome
-	(*Duties)(nil),          // 7: ostler.v1.Duties
-	(*Report)(nil),          // 8: ostler.v1.Report
-	(*NodeInventory)(nil),   // 9: ostler.v1.NodeInventory
-	(*LinkRate)(nil),        // 10: ostler.v1.LinkRate
-	(*PortRate)(nil),        // 11: ostler.v1.PortRate
-	(*RouterReport)(nil),    // 12: ostler.v1.RouterReport
-	(*RouterInterface)(nil), // 13: ostler.v1.RouterInterface
-	(*OstReport)(nil),       // 14: ostler.v1.OstReport
-	(*JobRate)(nil),         // 15: ostler.v1.JobRate
-	(*FilesystemPools)(nil), // 16: ostler.v1.FilesystemPools
-	(*Pool)(nil),            // 17: ostler.v1.Pool
-	(*CollectorStatus)(nil), // 18: ostler.v1.CollectorStatus
-	(*RouteShare)(nil),      // 19: ostler.v1.RouteShare
-	(*PingOrders)(nil),      // 20: ostler.v1.PingOrders
-	(*Resource)(nil),        // 21: ostler.v1.Resource
-	(*RouteStatus)(nil),     // 22: ostler.v1.RouteStatus
-	(*PingResult)(nil),      // 23: ostler.v1.PingResult
-	(*LackingNets)(nil),     // 24: ostler.v1.LackingNets
-	(*Ack)(nil),             // 25: ostler.v1.Ack
-	(*RouteTable)(nil),      // 26: ostler.v1.RouteTable
+	(OstWork)(0),            // 0: ostler.v1.OstWork
+	(OstFlag)(0),            // 1: ostler.v1.OstFlag
+	(OstWitness)(0),         // 2: ostler.v1.OstWitness
+	(OstState)(0),           // 3: ostler.v1.OstState
+	(CollectorState)(0),     // 4: ostler.v1.CollectorState
+	(*ConnectRequest)(nil),  // 5: ostler.v1.ConnectRequest
+	(*ConnectResponse)(nil), // 6: ostler.v1.ConnectResponse
+	(*Registration)(nil),    // 7: ostler.v1.Registration
+	(*Welcome)(nil),         // 8: ostler.v1.Welcome
+	(*Duties)(nil),          // 9: ostler.v1.Duties
+	(*Report)(nil),          // 10: ostler.v1.Report
+	(*NodeInventory)(nil),   // 11: ostler.v1.NodeInventory
+	(*LinkRate)(nil),        // 12: ostler.v1.LinkRate
+	(*PortRate)(nil),        // 13: ostler.v1.PortRate
+	(*RouterReport)(nil),    // 14: ostler.v1.RouterReport
+	(*RouterInterface)(nil), // 15: ostler.v1.RouterInterface
+	(*OstReport)(nil),       // 16: ostler.v1.OstReport
+	(*OstTiming)(nil),       // 17: ostler.v1.OstTiming
+	(*JobRate)(nil),         // 18: ostler.v1.JobRate
+	(*FilesystemPools)(nil), // 19: ostler.v1.FilesystemPools
+	(*Pool)(nil),            // 20: ostler.v1.Pool
+	(*CollectorStatus)(nil), // 21: ostler.v1.CollectorStatus
+	(*RouteShare)(nil),      // 22: ostler.v1.RouteShare
+	(*PingOrders)(nil),      // 23: ostler.v1.PingOrders
+	(*Resource)(nil),        // 24: ostler.v1.Resource
+	(*RouteStatus)(nil),     // 25: ostler.v1.RouteStatus
+	(*PingResult)(nil),      // 26: ostler.v1.PingResult
+	(*LackingNets)(nil),     // 27: ostler.v1.LackingNets
+	(*Ack)(nil),             // 28: ostler.v1.Ack
+	(*RouteTable)(nil),      // 29: ostler.v1.RouteTable
 }
 var file_ostler_v1_agent_proto_depIdxs = []int32{
-	5,  // 0: ostler.v1.ConnectRequest.registration:type_name -> ostler.v1.Registration
-	8,  // 1: ostler.v1.ConnectRequest.report:type_name -> ostler.v1.Report
-	6,  // 2: ostler.v1.ConnectResponse.welcome:type_name -> ostler.v1.Welcome
-	7,  // 3: ostler.v1.ConnectResponse.duties:type_name -> ostler.v1.Duties
-	19, // 4: ostler.v1.ConnectResponse.routes:type_name -> ostler.v1.RouteShare
-	20, // 5: ostler.v1.ConnectResponse.pings:type_name -> ostler.v1.PingOrders
-	21, // 6: ostler.v1.ConnectResponse.routers:type_name -> ostler.v1.Resource
-	21, // 7: ostler.v1.ConnectResponse.health:type_name -> ostler.v1.Resource
-	21, // 8: ostler.v1.ConnectResponse.plan:type_name -> ostler.v1.Resource
-	21, // 9: ostler.v1.ConnectResponse.orders:type_name -> ostler.v1.Resource
-	10, // 10: ostler.v1.Report.links:type_name -> ostler.v1.LinkRate
-	11, // 11: ostler.v1.Report.port:type_name -> ostler.v1.PortRate
-	12, // 12: ostler.v1.Report.router:type_name -> ostler.v1.RouterReport
-	14, // 13: ostler.v1.Report.osts:type_name -> ostler.v1.OstReport
-	16, // 14: ostler.v1.Report.pools:type_name -> ostler.v1.FilesystemPools
-	18, // 15: ostler.v1.Report.collectors:type_name -> ostler.v1.CollectorStatus
-	22, // 16: ostler.v1.Report.routes:type_name -> ostler.v1.RouteStatus
-	23, // 17: ostler.v1.Report.pings:type_name -> ostler.v1.PingResult
-	9,  // 18: ostler.v1.Report.inventory:type_name -> ostler.v1.NodeInventory
-	24, // 19: ostler.v1.Report.lacking:type_name -> ostler.v1.LackingNets
-	25, // 20: ostler.v1.Report.acks:type_name -> ostler.v1.Ack
-	26, // 21: ostler.v1.Report.table:type_name -> ostler.v1.RouteTable
-	13, // 22: ostler.v1.RouterReport.interfaces:type_name -> ostler.v1.RouterInterface
-	0,  // 23: ostler.v1.OstReport.witness:type_name -> ostler.v1.OstWitness
-	1,  // 24: ostler.v1.OstReport.state:type_name -> ostler.v1.OstState
-	15, // 25: ostler.v1.OstReport.jobs:type_name -> ostler.v1.JobRate
-	17, // 26: ostler.v1.FilesystemPools.pools:type_name -> ostler.v1.Pool
-	2,  // 27: ostler.v1.CollectorStatus.state:type_name -> ostler.v1.CollectorState
-	3,  // 28: ostler.v1.AgentService.Connect:input_type -> ostler.v1.ConnectRequest
-	4,  // 29: ostler.v1.AgentService.Connect:output_type -> ostler.v1.ConnectResponse
-	29, // [29:30] is the sub-list for method output_type
-	28, // [28:29] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	7,  // 0: ostler.v1.ConnectRequest.registration:type_name -> ostler.v1.Registration
+	10, // 1: ostler.v1.ConnectRequest.report:type_name -> ostler.v1.Report
+	8,  // 2: ostler.v1.ConnectResponse.welcome:type_name -> ostler.v1.Welcome
+	9,  // 3: ostler.v1.ConnectResponse.duties:type_name -> ostler.v1.Duties
+	22, // 4: ostler.v1.ConnectResponse.routes:type_name -> ostler.v1.RouteShare
+	23, // 5: ostler.v1.ConnectResponse.pings:type_name -> ostler.v1.PingOrders
+	24, // 6: ostler.v1.ConnectResponse.routers:type_name -> ostler.v1.Resource
+	24, // 7: ostler.v1.ConnectResponse.health:type_name -> ostler.v1.Resource
+	24, // 8: ostler.v1.ConnectResponse.plan:type_name -> ostler.v1.Resource
+	24, // 9: ostler.v1.ConnectResponse.orders:type_name -> ostler.v1.Resource
+	24, // 10: ostler.v1.ConnectResponse.marks:type_name -> ostler.v1.Resource
+	12, // 11: ostler.v1.Report.links:type_name -> ostler.v1.LinkRate
+	13, // 12: ostler.v1.Report.port:type_name -> ostler.v1.PortRate
+	14, // 13: ostler.v1.Report.router:type_name -> ostler.v1.RouterReport
+	16, // 14: ostler.v1.Report.osts:type_name -> ostler.v1.OstReport
+	19, // 15: ostler.v1.Report.pools:type_name -> ostler.v1.FilesystemPools
+	21, // 16: ostler.v1.Report.collectors:type_name -> ostler.v1.CollectorStatus
+	25, // 17: ostler.v1.Report.routes:type_name -> ostler.v1.RouteStatus
+	26, // 18: ostler.v1.Report.pings:type_name -> ostler.v1.PingResult
+	11, // 19: ostler.v1.Report.inventory:type_name -> ostler.v1.NodeInventory
+	27, // 20: ostler.v1.Report.lacking:type_name -> ostler.v1.LackingNets
+	28, // 21: ostler.v1.Report.acks:type_name -> ostler.v1.Ack
+	29, // 22: ostler.v1.Report.table:type_name -> ostler.v1.RouteTable
+	15, // 23: ostler.v1.RouterReport.interfaces:type_name -> ostler.v1.RouterInterface
+	2,  // 24: ostler.v1.OstReport.witness:type_name -> ostler.v1.OstWitness
+	3,  // 25: ostler.v1.OstReport.state:type_name -> ostler.v1.OstState
+	18, // 26: ostler.v1.OstReport.jobs:type_name -> ostler.v1.JobRate
+	17, // 27: ostler.v1.OstReport.timings:type_name -> ostler.v1.OstTiming
+	1,  // 28: ostler.v1.OstReport.degraded:type_name -> ostler.v1.OstFlag
+	1,  // 29: ostler.v1.OstReport.no_create:type_name -> ostler.v1.OstFlag
+	0,  // 30: ostler.v1.OstTiming.work:type_name -> ostler.v1.OstWork
+	20, // 31: ostler.v1.FilesystemPools.pools:type_name -> ostler.v1.Pool
+	4,  // 32: ostler.v1.CollectorStatus.state:type_name -> ostler.v1.CollectorState
+	5,  // 33: ostler.v1.AgentService.Connect:input_type -> ostler.v1.ConnectRequest
+	6,  // 34: ostler.v1.AgentService.Connect:output_type -> ostler.v1.ConnectResponse
+	34, // [34:35] is the sub-list for method output_type
+	33, // [33:34] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_agent_proto_init() }
@@ -1751,14 +2035,14 @@ func file_ostler_v1_agent_proto_init() {
 	file_ostler_v1_agent_proto_msgTypes[9].OneofWrappers = []any{}
 	file_ostler_v1_agent_proto_msgTypes[10].OneofWrappers = []any{}
 	file_ostler_v1_agent_proto_msgTypes[11].OneofWrappers = []any{}
-	file_ostler_v1_agent_proto_msgTypes[12].OneofWrappers = []any{}
+	file_ostler_v1_agent_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_agent_proto_rawDesc), len(file_ostler_v1_agent_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   16,
+			NumEnums:      5,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

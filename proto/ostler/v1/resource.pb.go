@@ -30,6 +30,7 @@ const (
 	ResourceKind_RESOURCE_KIND_HEALTH      ResourceKind = 2
 	ResourceKind_RESOURCE_KIND_PLAN        ResourceKind = 3
 	ResourceKind_RESOURCE_KIND_ORDERS      ResourceKind = 4
+	ResourceKind_RESOURCE_KIND_MARKS       ResourceKind = 5
 )
 
 // Enum value maps for ResourceKind.
@@ -40,6 +41,7 @@ var (
 		2: "RESOURCE_KIND_HEALTH",
 		3: "RESOURCE_KIND_PLAN",
 		4: "RESOURCE_KIND_ORDERS",
+		5: "RESOURCE_KIND_MARKS",
 	}
 	ResourceKind_value = map[string]int32{
 		"RESOURCE_KIND_UNSPECIFIED": 0,
@@ -47,6 +49,7 @@ var (
 		"RESOURCE_KIND_HEALTH":      2,
 		"RESOURCE_KIND_PLAN":        3,
 		"RESOURCE_KIND_ORDERS":      4,
+		"RESOURCE_KIND_MARKS":       5,
 	}
 )
 
@@ -361,13 +364,14 @@ const file_ostler_v1_resource_proto_rawDesc = "" +
 	"\x10unknown_gateways\x18\x04 \x01(\bR\x0funknownGateways\x12\x18\n" +
 	"\asurplus\x18\x05 \x01(\bR\asurplus\x12)\n" +
 	"\x05rules\x18\x06 \x03(\v2\x13.ostler.v1.UdspRuleR\x05rules\x12%\n" +
-	"\x0eudsp_supported\x18\a \x01(\bR\rudspSupported*\x94\x01\n" +
+	"\x0eudsp_supported\x18\a \x01(\bR\rudspSupported*\xad\x01\n" +
 	"\fResourceKind\x12\x1d\n" +
 	"\x19RESOURCE_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15RESOURCE_KIND_ROUTERS\x10\x01\x12\x18\n" +
 	"\x14RESOURCE_KIND_HEALTH\x10\x02\x12\x16\n" +
 	"\x12RESOURCE_KIND_PLAN\x10\x03\x12\x18\n" +
-	"\x14RESOURCE_KIND_ORDERS\x10\x04B0Z.ostler.example/ostler/proto/ostler/v1;ostlerv1b\x06proto3"
+	"\x14RESOURCE_KIND_ORDERS\x10\x04\x12\x17\n" +
+	"\x13RESOURCE_KIND_MARKS\x10\x05B0Z.ostler.example/ostler/proto/ostler/v1;ostlerv1b\x06proto3"
 
 var (
 	file_ostler_v1_resource_proto_rawDescOnce sync.Once

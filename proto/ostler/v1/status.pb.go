@@ -320,7 +320,8 @@ func (x *ResourceLoad) GetUtilization() float64 {
 
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// slow-ost, sync-journal, ost-unusable, router-not-up, site-mismatch or collector-failing.
+	// slow-ost, ost-nearly-full, ost-marked, ost-flag-pending, ost-unusable, sync-journal, failover,
+	// router-not-up, site-mismatch or collector-failing.
 	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Subject       string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
