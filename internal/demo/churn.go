@@ -27,7 +27,7 @@ const (
 
 // churn keeps jobs, other people's traffic and faults coming until the deadline.
 func (d *demo) churn(ctx context.Context, deadline time.Time) error {
-	d.say("\n4. For %v more, jobs come and go, routers and OSTs fail and return, and agents keep the routes.", time.Until(deadline).Round(time.Second))
+	d.say("\nFor %v more, jobs come and go, routers and OSTs fail and return, and agents keep the routes.", time.Until(deadline).Round(time.Second))
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	c := &churner{demo: d, random: rand.New(rand.NewPCG(1, 2))}
@@ -40,7 +40,7 @@ func (d *demo) churn(ctx context.Context, deadline time.Time) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.say("   In all, %s got advice, and new advice was pushed %s.", counted(d.submitted, "job"), counted(d.pushes, "time"))
+	d.say("In all, %s got advice, and new advice was pushed %s.", counted(d.submitted, "job"), counted(d.pushes, "time"))
 	return nil
 }
 

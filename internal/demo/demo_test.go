@@ -28,14 +28,15 @@ func story(t *testing.T, config Config, patterns ...string) string {
 	return out.String()
 }
 
-func TestTheBuiltInMachine(t *testing.T) {
+func TestASiteWithRouters(t *testing.T) {
 	story(t, Config{Site: "preset:blue-waters"}, `Guesses: where the routers stand`, `Bandwidths are modelled`,
 		`checkpoint +writes on 512 nodes +[\d.]+ GB/s +[\d.]+ GB/s +\d\.\dx`, `Router nid\d+, which job checkpoint uses, loses power`, `is pushed new advice`)
 }
 
 func TestASiteWithoutRouters(t *testing.T) {
 	t.Parallel()
-	story(t, Config{Site: "preset:fat-tree"}, `no router to spare, so OST \d+`, `is pushed new advice`)
+	story(t, Config{Site: "preset:lumi"}, `no router to spare, so OST \d+`, `is pushed new advice`,
+		`agent has marked it degraded: its disks take [\d.]+ times as long`, `: [2-9]\.\d times faster \(modelled\)`)
 }
 
 func TestJobsKeepComing(t *testing.T) {

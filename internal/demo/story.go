@@ -52,7 +52,14 @@ func (d *demo) tell(ctx context.Context) error {
 		return d.showRouterLoss(ctx, j, site.RouterID(id))
 	}
 	if id, ok := d.victim(j, site.KindOST); ok {
-		return d.showOSTLoss(ctx, j, site.OSTID(id))
+		if err := d.showOSTLoss(ctx, j, site.OSTID(id)); err != nil {
+			return err
+		}
+		d.setOST(site.OSTID(id), site.OSTActive)
+		if err := d.release(ctx, j.id); err != nil {
+			return err
+		}
+		return d.showSlowOST(ctx)
 	}
 	d.say("\n3. This site has no router or OST that its jobs could do without, so none is made to fail.")
 	return nil

@@ -142,8 +142,8 @@ func (m *Machine) pool(name, pool string) (text []byte, found bool) {
 
 func (m *Machine) obdfilter(id site.OSTID, name string) ([]byte, bool) {
 	o, now := &m.osts[id], time.Now()
-	flag := func(status site.OSTStatus) ([]byte, bool) {
-		if o.status == status {
+	flag := func(status site.OSTStatus, set bool) ([]byte, bool) {
+		if o.status == status || set {
 			return number(1)
 		}
 		return number(0)
@@ -154,9 +154,10 @@ func (m *Machine) obdfilter(id site.OSTID, name string) ([]byte, bool) {
 		text := fmt.Appendf(nil, "snapshot_time %d.%09d secs.nsecs\n", now.Unix(), now.Nanosecond())
 		for kind, bytes := range map[string]uint64{"read": o.read.read(now), "write": o.written.read(now)} {
 			text = fmt.Appendf(text, "%s_bytes %d samples [bytes] 4096 %d %d\n", kind, bytes/messageSize, messageSize, bytes)
-			text = fmt.Appendf(text, "%s %d samples [usecs] 1 9000 %.0f\n", kind, bytes/messageSize, 1e6*float64(bytes)/m.Site.OSTs[id].Bandwidth)
 		}
 		return text, true
+	case "brw_stats":
+		return m.brwStats(id, now), true
 	case "job_stats":
 		text := []byte("job_stats:\n")
 		for job, moved := range o.jobs {
@@ -165,11 +166,11 @@ func (m *Machine) obdfilter(id site.OSTID, name string) ([]byte, bool) {
 		}
 		return text, true
 	case "degraded":
-		return flag(site.OSTDegraded)
+		return flag(site.OSTDegraded, o.degraded)
 	case "no_create":
-		return flag(site.OSTClosed)
+		return flag(site.OSTClosed, o.closed)
 	case "readonly":
-		return flag(site.OSTReadOnly)
+		return flag(site.OSTReadOnly, false)
 	case "sync_journal":
 		return number(0)
 	case "kbytestotal":

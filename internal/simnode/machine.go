@@ -73,6 +73,9 @@ func (t *traffic) add(direction site.Direction, rate float64, now time.Time) {
 
 type ost struct {
 	status site.OSTStatus
+	// degraded and closed are the flags that an agent has set.
+	degraded, closed bool
+	disks
 	traffic
 	jobs map[string]*traffic
 }
