@@ -40,7 +40,9 @@ static bool replace(struct layout *layout, const struct plan *plan)
 			.count = (uint16_t)extent->count,
 		};
 		// A component must end on a stripe's boundary.
-		if (!extent->stripe_size && inherited.stripe_size && wish->extent[0].end % inherited.stripe_size == 0)
+		bool fits = inherited.stripe_size &&
+			    (extent->end == UINT64_MAX || extent->end % inherited.stripe_size == 0);
+		if (!extent->stripe_size && was_plain && fits)
 			component->stripe_size = inherited.stripe_size;
 		memcpy(component->pool, pool, POOL_BYTES - 1);
 	}

@@ -55,8 +55,9 @@ func (p Plan) Layout(template names.Template, file job.File) layout.Layout {
 	result := make(layout.Layout, len(w.extents))
 	for i, e := range w.extents {
 		result[i] = layout.Extent{End: e.end, Size: e.stripeSize, Count: e.count, Start: layout.AnyOST, Pool: p.Advice.Pool}
-		if w.flags&wishCounts != 0 && len(file.Components) == len(result) {
-			result[i].Pool, result[i].OnMDT = file.Components[i].Pool, file.Components[i].OnMDT
+		if len(file.Components) > 0 {
+			c := file.Components[min(i, len(file.Components)-1)]
+			result[i].Pool, result[i].OnMDT = cmp.Or(c.Pool, p.Advice.Pool), c.OnMDT && c.End == e.end
 		}
 	}
 	result[0].OSTs = w.osts

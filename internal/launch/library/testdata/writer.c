@@ -185,8 +185,8 @@ static int race(int rounds, int bare, int exclusive)
 		char name[32];
 		snprintf(name, sizeof name, "race.%d", i);
 		pthread_barrier_wait(&shared->barrier);
-		// In three rounds of four the second process opens the file the moment that it appears, which is between
-		// the first one's mknod and its open.
+		// In three rounds of four the second process opens the file the moment that it appears, which is
+		// between the first one's mknod and its open.
 		while (second && i % 4 && access(name, F_OK) != 0)
 			sched_yield();
 		int fd = second && bare ? (int)syscall(SYS_openat, AT_FDCWD, name, flags, 0666)
