@@ -123,8 +123,10 @@ const jobStatsText = `job_stats:
 `
 
 func TestParseJobStats(t *testing.T) {
-	equal(t, "jobs", must(ParseJobStats(strings.NewReader(jobStatsText))), map[string]Traffic{"17": {5, 8}, "my job:?": {0, 3}})
-	equal(t, "an empty file", must(ParseJobStats(strings.NewReader(""))), map[string]Traffic{})
+	equal(t, "jobs", must(ParseJobStats(strings.NewReader(jobStatsText))), map[string]Work{
+		"17": {Traffic: Traffic{5, 8}, Requests: 3}, "my job:?": {Traffic: Traffic{0, 3}, Requests: 1},
+	})
+	equal(t, "an empty file", must(ParseJobStats(strings.NewReader(""))), map[string]Work{})
 }
 
 const nisText = `nid status alive refs peer rtr max tx min

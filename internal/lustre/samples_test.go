@@ -109,7 +109,7 @@ func TestJobStatsSamples(t *testing.T) {
 	} {
 		jobs := must(ParseJobStats(bytes.NewReader(sample(t, name))))
 		for id := range want {
-			equal(t, name, jobs[id], want[id])
+			equal(t, name, jobs[id].Traffic, want[id])
 		}
 	}
 }

@@ -42,7 +42,7 @@ func (s *Snapshot) appendOSTFindings(findings []Finding, id site.OSTID) []Findin
 		add("ost-marked", "ostler has marked it degraded, so that Lustre gives it no new files: %s", cmp.Or(o.Health.Avoid, "the mark is due to be lifted"))
 	}
 	// Anybody may see findings on the page, so they leave out who gave an order and why.
-	if why, _ := s.whyUnusable(id); why != "" {
+	if why, _ := s.WhyUnusable(id); why != "" {
 		add("ost-unusable", "it gets no new files: %s", why)
 	}
 	if o.SyncJournal {
@@ -65,8 +65,8 @@ func (s *Snapshot) appendOSTFindings(findings []Finding, id site.OSTID) []Findin
 	return findings
 }
 
-// whyUnusable says why an OST gets no new files, unless that is by ostler's own mark, and by which order if any.
-func (s *Snapshot) whyUnusable(id site.OSTID) (why string, by osthealth.Order) {
+// WhyUnusable says why an OST gets no new files, unless that is by ostler's own mark, and by which order if any.
+func (s *Snapshot) WhyUnusable(id site.OSTID) (why string, by osthealth.Order) {
 	switch o, status := &s.OSTs[id], s.State.OSTs[id].Status; {
 	case o.Drained.Given():
 		return "drained", o.Drained
@@ -82,7 +82,7 @@ func (s *Snapshot) whyUnusable(id site.OSTID) (why string, by osthealth.Order) {
 
 // WhyAvoided says why an OST should get no new files, whether or not Lustre has been told. It is empty for most.
 func (s *Snapshot) WhyAvoided(id site.OSTID) string {
-	why, order := s.whyUnusable(id)
+	why, order := s.WhyUnusable(id)
 	if order.Given() {
 		return why + " by " + order.String()
 	}

@@ -48,9 +48,11 @@ type OSTReport struct {
 type JobRate struct {
 	ID          string
 	Read, Write float64
-	// Bytes is what it read and wrote since the last report, and Nodes how many hosts did so, or 0.
-	Bytes uint64
-	Nodes int
+	// Bytes is what it read and wrote since the last report, in so many Requests from so many Nodes. Those are 0 if unknown.
+	Bytes, Requests uint64
+	Nodes           int
+	// UID is its user, where its ids name one.
+	UID *uint32
 }
 
 // sighting is the last status that one node gave an OST. Its zero value is none.
@@ -189,9 +191,10 @@ func (t *Tracker) takeTraffic(now time.Time, id site.OSTID, report *OSTReport) (
 	}
 	o.Read, o.Write, o.Streams, o.heard = math.Round(read), math.Round(write), report.Streams, now
 	o.EarlierJobs, o.Jobs, t.jobs = o.Jobs, nil, nil
-	if len(report.Jobs) > maxJobsPerOST {
-		return fmt.Errorf("%s lists more than %d jobs", t.site.Describe(r), maxJobsPerOST)
+	if len(report.Jobs) > maxJobsPerTarget {
+		return fmt.Errorf("%s lists more than %d jobs", t.site.Describe(r), maxJobsPerTarget)
 	}
+	o.Jobs = slices.Grow(o.Jobs, len(report.Jobs))
 	for _, job := range report.Jobs {
 		fault := t.checkRates(r, job.Read, job.Write)
 		err = cmp.Or(err, fault)
@@ -207,13 +210,22 @@ func (t *Tracker) takeTraffic(now time.Time, id site.OSTID, report *OSTReport) (
 	return err
 }
 
-func (t *Tracker) takeFromMetadata(n *Node, fs *site.Filesystem, id site.OSTID, seen sighting) error {
+// checkMDS refuses a node that may not speak for a file system's metadata.
+func checkMDS(n *Node, fs *site.Filesystem) error {
 	switch {
 	case n.Server == site.None:
 		return errors.New("this node is no server of the site, and cannot speak as an MDS")
 	case len(fs.Metadata) > 0 && !slices.Contains(fs.Metadata, n.Server):
 		return fmt.Errorf("this server cannot speak as an MDS of %s; if it is one, add it to that file system's metadata in the site", fs.Name)
-	case seen.status != "":
+	}
+	return nil
+}
+
+func (t *Tracker) takeFromMetadata(n *Node, fs *site.Filesystem, id site.OSTID, seen sighting) error {
+	if err := checkMDS(n, fs); err != nil {
+		return err
+	}
+	if seen.status != "" {
 		// An MDS that has gone silent has handed its targets to this one, or to nobody.
 		outdated := func(s sighting) bool { return s.by == seen.by || !within(s.at, surveyFresh, seen.at) }
 		t.osts[id].fromMetadata = append(slices.DeleteFunc(t.osts[id].fromMetadata, outdated), seen)

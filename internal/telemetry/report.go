@@ -15,10 +15,10 @@ import (
 
 // These limits on one report are far above what a real node sends.
 const (
-	maxListed     = 64 // links, collectors, mounts or NIDs
-	maxPools      = 1024
-	maxJobsPerOST = 4096
-	maxText       = 512
+	maxListed        = 64 // links, collectors, mounts or NIDs
+	maxPools         = 1024
+	maxJobsPerTarget = 4096
+	maxText          = 512
 	// implausible is how many times its bandwidth a resource may be said to carry. Site files hold
 	// round guesses, so more than once is common, but this much is a broken counter.
 	implausible = 100
@@ -30,6 +30,7 @@ type Report struct {
 	// Sent and Received are the traffic of the node's own port, and Forwarded is that of a router.
 	Sent, Received, Forwarded *float64
 	OSTs                      []OSTReport
+	MDTs                      []MDT
 	// Pools holds all the pools of each file system that it names.
 	Pools      map[string]map[string][]int
 	Collectors []Collector
@@ -54,7 +55,8 @@ func (t *Tracker) Report(now time.Time, name string, report *Report) error {
 	}
 	n = t.edit(n)
 	n.LastReport = now
-	err := errors.Join(t.takeStatus(n, report), t.takeNetwork(now, n, report), t.takeOSTs(now, n, report.OSTs), t.takePools(n, report.Pools))
+	err := errors.Join(t.takeStatus(n, report), t.takeNetwork(now, n, report), t.takeOSTs(now, n, report.OSTs),
+		t.takeMDTs(now, n, report.MDTs), t.takePools(n, report.Pools))
 	if err != nil {
 		n.Rejected, n.rejectedAt = clip(err.Error(), maxText), now
 	} else if !within(n.rejectedAt, remembered, now) {

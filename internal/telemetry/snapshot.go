@@ -15,10 +15,13 @@ type Snapshot struct {
 	// reported for some minutes is 0 there, and Fresh tells that from an idle resource.
 	State *site.State
 	OSTs  []OST // by OSTID
+	MDTs  []MDT // by name; only those that report
 	// Jobs holds what job_stats shows, in bytes per second, by its ids.
 	Jobs map[string][]IO
 	// Moved holds the bytes that those jobs have moved since the snapshot before this one.
 	Moved map[string][]IO
+	// Operations holds the metadata operations that each job has made in the same time.
+	Operations map[string]float64
 	registry
 
 	// heard holds when each resource was measured, and now is Time. Both count from the tracker's epoch.
@@ -57,10 +60,12 @@ type OST struct {
 func (t *Tracker) Snapshot(now time.Time, overlay func(*site.State)) *Snapshot {
 	s := &Snapshot{
 		Time: now, State: site.NewState(t.site), OSTs: make([]OST, len(t.osts)), Jobs: t.ratesByJob(), Moved: t.moved,
+		MDTs: slices.Clone(t.mdts), Operations: t.operations,
 		registry: registry{t.slots, slices.Clone(t.nodes)},
 		heard:    slices.Clone(t.heard), now: now.Sub(t.epoch), firstRouter: t.site.Resource(site.KindRouter, 0),
 	}
-	t.moved, s.State.Pools, s.State.LoadMayEnd = map[string][]IO{}, t.pools, true
+	t.moved, t.operations = map[string][]IO{}, map[string]float64{}
+	s.State.Pools, s.State.LoadMayEnd = t.pools, true
 	for r, heard := range t.heard {
 		if s.now-heard <= remembered {
 			s.State.Load[r] = t.load[r]

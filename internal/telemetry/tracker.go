@@ -6,6 +6,7 @@ package telemetry
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"ostler.example/ostler/internal/osthealth"
@@ -33,6 +34,7 @@ type Tracker struct {
 	epoch     time.Time
 	routerLow []minimum // by RouterID
 	osts      []ost     // by OSTID
+	mdts      []MDT     // by name
 	pools     map[site.Pool][]int
 	surveys   []survey // by file system
 	health    *osthealth.Monitor
@@ -40,8 +42,9 @@ type Tracker struct {
 
 	// jobs is job_stats by job, as in the last snapshot. It is nil once a server has reported anew.
 	jobs map[string][]IO
-	// moved gathers the bytes in job_stats for the next snapshot.
-	moved map[string][]IO
+	// moved and operations gather the counts in job_stats for the next snapshot.
+	moved      map[string][]IO
+	operations map[string]float64
 	// revision rises when an OST changes its state, its server or its capacity.
 	revision uint64
 	ready    Ready
@@ -62,7 +65,7 @@ func New(now time.Time, s *site.Site) *Tracker {
 		load: make([]float64, s.Resources()), heard: make([]time.Duration, s.Resources()),
 		epoch:     now.Add(-time.Hour), // A checkpoint's loads lie in the past.
 		routerLow: make([]minimum, len(s.Routers)), osts: make([]ost, len(s.OSTs)), pools: map[site.Pool][]int{},
-		surveys: make([]survey, len(s.Filesystems)), moved: map[string][]IO{},
+		surveys: make([]survey, len(s.Filesystems)), moved: map[string][]IO{}, operations: map[string]float64{},
 		health: osthealth.NewMonitor(s), timers: timers{active: map[string]time.Time{}},
 	}
 	for id, o := range s.OSTs {
@@ -87,6 +90,7 @@ func (t *Tracker) Tick(now time.Time) Ready {
 			o.Jobs, o.EarlierJobs, t.jobs = nil, nil, nil
 		}
 	}
+	t.mdts = slices.DeleteFunc(t.mdts, func(m MDT) bool { return !within(m.heard, fresh, now) })
 	t.judgeOSTs(now)
 	t.assignSurveys(now)
 	t.assignTimers(now)

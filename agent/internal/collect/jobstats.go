@@ -12,75 +12,96 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// maxJobs bounds a report where processes run outside any job. The traffic of the quieter
-// jobs still shows in the OST's own rates.
-const maxJobs = 128
+// These bound a report where processes run outside any job. The work of the quieter jobs still shows
+// in the target's own rates. An MDT serves far more of a machine's jobs than an OST does.
+const (
+	maxJobs         = 128
+	maxMetadataJobs = 4096
+)
 
-// jobCounters turns one OST's job_stats into rates.
+// jobIDFormat reads the server's jobid_name. A server without the parameter, like one with the default,
+// leaves ids to be read by their shape.
+func jobIDFormat(root fs.FS) lustre.JobIDFormat {
+	name, _ := readIn(root, lustreFolders, "jobid_name", 256)
+	return lustre.NewJobIDFormat(string(name))
+}
+
+// jobCounters turns one target's job_stats into each job's work since the last reading.
 type jobCounters struct {
-	last map[string]lustre.Traffic // nil unless the last reading worked
+	last map[string]lustre.Work // nil unless the last reading worked
 	at   time.Time
 }
 
-func (j *jobCounters) read(root fs.FS, name string, format lustre.JobIDFormat, view *pb.OstReport) error {
+// jobSum adds up the entries of one job.
+type jobSum struct {
+	lustre.Work
+	id      string
+	uid     *uint32
+	hosts   map[string]bool
+	busiest uint64 // the size of the entry that gave the user
+}
+
+// advance returns the jobs whose work has any size, the largest first, and the seconds since the last reading.
+func (j *jobCounters) advance(root fs.FS, name string, format lustre.JobIDFormat, size func(lustre.Work) uint64) (sums []*jobSum, seconds float64, err error) {
 	last, lastAt := j.last, j.at
 	j.last = nil
 	file, err := openIn(root, lustreFolders, name)
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
 	defer file.Close()
 	j.at = time.Now()
 	if j.last, err = lustre.ParseJobStats(file); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return nil, 0, fmt.Errorf("%s: %w", name, err)
 	}
-	seconds := j.at.Sub(lastAt).Seconds()
+	seconds = j.at.Sub(lastAt).Seconds()
 	if last == nil || seconds <= 0 {
-		return nil
+		return nil, 0, nil
 	}
 	// A job may have an entry for each node or process, and Lustre drops each when it has been idle.
 	// So the changes are taken entry by entry, and only then added up.
 	jobs := map[string]*jobSum{}
 	for id, now := range j.last {
-		before := last[id] // an entry that is new has started from zero
-		if now == before || now.Read < before.Read || now.Written < before.Written {
+		change, _ := now.Since(last[id]) // An entry that is new has started from zero.
+		if size(change) == 0 {
 			continue
 		}
 		says := format.Parse(id)
 		if jobs[says.Job] == nil {
-			jobs[says.Job] = &jobSum{rate: &pb.JobRate{JobId: says.Job}}
-			view.Jobs = append(view.Jobs, jobs[says.Job].rate)
+			jobs[says.Job] = &jobSum{id: says.Job}
+			sums = append(sums, jobs[says.Job])
 		}
-		jobs[says.Job].add(says, now.Read-before.Read, now.Written-before.Written, seconds)
+		jobs[says.Job].add(says, change, size(change))
 	}
-	slices.SortFunc(view.Jobs, func(a, b *pb.JobRate) int {
-		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.JobId, b.JobId))
+	slices.SortFunc(sums, func(a, b *jobSum) int {
+		return cmp.Or(cmp.Compare(size(b.Work), size(a.Work)), cmp.Compare(a.id, b.id))
 	})
-	view.Jobs = view.Jobs[:min(len(view.Jobs), maxJobs)]
-	return nil
+	return sums, seconds, nil
 }
 
-// jobSum adds up the entries of one job.
-type jobSum struct {
-	rate    *pb.JobRate
-	hosts   map[string]bool
-	busiest uint64 // the bytes of the entry that gave the user
-}
-
-func (s *jobSum) add(id lustre.JobID, read, written uint64, seconds float64) {
-	s.rate.ReadBytesPerSecond += float64(read) / seconds
-	s.rate.WrittenBytesPerSecond += float64(written) / seconds
-	s.rate.Bytes += read + written
+func (s *jobSum) add(id lustre.JobID, work lustre.Work, size uint64) {
+	s.Work = s.Plus(work)
 	// A job's prolog runs as root under the same id, so the first entry will not do.
 	uid, err := strconv.ParseUint(id.User, 10, 32)
-	if err == nil && read+written > s.busiest {
-		s.rate.Uid, s.busiest = new(uint32(uid)), read+written
+	if err == nil && size > s.busiest {
+		s.uid, s.busiest = new(uint32(uid)), size
 	}
 	if id.Host != "" {
 		if s.hosts == nil {
 			s.hosts = map[string]bool{}
 		}
 		s.hosts[id.Host] = true
-		s.rate.Nodes = uint32(len(s.hosts))
 	}
+}
+
+// read adds the busiest jobs of an OST to its report.
+func (j *jobCounters) read(root fs.FS, name string, format lustre.JobIDFormat, view *pb.OstReport) error {
+	sums, seconds, err := j.advance(root, name, format, func(w lustre.Work) uint64 { return w.Read + w.Written })
+	for _, s := range sums[:min(len(sums), maxJobs)] {
+		view.Jobs = append(view.Jobs, &pb.JobRate{
+			JobId: s.id, Uid: s.uid, Nodes: uint32(len(s.hosts)), Bytes: s.Read + s.Written, Requests: s.Requests,
+			ReadBytesPerSecond: float64(s.Read) / seconds, WrittenBytesPerSecond: float64(s.Written) / seconds,
+		})
+	}
+	return err
 }

@@ -123,7 +123,7 @@ func TestServerLoad(t *testing.T) {
 		n.write(ostDebug, "stats", statsText(0, 1000+5<<20, 50_000))
 		n.write(ostProc, "job_stats", "job_stats:"+jobText("7", 1400)+jobText("idle", 50)+jobText("cleared", 5)+jobText("new", 1000))
 		n.expect(active + `read_bytes_per_second: 0 written_bytes_per_second: 1048576
-			jobs {job_id: "new" written_bytes_per_second: 200 bytes: 1000} jobs {job_id: "7" written_bytes_per_second: 100 bytes: 500}}`)
+			jobs {job_id: "new" written_bytes_per_second: 200 bytes: 1000 requests: 1} jobs {job_id: "7" written_bytes_per_second: 100 bytes: 500}}`)
 		n.write(ostDebug, "stats", statsText(5, 5, 5))
 		n.expect(active + `}`)
 

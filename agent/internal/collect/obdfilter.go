@@ -50,9 +50,7 @@ func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) er
 			o.osts[name].seen = now
 		}
 	}
-	// A server without the parameter, like one with the default, leaves ids to be read by their shape.
-	jobidName, _ := readIn(node.Root, lustreFolders, "jobid_name", 256)
-	format := lustre.NewJobIDFormat(string(jobidName))
+	format := jobIDFormat(node.Root)
 	var failure, jobsFailure error
 	served := 0
 	for _, name := range slices.Sorted(maps.Keys(o.osts)) {

@@ -30,6 +30,7 @@ const (
 	nameOSS        = "obdfilter"
 	nameClient     = "osc"
 	nameMDS        = "osp"
+	nameMDT        = "mdt"
 	nameInventory  = "inventory"
 	nameSurvey     = "survey"
 )
@@ -79,6 +80,7 @@ func NewSampler(node Node) *Sampler {
 		{name: nameInfiniBand, collector: &infiniband{}},
 		{name: nameNetdev, collector: &netdev{}},
 		{name: nameMDS, collector: osp{}},
+		{name: nameMDT, collector: &mdt{}},
 		{name: nameClient, collector: &osc{}},
 		{name: nameInventory, collector: inventory{}},
 		{name: nameSurvey, collector: &s.survey},
@@ -144,6 +146,7 @@ func (s *Sampler) Add(result Result, report *pb.Report) {
 	s.setState(result.slot, state, detail)
 	from := result.report
 	report.Osts = append(report.Osts, from.Osts...)
+	report.Mdts = append(report.Mdts, from.Mdts...)
 	report.Pools = append(report.Pools, from.Pools...)
 	if len(from.Links) > 0 {
 		report.Links = from.Links
@@ -198,7 +201,7 @@ func (s *Sampler) wanted(name string) bool {
 	switch name {
 	case nameDevices, nameRouter:
 		return s.role == "router" || s.role == ""
-	case nameOSS, nameMDS:
+	case nameOSS, nameMDS, nameMDT:
 		return s.role != "compute" && s.role != "router"
 	case nameSlingshot:
 		// Only the site can say which of a router's ports face the fabric.

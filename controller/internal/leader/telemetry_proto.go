@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"slices"
 	"strings"
 
 	"ostler.example/ostler/internal/osthealth"
@@ -33,6 +34,7 @@ const collectorPrefix = "COLLECTOR_STATE_"
 
 // convertAll converts each item of a list.
 func convertAll[From, To any](list []From, convert func(From) To) (converted []To) {
+	converted = slices.Grow(converted, len(list))
 	for _, item := range list {
 		converted = append(converted, convert(item))
 	}
@@ -57,7 +59,7 @@ func registrationToProto(r telemetry.Registration) *pb.Registration {
 
 func reportFromProto(m *pb.Report) *telemetry.Report {
 	report := &telemetry.Report{
-		OSTs: convertAll(m.GetOsts(), ostReportFromProto),
+		OSTs: convertAll(m.GetOsts(), ostReportFromProto), MDTs: convertAll(m.GetMdts(), mdtFromProto),
 		Links: convertAll(m.GetLinks(), func(l *pb.LinkRate) telemetry.LinkRate {
 			return telemetry.LinkRate{Direction: l.GetDirection(), Arriving: l.GetArrivingBytesPerSecond()}
 		}),
@@ -105,6 +107,18 @@ func ostReportFromProto(m *pb.OstReport) telemetry.OSTReport {
 		Jobs: convertAll(m.GetJobs(), func(j *pb.JobRate) telemetry.JobRate {
 			return telemetry.JobRate{
 				ID: j.GetJobId(), Read: j.GetReadBytesPerSecond(), Write: j.GetWrittenBytesPerSecond(), Bytes: j.GetBytes(), Nodes: int(j.GetNodes()),
+				Requests: j.GetRequests(), UID: j.Uid,
+			}
+		}),
+	}
+}
+
+func mdtFromProto(m *pb.MdtReport) telemetry.MDT {
+	return telemetry.MDT{
+		Filesystem: m.GetFilesystem(), Index: int(m.GetIndex()), Operations: m.GetOperationsPerSecond(),
+		Jobs: convertAll(m.GetJobs(), func(j *pb.JobOperations) telemetry.JobOperations {
+			return telemetry.JobOperations{
+				ID: j.GetJobId(), UID: j.Uid, Rate: j.GetOperationsPerSecond(), Count: float64(j.GetOperations()), Seconds: j.GetSeconds(),
 			}
 		}),
 	}

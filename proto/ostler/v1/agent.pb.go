@@ -786,8 +786,9 @@ type Report struct {
 	// Deprecated: Marked as deprecated in ostler/v1/agent.proto.
 	Lacking *LackingNets `protobuf:"bytes,10,opt,name=lacking,proto3" json:"lacking,omitempty"`
 	// One for each kind of resource whose Ack has changed.
-	Acks          []*Ack      `protobuf:"bytes,11,rep,name=acks,proto3" json:"acks,omitempty"`
-	Table         *RouteTable `protobuf:"bytes,12,opt,name=table,proto3" json:"table,omitempty"`
+	Acks          []*Ack       `protobuf:"bytes,11,rep,name=acks,proto3" json:"acks,omitempty"`
+	Table         *RouteTable  `protobuf:"bytes,12,opt,name=table,proto3" json:"table,omitempty"`
+	Mdts          []*MdtReport `protobuf:"bytes,13,rep,name=mdts,proto3" json:"mdts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -904,6 +905,13 @@ func (x *Report) GetAcks() []*Ack {
 func (x *Report) GetTable() *RouteTable {
 	if x != nil {
 		return x.Table
+	}
+	return nil
+}
+
+func (x *Report) GetMdts() []*MdtReport {
+	if x != nil {
+		return x.Mdts
 	}
 	return nil
 }
@@ -1509,7 +1517,9 @@ type JobRate struct {
 	// The user, where the ids name one. If they name several, it is the user of the busiest entry.
 	Uid *uint32 `protobuf:"varint,5,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
 	// The clients that moved those bytes, where the ids name them, and otherwise 0.
-	Nodes         uint32 `protobuf:"varint,6,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes uint32 `protobuf:"varint,6,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// The reads and writes that moved those bytes.
+	Requests      uint64 `protobuf:"varint,7,opt,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1586,6 +1596,161 @@ func (x *JobRate) GetNodes() uint32 {
 	return 0
 }
 
+func (x *JobRate) GetRequests() uint64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+// MdtReport is the load of an MDT, from its server.
+type MdtReport struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	Filesystem          string                 `protobuf:"bytes,1,opt,name=filesystem,proto3" json:"filesystem,omitempty"`
+	Index               uint32                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	OperationsPerSecond *float64               `protobuf:"fixed64,3,opt,name=operations_per_second,json=operationsPerSecond,proto3,oneof" json:"operations_per_second,omitempty"`
+	// The busiest jobs in its job_stats.
+	Jobs          []*JobOperations `protobuf:"bytes,4,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MdtReport) Reset() {
+	*x = MdtReport{}
+	mi := &file_ostler_v1_agent_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MdtReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MdtReport) ProtoMessage() {}
+
+func (x *MdtReport) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_agent_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MdtReport.ProtoReflect.Descriptor instead.
+func (*MdtReport) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *MdtReport) GetFilesystem() string {
+	if x != nil {
+		return x.Filesystem
+	}
+	return ""
+}
+
+func (x *MdtReport) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *MdtReport) GetOperationsPerSecond() float64 {
+	if x != nil && x.OperationsPerSecond != nil {
+		return *x.OperationsPerSecond
+	}
+	return 0
+}
+
+func (x *MdtReport) GetJobs() []*JobOperations {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+// JobOperations is a job's metadata operations on an MDT. Its id and user are as in JobRate.
+type JobOperations struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	JobId               string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	Uid                 *uint32                `protobuf:"varint,2,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	OperationsPerSecond float64                `protobuf:"fixed64,3,opt,name=operations_per_second,json=operationsPerSecond,proto3" json:"operations_per_second,omitempty"`
+	// The operations since the last report, and the time that the server took over them, or 0 if that is unknown.
+	Operations    uint64  `protobuf:"varint,4,opt,name=operations,proto3" json:"operations,omitempty"`
+	Seconds       float64 `protobuf:"fixed64,5,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobOperations) Reset() {
+	*x = JobOperations{}
+	mi := &file_ostler_v1_agent_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobOperations) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobOperations) ProtoMessage() {}
+
+func (x *JobOperations) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_agent_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobOperations.ProtoReflect.Descriptor instead.
+func (*JobOperations) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *JobOperations) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *JobOperations) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
+func (x *JobOperations) GetOperationsPerSecond() float64 {
+	if x != nil {
+		return x.OperationsPerSecond
+	}
+	return 0
+}
+
+func (x *JobOperations) GetOperations() uint64 {
+	if x != nil {
+		return x.Operations
+	}
+	return 0
+}
+
+func (x *JobOperations) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
 type FilesystemPools struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Filesystem    string                 `protobuf:"bytes,1,opt,name=filesystem,proto3" json:"filesystem,omitempty"`
@@ -1596,7 +1761,7 @@ type FilesystemPools struct {
 
 func (x *FilesystemPools) Reset() {
 	*x = FilesystemPools{}
-	mi := &file_ostler_v1_agent_proto_msgTypes[14]
+	mi := &file_ostler_v1_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1773,7 @@ func (x *FilesystemPools) String() string {
 func (*FilesystemPools) ProtoMessage() {}
 
 func (x *FilesystemPools) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_agent_proto_msgTypes[14]
+	mi := &file_ostler_v1_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1786,7 @@ func (x *FilesystemPools) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilesystemPools.ProtoReflect.Descriptor instead.
 func (*FilesystemPools) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FilesystemPools) GetFilesystem() string {
@@ -1648,7 +1813,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_ostler_v1_agent_proto_msgTypes[15]
+	mi := &file_ostler_v1_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1825,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_agent_proto_msgTypes[15]
+	mi := &file_ostler_v1_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1838,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{15}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Pool) GetName() string {
@@ -1701,7 +1866,7 @@ type CollectorStatus struct {
 
 func (x *CollectorStatus) Reset() {
 	*x = CollectorStatus{}
-	mi := &file_ostler_v1_agent_proto_msgTypes[16]
+	mi := &file_ostler_v1_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1713,7 +1878,7 @@ func (x *CollectorStatus) String() string {
 func (*CollectorStatus) ProtoMessage() {}
 
 func (x *CollectorStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_agent_proto_msgTypes[16]
+	mi := &file_ostler_v1_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1726,7 +1891,7 @@ func (x *CollectorStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectorStatus.ProtoReflect.Descriptor instead.
 func (*CollectorStatus) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{16}
+	return file_ostler_v1_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CollectorStatus) GetName() string {
@@ -1789,7 +1954,7 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x0eredial_seconds\x18\x05 \x01(\rR\rredialSeconds\"T\n" +
 	"\x06Duties\x12-\n" +
 	"\x12survey_filesystems\x18\x01 \x03(\tR\x11surveyFilesystems\x12\x1b\n" +
-	"\ttime_osts\x18\x02 \x01(\bR\btimeOsts\"\xc5\x04\n" +
+	"\ttime_osts\x18\x02 \x01(\bR\btimeOsts\"\xef\x04\n" +
 	"\x06Report\x12)\n" +
 	"\x05links\x18\x01 \x03(\v2\x13.ostler.v1.LinkRateR\x05links\x12'\n" +
 	"\x04port\x18\x02 \x01(\v2\x13.ostler.v1.PortRateR\x04port\x12/\n" +
@@ -1805,7 +1970,8 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\alacking\x18\n" +
 	" \x01(\v2\x16.ostler.v1.LackingNetsB\x02\x18\x01R\alacking\x12\"\n" +
 	"\x04acks\x18\v \x03(\v2\x0e.ostler.v1.AckR\x04acks\x12+\n" +
-	"\x05table\x18\f \x01(\v2\x15.ostler.v1.RouteTableR\x05table\"l\n" +
+	"\x05table\x18\f \x01(\v2\x15.ostler.v1.RouteTableR\x05table\x12(\n" +
+	"\x04mdts\x18\r \x03(\v2\x14.ostler.v1.MdtReportR\x04mdts\"l\n" +
 	"\rNodeInventory\x12 \n" +
 	"\vfilesystems\x18\x01 \x03(\tR\vfilesystems\x12\x12\n" +
 	"\x04nids\x18\x02 \x03(\tR\x04nids\x12%\n" +
@@ -1876,14 +2042,32 @@ const file_ostler_v1_agent_proto_rawDesc = "" +
 	"\x05bytes\x18\x03 \x01(\x01R\x05bytes\x12\x18\n" +
 	"\aseconds\x18\x04 \x01(\x01R\aseconds\x12\x14\n" +
 	"\x05depth\x18\x05 \x01(\x01R\x05depth\x12)\n" +
-	"\x10interval_seconds\x18\x06 \x01(\x01R\x0fintervalSeconds\"\xd7\x01\n" +
+	"\x10interval_seconds\x18\x06 \x01(\x01R\x0fintervalSeconds\"\xf3\x01\n" +
 	"\aJobRate\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x121\n" +
 	"\x15read_bytes_per_second\x18\x02 \x01(\x01R\x12readBytesPerSecond\x127\n" +
 	"\x18written_bytes_per_second\x18\x03 \x01(\x01R\x15writtenBytesPerSecond\x12\x14\n" +
 	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x15\n" +
 	"\x03uid\x18\x05 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x14\n" +
-	"\x05nodes\x18\x06 \x01(\rR\x05nodesB\x06\n" +
+	"\x05nodes\x18\x06 \x01(\rR\x05nodes\x12\x1a\n" +
+	"\brequests\x18\a \x01(\x04R\brequestsB\x06\n" +
+	"\x04_uid\"\xc2\x01\n" +
+	"\tMdtReport\x12\x1e\n" +
+	"\n" +
+	"filesystem\x18\x01 \x01(\tR\n" +
+	"filesystem\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\rR\x05index\x127\n" +
+	"\x15operations_per_second\x18\x03 \x01(\x01H\x00R\x13operationsPerSecond\x88\x01\x01\x12,\n" +
+	"\x04jobs\x18\x04 \x03(\v2\x18.ostler.v1.JobOperationsR\x04jobsB\x18\n" +
+	"\x16_operations_per_second\"\xb3\x01\n" +
+	"\rJobOperations\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x15\n" +
+	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x122\n" +
+	"\x15operations_per_second\x18\x03 \x01(\x01R\x13operationsPerSecond\x12\x1e\n" +
+	"\n" +
+	"operations\x18\x04 \x01(\x04R\n" +
+	"operations\x12\x18\n" +
+	"\aseconds\x18\x05 \x01(\x01R\asecondsB\x06\n" +
 	"\x04_uid\"X\n" +
 	"\x0fFilesystemPools\x12\x1e\n" +
 	"\n" +
@@ -1945,7 +2129,7 @@ func file_ostler_v1_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_ostler_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_ostler_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_ostler_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_ostler_v1_agent_proto_goTypes = []any{
 	(OstWork)(0),            // 0: ostler.v1.OstWork
 	(OstFlag)(0),            // 1: ostler.v1.OstFlag
@@ -1966,59 +2150,63 @@ var file_ostler_v1_agent_proto_goTypes = []any{
 	(*OstReport)(nil),       // 16: ostler.v1.OstReport
 	(*OstTiming)(nil),       // 17: ostler.v1.OstTiming
 	(*JobRate)(nil),         // 18: ostler.v1.JobRate
-	(*FilesystemPools)(nil), // 19: ostler.v1.FilesystemPools
-	(*Pool)(nil),            // 20: ostler.v1.Pool
-	(*CollectorStatus)(nil), // 21: ostler.v1.CollectorStatus
-	(*RouteShare)(nil),      // 22: ostler.v1.RouteShare
-	(*PingOrders)(nil),      // 23: ostler.v1.PingOrders
-	(*Resource)(nil),        // 24: ostler.v1.Resource
-	(*RouteStatus)(nil),     // 25: ostler.v1.RouteStatus
-	(*PingResult)(nil),      // 26: ostler.v1.PingResult
-	(*LackingNets)(nil),     // 27: ostler.v1.LackingNets
-	(*Ack)(nil),             // 28: ostler.v1.Ack
-	(*RouteTable)(nil),      // 29: ostler.v1.RouteTable
+	(*MdtReport)(nil),       // 19: ostler.v1.MdtReport
+	(*JobOperations)(nil),   // 20: ostler.v1.JobOperations
+	(*FilesystemPools)(nil), // 21: ostler.v1.FilesystemPools
+	(*Pool)(nil),            // 22: ostler.v1.Pool
+	(*CollectorStatus)(nil), // 23: ostler.v1.CollectorStatus
+	(*RouteShare)(nil),      // 24: ostler.v1.RouteShare
+	(*PingOrders)(nil),      // 25: ostler.v1.PingOrders
+	(*Resource)(nil),        // 26: ostler.v1.Resource
+	(*RouteStatus)(nil),     // 27: ostler.v1.RouteStatus
+	(*PingResult)(nil),      // 28: ostler.v1.PingResult
+	(*LackingNets)(nil),     // 29: ostler.v1.LackingNets
+	(*Ack)(nil),             // 30: ostler.v1.Ack
+	(*RouteTable)(nil),      // 31: ostler.v1.RouteTable
 }
 var file_ostler_v1_agent_proto_depIdxs = []int32{
 	7,  // 0: ostler.v1.ConnectRequest.registration:type_name -> ostler.v1.Registration
 	10, // 1: ostler.v1.ConnectRequest.report:type_name -> ostler.v1.Report
 	8,  // 2: ostler.v1.ConnectResponse.welcome:type_name -> ostler.v1.Welcome
 	9,  // 3: ostler.v1.ConnectResponse.duties:type_name -> ostler.v1.Duties
-	22, // 4: ostler.v1.ConnectResponse.routes:type_name -> ostler.v1.RouteShare
-	23, // 5: ostler.v1.ConnectResponse.pings:type_name -> ostler.v1.PingOrders
-	24, // 6: ostler.v1.ConnectResponse.routers:type_name -> ostler.v1.Resource
-	24, // 7: ostler.v1.ConnectResponse.health:type_name -> ostler.v1.Resource
-	24, // 8: ostler.v1.ConnectResponse.plan:type_name -> ostler.v1.Resource
-	24, // 9: ostler.v1.ConnectResponse.orders:type_name -> ostler.v1.Resource
-	24, // 10: ostler.v1.ConnectResponse.marks:type_name -> ostler.v1.Resource
+	24, // 4: ostler.v1.ConnectResponse.routes:type_name -> ostler.v1.RouteShare
+	25, // 5: ostler.v1.ConnectResponse.pings:type_name -> ostler.v1.PingOrders
+	26, // 6: ostler.v1.ConnectResponse.routers:type_name -> ostler.v1.Resource
+	26, // 7: ostler.v1.ConnectResponse.health:type_name -> ostler.v1.Resource
+	26, // 8: ostler.v1.ConnectResponse.plan:type_name -> ostler.v1.Resource
+	26, // 9: ostler.v1.ConnectResponse.orders:type_name -> ostler.v1.Resource
+	26, // 10: ostler.v1.ConnectResponse.marks:type_name -> ostler.v1.Resource
 	12, // 11: ostler.v1.Report.links:type_name -> ostler.v1.LinkRate
 	13, // 12: ostler.v1.Report.port:type_name -> ostler.v1.PortRate
 	14, // 13: ostler.v1.Report.router:type_name -> ostler.v1.RouterReport
 	16, // 14: ostler.v1.Report.osts:type_name -> ostler.v1.OstReport
-	19, // 15: ostler.v1.Report.pools:type_name -> ostler.v1.FilesystemPools
-	21, // 16: ostler.v1.Report.collectors:type_name -> ostler.v1.CollectorStatus
-	25, // 17: ostler.v1.Report.routes:type_name -> ostler.v1.RouteStatus
-	26, // 18: ostler.v1.Report.pings:type_name -> ostler.v1.PingResult
+	21, // 15: ostler.v1.Report.pools:type_name -> ostler.v1.FilesystemPools
+	23, // 16: ostler.v1.Report.collectors:type_name -> ostler.v1.CollectorStatus
+	27, // 17: ostler.v1.Report.routes:type_name -> ostler.v1.RouteStatus
+	28, // 18: ostler.v1.Report.pings:type_name -> ostler.v1.PingResult
 	11, // 19: ostler.v1.Report.inventory:type_name -> ostler.v1.NodeInventory
-	27, // 20: ostler.v1.Report.lacking:type_name -> ostler.v1.LackingNets
-	28, // 21: ostler.v1.Report.acks:type_name -> ostler.v1.Ack
-	29, // 22: ostler.v1.Report.table:type_name -> ostler.v1.RouteTable
-	15, // 23: ostler.v1.RouterReport.interfaces:type_name -> ostler.v1.RouterInterface
-	2,  // 24: ostler.v1.OstReport.witness:type_name -> ostler.v1.OstWitness
-	3,  // 25: ostler.v1.OstReport.state:type_name -> ostler.v1.OstState
-	18, // 26: ostler.v1.OstReport.jobs:type_name -> ostler.v1.JobRate
-	17, // 27: ostler.v1.OstReport.timings:type_name -> ostler.v1.OstTiming
-	1,  // 28: ostler.v1.OstReport.degraded:type_name -> ostler.v1.OstFlag
-	1,  // 29: ostler.v1.OstReport.no_create:type_name -> ostler.v1.OstFlag
-	0,  // 30: ostler.v1.OstTiming.work:type_name -> ostler.v1.OstWork
-	20, // 31: ostler.v1.FilesystemPools.pools:type_name -> ostler.v1.Pool
-	4,  // 32: ostler.v1.CollectorStatus.state:type_name -> ostler.v1.CollectorState
-	5,  // 33: ostler.v1.AgentService.Connect:input_type -> ostler.v1.ConnectRequest
-	6,  // 34: ostler.v1.AgentService.Connect:output_type -> ostler.v1.ConnectResponse
-	34, // [34:35] is the sub-list for method output_type
-	33, // [33:34] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	29, // 20: ostler.v1.Report.lacking:type_name -> ostler.v1.LackingNets
+	30, // 21: ostler.v1.Report.acks:type_name -> ostler.v1.Ack
+	31, // 22: ostler.v1.Report.table:type_name -> ostler.v1.RouteTable
+	19, // 23: ostler.v1.Report.mdts:type_name -> ostler.v1.MdtReport
+	15, // 24: ostler.v1.RouterReport.interfaces:type_name -> ostler.v1.RouterInterface
+	2,  // 25: ostler.v1.OstReport.witness:type_name -> ostler.v1.OstWitness
+	3,  // 26: ostler.v1.OstReport.state:type_name -> ostler.v1.OstState
+	18, // 27: ostler.v1.OstReport.jobs:type_name -> ostler.v1.JobRate
+	17, // 28: ostler.v1.OstReport.timings:type_name -> ostler.v1.OstTiming
+	1,  // 29: ostler.v1.OstReport.degraded:type_name -> ostler.v1.OstFlag
+	1,  // 30: ostler.v1.OstReport.no_create:type_name -> ostler.v1.OstFlag
+	0,  // 31: ostler.v1.OstTiming.work:type_name -> ostler.v1.OstWork
+	20, // 32: ostler.v1.MdtReport.jobs:type_name -> ostler.v1.JobOperations
+	22, // 33: ostler.v1.FilesystemPools.pools:type_name -> ostler.v1.Pool
+	4,  // 34: ostler.v1.CollectorStatus.state:type_name -> ostler.v1.CollectorState
+	5,  // 35: ostler.v1.AgentService.Connect:input_type -> ostler.v1.ConnectRequest
+	6,  // 36: ostler.v1.AgentService.Connect:output_type -> ostler.v1.ConnectResponse
+	36, // [36:37] is the sub-list for method output_type
+	35, // [35:36] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_agent_proto_init() }
@@ -2036,13 +2224,15 @@ func file_ostler_v1_agent_proto_init() {
 	file_ostler_v1_agent_proto_msgTypes[10].OneofWrappers = []any{}
 	file_ostler_v1_agent_proto_msgTypes[11].OneofWrappers = []any{}
 	file_ostler_v1_agent_proto_msgTypes[13].OneofWrappers = []any{}
+	file_ostler_v1_agent_proto_msgTypes[14].OneofWrappers = []any{}
+	file_ostler_v1_agent_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_agent_proto_rawDesc), len(file_ostler_v1_agent_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
