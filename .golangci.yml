@@ -33,6 +33,7 @@ linters:
             - {pkg: os/exec, desc: decisions run nothing}
         state-machines-are-pure:
           files:
+            - "**/internal/history/**"
             - "**/internal/ledger/**"
             - "**/internal/osthealth/**"
             - "**/internal/rollout/**"
@@ -45,7 +46,7 @@ linters:
             - {pkg: os, desc: a state machine reads no file and runs nothing}
   exclusions:
     rules:
-      - {linters: [forbidigo], path-except: "^internal/(ledger|osthealth|rollout|telemetry)/"}
+      - {linters: [forbidigo], path-except: "^internal/(history|ledger|osthealth|rollout|telemetry)/"}
       - {linters: [forbidigo], path: _test\.go$}
     presets: [std-error-handling]
 formatters:
