@@ -21,7 +21,8 @@ import (
 
 // services are those that only a leader can answer.
 var services = []*grpc.ServiceDesc{
-	&pb.AdminService_ServiceDesc, &pb.JobService_ServiceDesc, &pb.OstService_ServiceDesc, &pb.RouteService_ServiceDesc, &pb.StatusService_ServiceDesc,
+	&pb.AdminService_ServiceDesc, &pb.HistoryService_ServiceDesc, &pb.JobService_ServiceDesc,
+	&pb.OstService_ServiceDesc, &pb.RouteService_ServiceDesc, &pb.StatusService_ServiceDesc,
 }
 
 // term is what the HTTP server shows of the present term. A term is one leader's time with one site:

@@ -36,6 +36,8 @@ func needOf(fullMethod string) need {
 		if reads && method != "ListChanges" { // The record names other users and their jobs.
 			return needsUser
 		}
+	case "ostler.v1.HistoryService": // The service itself hides other users' jobs.
+		return needsUser
 	case "ostler.v1.AdminService":
 		if method == "GetSnapshot" {
 			return needsUser

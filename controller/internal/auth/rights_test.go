@@ -31,8 +31,10 @@ func apiMethods() map[string]string {
 
 // A new method fails this test until somebody has decided whom it is for.
 func TestEveryMethodIsOpenOnlyToItsCallers(t *testing.T) {
-	const ofUsers = "Advise GetAdvice Watch ReportLayouts Release GetJob ListJobs GetStatus ListAgents ListRouters GetRollout GetAudit GetSnapshot"
-	const ofAdmins = " ApplySite Backup ListChanges ApplyPlan Rollback SetApplying SetFrozen Drain Undrain SetSteeringGrant ListSteeringGrants"
+	const ofUsers = "Advise GetAdvice Watch ReportLayouts Release GetJob ListJobs GetStatus ListAgents ListRouters GetRollout GetAudit GetSnapshot" +
+		" ListOsts GetTop GetWhy GetLoad ListEvents"
+	const ofAdmins = " ApplySite Backup ListChanges ApplyPlan Rollback SetApplying SetFrozen Drain Undrain SetSteeringGrant ListSteeringGrants" +
+		" SetMarking SetAvoided SetDrained"
 	methods := apiMethods()
 	for _, tt := range []struct {
 		caller Identity

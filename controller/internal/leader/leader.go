@@ -1,7 +1,7 @@
 // Package leader is what the elected controller does during one term.
 //
-// One goroutine, the Loop, owns all state. The files telemetry.go, routes.go, osts.go and jobs.go each drive one state
-// machine on it: they turn reports and calls into events, and carry out what the machine decides.
+// One goroutine, the Loop, owns all state. The files telemetry.go, routes.go, osts.go, jobs.go and history.go each
+// drive one state machine: they turn reports and calls into events, and carry out what the machine decides.
 // No policy belongs here.
 package leader
 
@@ -49,6 +49,7 @@ type Leader struct {
 	routes    *routesDriver
 	osts      *ostsDriver
 	jobs      *jobsDriver
+	history   *historyDriver
 }
 
 // Open loads what earlier leaders stored, for a term that lasts as long as ctx. Nothing is sent or answered until Run.
@@ -71,16 +72,25 @@ func Open(ctx context.Context, config Config) (l *Leader, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the jobs: %w", err)
 	}
+	l.history = openHistory(e, l.telemetry, l.routes, l.jobs)
 	return l, nil
+}
+
+// Flush stores what has been put off, before a term is ended on purpose.
+func (l *Leader) Flush(ctx context.Context) {
+	l.Loop.Flush(ctx) // Jobs and routes come first, since the time may not be enough for all.
+	l.history.flush(ctx)
+	l.Loop.Flush(ctx)
 }
 
 // Services returns the implementation of each gRPC service by its full name.
 func (l *Leader) Services() map[string]any {
 	return map[string]any{
-		pb.JobService_ServiceDesc.ServiceName:    l.jobs,
-		pb.OstService_ServiceDesc.ServiceName:    ostService{ostsDriver: l.osts},
-		pb.RouteService_ServiceDesc.ServiceName:  l.routes.service(),
-		pb.StatusService_ServiceDesc.ServiceName: l.statusService(),
+		pb.HistoryService_ServiceDesc.ServiceName: l.history,
+		pb.JobService_ServiceDesc.ServiceName:     l.jobs,
+		pb.OstService_ServiceDesc.ServiceName:     ostService{ostsDriver: l.osts},
+		pb.RouteService_ServiceDesc.ServiceName:   l.routes.service(),
+		pb.StatusService_ServiceDesc.ServiceName:  l.statusService(),
 	}
 }
 

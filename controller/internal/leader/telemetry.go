@@ -52,7 +52,8 @@ type telemetryDriver struct {
 	metrics *telemetryMetrics
 	latest  atomic.Pointer[telemetry.Snapshot]
 	routes  routesView
-	observe func(*telemetry.Snapshot)
+	// observers are given every snapshot, on the loop.
+	observers []func(*telemetry.Snapshot)
 	// published holds the revisions of the tracker and of the routes that the latest snapshot has.
 	published [2]uint64
 
@@ -76,7 +77,7 @@ func openTelemetry(ctx context.Context, e env) (*telemetryDriver, error) {
 
 // start has snapshots made from now on, with the routes in them, and each of them given to observe on the loop.
 func (d *telemetryDriver) start(routes routesView, observe func(*telemetry.Snapshot)) {
-	d.routes, d.observe = routes, observe
+	d.routes, d.observers = routes, append(d.observers, observe)
 	d.Loop.Post(d.publish) // It comes before any call.
 	d.Loop.Every(snapshotEvery, d.publish)
 }
@@ -84,7 +85,9 @@ func (d *telemetryDriver) start(routes routesView, observe func(*telemetry.Snaps
 func (d *telemetryDriver) publish(now time.Time) {
 	d.published = [2]uint64{d.tracker.Revision(), d.routes.revision()}
 	d.latest.Store(d.tracker.Snapshot(now, d.routes.overlay))
-	d.observe(d.snapshot())
+	for _, observe := range d.observers {
+		observe(d.snapshot())
+	}
 }
 
 // refresh makes a snapshot ahead of its time if the last has an OST or a router wrong. Call it on the loop.
