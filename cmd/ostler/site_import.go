@@ -14,7 +14,10 @@ import (
 
 	"ostler.example/ostler/internal/cli"
 	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/lustre"
+	"ostler.example/ostler/internal/lustre/layout"
 	"ostler.example/ostler/internal/site/importer"
 	"ostler.example/ostler/internal/textfile"
 	"ostler.example/ostler/internal/units"
@@ -42,7 +45,8 @@ func newSiteImportCommand() *cobra.Command {
 
 A file of any other kind is named and skipped.
 
-Without files, ask this Lustre client and Slurm, and build a flat site. That changes nothing on the node.
+Without files, ask this Lustre client and Slurm, and build a flat site with the root directory's default layout.
+That changes nothing on the node.
 
 The result lists what was assumed and what is still needed. Exit status 1 means that the files
 are a draft, which cannot be used until it has what it needs.`,
@@ -109,6 +113,7 @@ func importSite(ctx context.Context, paths []string, stdin io.Reader, options im
 		if err != nil {
 			return nil, err
 		}
+		options.Layouts = rootLayouts()
 		return importer.Discover(ctx, &lustre.Exec{Extra: importer.DiscoveryTools}, host, options)
 	}
 	inputs := make([]importer.Input, len(paths))
@@ -122,6 +127,19 @@ func importSite(ctx context.Context, paths []string, stdin io.Reader, options im
 		}
 	}
 	return importer.Import(inputs, options)
+}
+
+// rootLayouts returns the default layout at the top of each Lustre that is mounted here.
+func rootLayouts() map[string][]job.Component {
+	layouts := map[string][]job.Component{}
+	for _, top := range layout.System.Mounts() {
+		name, err := layout.Filesystem(top)
+		inherited, unreadable := layout.Inherited(top)
+		if err == nil && unreadable == nil && layouts[name] == nil {
+			layouts[name] = library.Components(inherited)
+		}
+	}
+	return layouts
 }
 
 func printImport(w io.Writer, format, folder string, result *importer.Result) error {

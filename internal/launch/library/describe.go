@@ -26,7 +26,7 @@ func Describe(spec *job.Spec, templates names.Set) error {
 	if err != nil {
 		return fmt.Errorf("%w; ostler leaves it as it is", err)
 	}
-	spec.Layout = components(inherited)
+	spec.Layout = Components(inherited)
 	return nil
 }
 
@@ -45,8 +45,8 @@ func Root(templates names.Set, filesystem string) string {
 	return templates.Root()
 }
 
-// components returns the first mirror of a default. With no default, Lustre gives a file one stripe.
-func components(inherited layout.Layout) (list []job.Component) {
+// Components returns the first mirror of a default. With no default, Lustre gives a file one stripe.
+func Components(inherited layout.Layout) (list []job.Component) {
 	if len(inherited) == 0 {
 		return []job.Component{{End: layout.EOF, StripeCount: 1}}
 	}

@@ -42,6 +42,10 @@ func Discover(ctx context.Context, runner lustre.Runner, host string, options Op
 
 	errDevices := run(readDevices, "lctl dl -t")
 	errImports := run(readImports, "lctl get_param osc.*.import mdc.*.import")
+	if errImports != nil {
+		// An ordinary user may read this where Lustre keeps the imports for root.
+		_ = run(readConnections, "lctl get_param osc.*.ost_conn_uuid")
+	}
 	errSpace := run(readDF, "lfs df -v")
 	if len(m.filesystems) == 0 {
 		return nil, errors.Join(errors.New("this node has no Lustre file system mounted; run this on a client, or name the files to import"),

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
@@ -39,6 +40,8 @@ type Options struct {
 	Nodes string
 	// Bandwidths replaces assumed ones, by the names in Parts.
 	Bandwidths map[string]float64
+	// Layouts holds the default layouts of root directories, by file system.
+	Layouts map[string][]job.Component
 }
 
 // Parts are the things whose bandwidth is assumed unless it is given.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
@@ -298,6 +299,19 @@ func client(outputs map[string]string) lustre.Runner {
 		}
 		return lustre.Output{}, fs.ErrNotExist
 	})
+}
+
+func TestDiscoverAsAnOrdinaryUser(t *testing.T) {
+	layout := []job.Component{{End: 1 << 20, StripeSize: 1 << 20, OnMDT: true}, {End: 1 << 30, Pool: "flash"}, {End: -1, StripeCount: -1, StripeSize: 4 << 20, ExtensionSize: 1 << 30}}
+	result, err := Discover(t.Context(), client(map[string]string{
+		"lfs df -v": space, "lctl get_param osc.*.ost_conn_uuid": "osc.fs-OST0000-osc-ffff8a1b2c3d4000.ost_conn_uuid=10.9.0.2@o2ib1\n",
+	}), "login1", Options{Layouts: map[string][]job.Component{"fs": layout}})
+	s, _ := complete(t, result, err)
+	want := []site.Component{{End: 1 << 20, OnMDT: true}, {End: 1 << 30, StripeCount: 1, StripeSize: 1 << 20, Pool: "flash"},
+		{End: -1, StripeCount: -1, StripeSize: 4 << 20, ExtensionSize: 1 << 30}}
+	if !slices.Equal(s.Filesystems[0].Layout, want) || s.Servers[s.OSTs[0].Server].Name != "server-10.9.0.2" {
+		t.Errorf("got\n%s", result.Files["site.yaml"])
+	}
 }
 
 func TestDiscover(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"ostler.example/ostler/internal/hostlist"
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
@@ -211,6 +212,7 @@ func (w *writer) writeFilesystem(fs *filesystem) {
 	w.line("  - name: %s", textfile.Quote(fs.name))
 	w.rateLine("    ost_bandwidth", "ost", w.hardware.ost)
 	w.rateLine("    server_bandwidth", "server", w.hardware.server)
+	w.writeLayout(w.Layouts[fs.name])
 	indices := slices.Sorted(maps.Keys(fs.osts))
 	if len(fs.pools) > 0 {
 		w.line("    pools:")
@@ -234,6 +236,27 @@ func (w *writer) writeFilesystem(fs *filesystem) {
 	}
 	for _, group := range groupBy(sized, func(index int) int64 { return fs.osts[index].capacity }) {
 		w.line("      - {indices: %s, capacity: %s}", indexList(group), units.ExactSize(fs.osts[group[0]].capacity))
+	}
+}
+
+func (w *writer) writeLayout(components []job.Component) {
+	if len(components) > 0 {
+		w.line("    layout: # the root directory's default")
+	}
+	for _, c := range components {
+		var fields []string
+		add := func(applies bool, field string) {
+			if applies {
+				fields = append(fields, field)
+			}
+		}
+		add(c.End > 0, "end: "+units.ExactSize(c.End))
+		add(c.OnMDT, "on_mdt: true")
+		add(!c.OnMDT, fmt.Sprint("stripe_count: ", cmp.Or(c.StripeCount, 1)))
+		add(!c.OnMDT && c.StripeSize > 0, "stripe_size: "+units.ExactSize(c.StripeSize))
+		add(c.Pool != "", "pool: "+textfile.Quote(c.Pool))
+		add(c.ExtensionSize > 0, "extension_size: "+units.ExactSize(c.ExtensionSize))
+		w.line("      - {%s}", strings.Join(fields, ", "))
 	}
 }
 
