@@ -34,7 +34,7 @@ func newAdviseCommand() *cobra.Command {
 		Short: "Choose the OSTs, writers and routers for a job",
 		Long: `Choose the OSTs, writers and routers for a job, and compare the plan with Lustre's default.
 
-The job comes from a file, from flags, or from both; a flag outranks the file's key. With --site the
+The job comes from a job file, a Darshan log or flags; a flag outranks the other two. With --site the
 plan is made here, and with --controller from the live state. Every bandwidth is modelled.`,
 		Example: `  ostler advise --site examples/small/site.yaml --job examples/small/job.yaml --explain
   ostler advise --controller ostler:7400 --filesystem scratch --nodes 'nid[000-007]' --bytes-per-rank 2GiB -o json`,
@@ -42,6 +42,7 @@ plan is made here, and with --controller from the live state. Every bandwidth is
 	}
 	options.source.addFlags(command)
 	options.job.addTo(command)
+	options.job.addDarshan(command)
 	command.Flags().StringVar(&options.jobID, "job-id", "", "book the plan with the controller under this `id` (default: book nothing)")
 	command.Flags().DurationVar(&options.timeout, "timeout", 2*time.Minute, "how long to wait for the controller")
 	format := outputFlag(command, "table", "json")

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ostler.example/ostler/internal/cli"
+	"ostler.example/ostler/internal/darshan"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/units"
@@ -18,6 +19,9 @@ import (
 type adviseFlags struct {
 	path string
 	keys []*keyFlag
+	// darshan is the path of a log, which is read with the command's input and output.
+	darshan string
+	command *cobra.Command
 }
 
 // keyFlag is a flag that sets one key of a job.
@@ -102,6 +106,13 @@ func (f *adviseFlags) load() (spec job.Spec, origin *job.Source, err error) {
 			return job.Spec{}, nil, err
 		}
 	}
+	var logged darshan.Description
+	if f.darshan != "" {
+		if logged, err = f.readDarshan(); err != nil {
+			return job.Spec{}, nil, err
+		}
+		spec = logged.Spec
+	}
 	fromFlag := map[string]bool{}
 	for _, flag := range f.keys {
 		if key := strings.ReplaceAll(flag.name, "-", "_"); flag.given || f.path == "" {
@@ -119,6 +130,12 @@ func (f *adviseFlags) load() (spec job.Spec, origin *job.Source, err error) {
 		spec.TasksPerNode = ""
 	} else if fromFlag["tasks_per_node"] && !fromFlag["ranks_per_node"] {
 		spec.RanksPerNode = 0
+	}
+	if f.darshan != "" {
+		if spec.Filesystem == "" || spec.Nodes == "" {
+			return job.Spec{}, nil, cli.Usagef("a Darshan log names neither; give --filesystem and --nodes")
+		}
+		f.fitLog(&spec, logged)
 	}
 	if f.path == "" && spec.Filesystem == "" && spec.Nodes == "" {
 		return job.Spec{}, nil, cli.Usagef("give --job FILE, or --filesystem, --nodes and --bytes-per-rank")
