@@ -16,6 +16,9 @@ func init() {
 	})
 }
 
+// defaultSiteFolder is where import writes a site, and where calibrate and trial look for one.
+const defaultSiteFolder = "site"
+
 // siteFolder is where a command writes a site's files.
 type siteFolder struct {
 	path  string
@@ -23,7 +26,7 @@ type siteFolder struct {
 }
 
 func (f *siteFolder) addFlags(command *cobra.Command) {
-	command.Flags().StringVar(&f.path, "dir", "site", "`folder` to write the site's files into")
+	command.Flags().StringVar(&f.path, "dir", defaultSiteFolder, "`folder` to write the site's files into")
 	command.Flags().BoolVar(&f.force, "force", false, "replace files that are already there")
 }
 
