@@ -42,7 +42,8 @@ type Source struct {
 	Hostfile string
 }
 
-var errNoAllocation = errors.New("found no allocation of Slurm, PBS, Flux or ALPS; run inside one, or give --nodes or --hostfile")
+// ErrNoAllocation says that this process is in no scheduler's job.
+var ErrNoAllocation = errors.New("found no allocation of Slurm, PBS, Flux or ALPS; run inside one, or give --nodes or --hostfile")
 
 // Find returns the allocation that this process runs in.
 func (s Source) Find(ctx context.Context) (a Allocation, err error) {
@@ -61,7 +62,7 @@ func (s Source) Find(ctx context.Context) (a Allocation, err error) {
 	case env("PBS_NODEFILE") != "":
 		a, err = s.fromPBS()
 	default:
-		err = errNoAllocation
+		err = ErrNoAllocation
 	}
 	a.ID = jobID(ctx, s.Getenv)
 	return a, err

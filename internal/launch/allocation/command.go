@@ -131,7 +131,7 @@ func (l Launch) ranks(a Allocation, env func(string) string) ([]string, error) {
 		// Outside a job, srun gets the nodes that it names.
 		named, err := nodesNamed(l.parts[0].options["nodelist"], false, env)
 		if err != nil || named == nil {
-			return nil, cmp.Or(err, errNoAllocation)
+			return nil, cmp.Or(err, ErrNoAllocation)
 		}
 		a, _ = fromRanks(named)
 	}

@@ -139,7 +139,7 @@ func mpiHosts(o options, a Allocation, env func(string) string) (list hosts, err
 			list.entries = append(list.entries, host{node, a.Tasks[i], true})
 		}
 		if len(a.Nodes) == 0 {
-			return list, errNoAllocation
+			return list, ErrNoAllocation
 		}
 		return list, nil
 	}

@@ -55,7 +55,7 @@ func (l Launch) Choose(a Allocation, writers, perNode int, getenv func(string) s
 		return Choice{}, err
 	}
 	if len(a.Nodes) == 0 {
-		return Choice{}, errNoAllocation
+		return Choice{}, ErrNoAllocation
 	}
 	var p part
 	if len(l.parts) > 0 {
