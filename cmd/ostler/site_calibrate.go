@@ -185,7 +185,7 @@ func (o *calibrateOptions) offer(command *cobra.Command, files sitefile.Bundle, 
 		command.PrintErrln("The site file needs no change.")
 		return nil
 	case !o.yes && !term.IsTerminal(int(os.Stdin.Fd())):
-		command.PrintErrln("The site file is as it was. Apply the diff with patch -p0, or add --yes.")
+		command.PrintErrf("The site file is as it was. Give the diff to `patch %s`, or add --yes.\n", path)
 		return nil
 	case !o.yes:
 		if err := confirmSite(command); err != nil {

@@ -65,12 +65,13 @@ func TestDescribe(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                       `log: the line "# nprocs:" is missing`,
-		"3.41\x00\x00\x00\x00":                   "binary log",
-		"# darshan log version: 2.06\n":          "log:1: logs of Darshan 2",
+		"":                              `log: the line "# nprocs:" is missing`,
+		"3.41\x00\x00\x00\x00":          "binary log",
+		"# darshan log version: 2.06\n": "log:1: logs of Darshan 2",
+		header + strings.Replace(rows(1, "BYTES_READ=1000", 0), "1000", "1 000", 1): "log:3: the row needs",
 		header + header:                          "log:4: a second job",
 		header + "total_POSIX_BYTES_READ: 5\n":   "without --total",
-		header + "POSIX\t0\t1\tPOSIX_BYTES_RE":   "log:3: the row is cut short",
+		header + "POSIX\t0\t1\tPOSIX_BYTES_RE":   "log:3: the row lacks some of its 8 columns",
 		header + rows(1, "BYTES_READ=1", 4):      "log:3: the row needs a rank below nprocs",
 		header + rows(1, "BYTES_READ=1.2E+9", 0): "log:3: the row needs",
 	} {

@@ -126,9 +126,12 @@ func (l *Log) add(line string) error {
 		return nil
 	}
 	// The columns are module, rank, file's id, counter, value, path, mount point and kind of file system. A path may hold spaces.
-	fields := strings.Fields(line)
+	fields := strings.Split(line, "\t")
+	if len(fields) == 1 { // Copying from a terminal turns tabs into spaces.
+		fields = strings.Fields(line)
+	}
 	if len(fields) < 7 {
-		return errors.New("the row is cut short; run darshan-parser again")
+		return errors.New("the row lacks some of its 8 columns, which tabs part; run darshan-parser again")
 	} else if l.ranks == 0 {
 		return errNoHeader
 	}

@@ -61,7 +61,8 @@ type Ratio struct {
 }
 
 func (r Ratio) String() string {
-	return fmt.Sprintf("%.2f times as fast (%.2f to %.2f)", r.Ratio, r.Low, r.High)
+	over := map[Way]string{Default: "the default", Plain: "plain striping"}[r.Over]
+	return fmt.Sprintf("%.2f times as fast as with %s (%.2f to %.2f)", r.Ratio, over, r.Low, r.High)
 }
 
 func summarize(rounds []Round, advice *job.Advice, plain job.Plain) *Result {
@@ -127,19 +128,19 @@ func (r *Result) judge(laidOut bool) (Outcome, string) {
 	plain, advice, overPlain := r.Ratios[0], r.Ratios[1], r.Ratios[2]
 	switch {
 	case plain.Low > 1 && (overPlain.High < 1 || !laidOut):
-		return PlainWins, fmt.Sprintf("Plain striping wins: with `%s` the command was %s as with the default, and advice did not match that.", r.PlainCommand, plain)
+		return PlainWins, fmt.Sprintf("Plain striping wins: with `%s` the command was %s, and advice did not match that.", r.PlainCommand, plain)
 	case !laidOut:
 		return NoDifference, "No difference: advice changed no file's layout, and plain striping was not measurably faster."
 	case advice.Low > 1 && overPlain.Low > 1:
-		return AdviceWins, fmt.Sprintf("Advice wins: the command was %s as with the default, and %s as with plain striping.", advice, overPlain)
+		return AdviceWins, fmt.Sprintf("Advice wins: the command was %s, and %s.", advice, overPlain)
 	case plain.Low > 1:
-		return PlainEnough, fmt.Sprintf("Plain striping is enough: with `%s` the command was %s as with the default, and advice was not measurably faster.", r.PlainCommand, plain)
+		return PlainEnough, fmt.Sprintf("Plain striping is enough: with `%s` the command was %s, and advice was not measurably faster.", r.PlainCommand, plain)
 	case advice.Low > 1:
-		return AdviceWins, fmt.Sprintf("Advice wins: the command was %s as with the default, though not measurably faster than with plain striping.", advice)
+		return AdviceWins, fmt.Sprintf("Advice wins: the command was %s, though not measurably faster than with plain striping.", advice)
 	case advice.High < 1:
-		return AdviceLoses, fmt.Sprintf("Advice loses: the command was only %s as with the default.", advice)
+		return AdviceLoses, fmt.Sprintf("Advice loses: the command was only %s.", advice)
 	}
-	return NoDifference, fmt.Sprintf("No difference was measured: with advice the command was %s as with the default, and a higher --repeat would narrow that.", advice)
+	return NoDifference, fmt.Sprintf("No difference was measured: with advice the command was %s, and a higher --repeat would narrow that interval.", advice)
 }
 
 // Print writes the result for people.

@@ -89,7 +89,7 @@ func (t *Trial) Execute(ctx context.Context) (result *Result, err error) {
 		rounds = append(rounds, round)
 		t.say("round %d of %d, %s: %s", i+1, len(order), way, round)
 		if len(rounds) == len(ways) && !slices.ContainsFunc(rounds, Round.timed) {
-			t.say("giving up, since the command has failed in every way")
+			t.say("giving up, since no round could be timed; unless the command holds %s, it starts in an empty directory", Placeholder)
 			break
 		}
 	}
@@ -137,7 +137,7 @@ func (t *Trial) plan(ctx context.Context) (*job.Advice, error) {
 		t.plain = *advice.Plain
 	}
 	t.plain.Command = job.Setstripe([]job.Component{{End: layout.EOF, StripeCount: t.plain.StripeCount, StripeSize: t.plain.StripeSize, Pool: t.plain.Pool}})
-	t.say("%d rounds and a warm-up in %s, planned as %s with %d ranks", t.Repeat*len(ways), launch.Printable(t.top), advice.Pattern, advice.Ranks)
+	t.say("%d rounds and a warm-up in %s, planned as %s, ranks %d", t.Repeat*len(ways), launch.Printable(t.top), advice.Pattern, advice.Ranks)
 	t.say("default is %s; plain is %s", cmp.Or(advice.DefaultLayout, "the directory's layout"), t.plain.Command)
 	if advice.Abstain {
 		t.say("advice abstains, as it would for the real job (--min-gain 0 overrides that): %s", advice.Reason)
