@@ -159,7 +159,7 @@ func (f *simulateFlags) run(ctx context.Context, flags *pflag.FlagSet) (any, *re
 		if err != nil {
 			return nil, nil, origin.Locate(err)
 		}
-		return comparison, report.OfJob(comparison, spec.Explain), nil
+		return comparison, report.OfJob(comparison, state, spec.Explain), nil
 	}
 	text, err := textfile.Read(f.trace)
 	if err != nil {
@@ -173,7 +173,7 @@ func (f *simulateFlags) run(ctx context.Context, flags *pflag.FlagSet) (any, *re
 	if err != nil {
 		return nil, nil, err
 	}
-	return comparison, report.OfTrace(comparison), nil
+	return comparison, report.OfTrace(comparison, state), nil
 }
 
 // pickNames returns each known name that is given, once and in the order given. "all" stands for every one.

@@ -28,7 +28,7 @@ type tick struct {
 	Label string
 }
 
-// WriteHTML writes a page with the tables, the completion curves and the busiest resources.
+// WriteHTML writes a page with the conclusion and its basis, the tables, the completion curves and the busiest resources.
 func (r *Report) WriteHTML(w io.Writer) error {
 	page, err := template.New("report").Parse(source)
 	if err != nil {
@@ -56,7 +56,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		lines = append(lines, line{c.name, points.String(), colors[i%len(colors)], dashes[i%len(dashes)]})
 	}
 	return page.Execute(w, map[string]any{
-		"Title": r.title, "Summary": r.summary, "Tables": r.tables, "Notes": r.notes, "Busy": r.busy,
+		"Title": r.title, "Summary": r.summary, "Conclusion": r.conclusion, "Basis": r.basis, "Tables": r.tables, "Notes": r.notes, "Busy": r.busy,
 		"Subject": r.subject, "Lines": lines, "Across": across, "Up": up,
 		"Left": plotLeft, "Right": plotLeft + plotWidth, "Top": plotTop, "Bottom": plotTop + plotHeight,
 	})

@@ -12,14 +12,17 @@ import (
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/sim"
+	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/units"
 )
 
 // Report is a simulation's results, ready to write.
 type Report struct {
 	title, summary string
-	tables         []table
-	notes          []string
+	// conclusion and basis open the HTML: what the figures mean, and what they rest on.
+	conclusion, basis []string
+	tables            []table
+	notes             []string
 	// subject is what the curves show the completion of.
 	subject string
 	curves  []curve
@@ -39,8 +42,8 @@ type curve struct {
 	seconds []float64
 }
 
-// OfJob reports on one job. With explain, the text lists the busiest resources, as the HTML always does.
-func OfJob(c *sim.Comparison, explain bool) *Report {
+// OfJob reports on one job that ran on a state. With explain, the text lists the busiest resources, as the HTML always does.
+func OfJob(c *sim.Comparison, state *site.State, explain bool) *Report {
 	first := c.Results[0]
 	r := &Report{
 		title: "One job on " + c.Site, subject: "writers", explain: explain,
@@ -68,12 +71,12 @@ func OfJob(c *sim.Comparison, explain bool) *Report {
 		}
 		r.addCurve(name, result.Completion, result.BusiestLinks, result.BusiestOther)
 	}
-	r.tables = []table{t}
+	r.tables, r.conclusion, r.basis = []table{t}, concludeJob(c), basis(state, "The job does nothing but this I/O, and all of its ranks start together.")
 	return r
 }
 
 // OfTrace reports on a trace of jobs.
-func OfTrace(c *sim.TraceComparison) *Report {
+func OfTrace(c *sim.TraceComparison, state *site.State) *Report {
 	r := &Report{
 		title: "A trace of jobs on " + c.Site, subject: "I/O phases",
 		summary: fmt.Sprintf("%d jobs on %s write %s a node to %s every %.0f s and at their end: %d I/O phases. Modelled, with %s arbitration.",
@@ -103,7 +106,9 @@ func OfTrace(c *sim.TraceComparison) *Report {
 			fmt.Sprintf("%.2f%%", 100*result.FillSpread), fmt.Sprintf("%.3fx", result.Fullest))
 		r.addCurve(label(result.Policy, result.Strategy), result.All.Completion, result.BusiestLinks, result.BusiestOther)
 	}
-	r.tables = []table{times, fill}
+	r.tables, r.conclusion = []table{times, fill}, concludeTrace(c)
+	r.basis = basis(state, fmt.Sprintf("The trace has no I/O, so that is assumed: each node writes %s every %.0f s and at its job's end. %.0f%% of jobs take advice.",
+		units.Size(c.BytesPerNode), c.Interval, 100*(1-c.Unadvised)))
 	return r
 }
 
