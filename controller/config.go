@@ -41,6 +41,8 @@ type Config struct {
 	Listen, Advertise string
 	// HTTP is the address of the metrics, the probes and the page; empty serves none.
 	HTTP string
+	// OpenPage shows jobs to every reader of the page, as Insecure does.
+	OpenPage bool
 	// TLS secures Listen. Without it, Listen must be on loopback, where the kernel says which user calls.
 	// Insecure allows any address without TLS, and lets anyone do anything.
 	TLS      transport.Files
@@ -70,6 +72,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Listen, "listen", defaultListen, "`address` of the gRPC API")
 	flags.StringVar(&c.Advertise, "advertise", "", "`address` at which other replicas reach this one (default: --listen, or this host's name)")
 	flags.StringVar(&c.HTTP, "http", "127.0.0.1:7468", "`address` of /metrics, /healthz, /readyz and the page; empty for none")
+	flags.BoolVar(&c.OpenPage, "open-page", false, "show jobs to everyone who reaches the page, and not only with a link from ostler page")
 	flags.BoolVar(&c.Insecure, "insecure", false, "serve without TLS on any address, and let anyone do anything")
 	c.TLS.AddFlags(flags, "tls")
 	c.Auth.AddFlags(flags)

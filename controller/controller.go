@@ -33,6 +33,7 @@ type replica struct {
 	config   Config
 	log      *slog.Logger
 	address  string // Other replicas reach this one here.
+	pageURL  string // Browsers reach it here, unless it serves no page.
 	db       *store.DB
 	api      *api.Server
 	registry *prometheus.Registry
@@ -42,8 +43,6 @@ type replica struct {
 	lastSite *parsedSite
 	// term is nil unless this replica leads and has a site.
 	term atomic.Pointer[term]
-	// following is the address of the leader, while that is another replica.
-	following atomic.Pointer[string]
 }
 
 // Run serves until ctx ends, hands over to another replica if there is one, and returns nil.
@@ -83,6 +82,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer stopHTTP()
+	r.pageURL = pageURL(httpAddress, r.address)
 	storage.Metrics = r.registry
 	r.db, err = store.Open(ctx, storage)
 	if err != nil {

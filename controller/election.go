@@ -80,7 +80,6 @@ func (f *follower) observe(leader store.Leader, err error) {
 		return
 	}
 	f.log.Info("following", "leader", leader.Address)
-	f.following.Store(&leader.Address)
 	ctx, cancel := context.WithCancel(f.ctx)
 	var following sync.WaitGroup
 	following.Go(func() { f.api.Follow(ctx, conn) })
@@ -97,5 +96,4 @@ func (f *follower) stop() {
 		f.cancel()
 	}
 	f.leader, f.cancel = store.Leader{}, nil
-	f.following.Store(nil)
 }

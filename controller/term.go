@@ -23,13 +23,13 @@ import (
 var services = []*grpc.ServiceDesc{
 	&pb.AdminService_ServiceDesc, &pb.HistoryService_ServiceDesc, &pb.JobService_ServiceDesc,
 	&pb.OstService_ServiceDesc, &pb.RouteService_ServiceDesc, &pb.StatusService_ServiceDesc,
+	&pb.PageService_ServiceDesc,
 }
 
 // term is what the HTTP server shows of the present term. A term is one leader's time with one site:
 // a new leader or a new site starts another, which loads everything afresh from etcd.
 type term struct {
 	registry *prometheus.Registry
-	page     *web.Machine
 }
 
 const (
@@ -88,6 +88,11 @@ func (r *replica) runTerm(eligible context.Context, leadership *store.Leadership
 		if err != nil {
 			return r.unreadable(err)
 		}
+		page, err := web.Open(ctx, l.Page(), kv, r.pageURL)
+		if err != nil {
+			return r.unreadable(err)
+		}
+		backend.Services[pb.PageService_ServiceDesc.ServiceName] = page
 		tasks.Go(l.Run)
 		// A change of site ends the term in which it is made, so it is this term that adds it to the record of changes.
 		if record.What != "" {
@@ -108,7 +113,7 @@ func (r *replica) runTerm(eligible context.Context, leadership *store.Leadership
 		}
 		backend.Agents, backend.Roles = l, rolesOf(current.site)
 		maps.Copy(backend.Services, l.Services())
-		r.term.Store(&term{registry, l.Page()})
+		r.term.Store(&term{registry})
 		defer r.term.Store(nil)
 		r.log.Info("leading", "site", current.site.Name, "epoch", kv.Term().Epoch, "term", kv.Term().Number, "took", time.Since(began).Round(time.Millisecond))
 	}

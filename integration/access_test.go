@@ -17,6 +17,8 @@ func TestTheDefaultControllerKnowsLocalUsers(t *testing.T) {
 		refusal string
 	}{
 		{user, []string{"backup", "-"}, "uid 65534 may not call"},
+		{user, []string{"page"}, "uid 65534 may not call"},
+		{admin, []string{"page"}, ""},
 		{user, []string{"routes", "enable", "--all"}, "uid 65534 may not call"},
 		{user, []string{"release", "roots"}, "you have no running job"},
 		{user, []string{"status"}, ""},

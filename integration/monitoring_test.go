@@ -60,7 +60,11 @@ func TestMonitoringTheDemo(t *testing.T) {
 
 	tab := browser.Open(t, 1400, 900)
 	tab.Go("http://" + demo)
-	tab.Wait("ostler small", "Running jobs", "held back by", "applied", " is down")
+	tab.Wait("ostler small", "Who loads the storage", ": not up", "advice keeps off it")
+	tab.Go("http://" + demo + "/?view=routers")
+	tab.Wait("Route roll-out", "Applied")
+	tab.Go("http://" + demo + "/?job=checkpoint")
+	tab.Wait("Gain over the default", "Time in I/O")
 }
 
 // panelQueries returns every query of every dashboard.

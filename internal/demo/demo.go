@@ -141,6 +141,7 @@ func (d *demo) startController(ctx context.Context, folder string, stop context.
 		Listen:   d.config.Listen,
 		HTTP:     d.config.HTTP,
 		Insecure: d.config.Insecure,
+		OpenPage: true,
 		Log:      d.config.Log,
 		Ready:    func(grpcAddress, httpAddress string) { ready <- [2]string{grpcAddress, httpAddress} },
 	}

@@ -34,7 +34,7 @@ func TestEveryMethodIsOpenOnlyToItsCallers(t *testing.T) {
 	const ofUsers = "Advise GetAdvice Watch ReportLayouts Release GetJob ListJobs GetStatus ListAgents ListRouters GetRollout GetAudit GetSnapshot" +
 		" ListOsts GetTop GetWhy GetLoad ListEvents"
 	const ofAdmins = " ApplySite Backup ListChanges ApplyPlan Rollback SetApplying SetFrozen Drain Undrain SetSteeringGrant ListSteeringGrants" +
-		" SetMarking SetAvoided SetDrained"
+		" SetMarking SetAvoided SetDrained CreatePageToken GetPage"
 	methods := apiMethods()
 	for _, tt := range []struct {
 		caller Identity

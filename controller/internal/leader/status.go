@@ -11,6 +11,7 @@ import (
 
 	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/controller/internal/web"
+	"ostler.example/ostler/internal/history"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/telemetry"
 	"ostler.example/ostler/internal/version"
@@ -36,14 +37,15 @@ func (l *Leader) statusService() statusService { return statusService{Leader: l}
 // Page returns the term as the web page sees it.
 func (l *Leader) Page() *web.Machine {
 	return &web.Machine{
-		Site: l.site, Routing: l.routes.summary, Jobs: l.jobs.all,
+		Site: l.site, Routing: l.routes.summary, Jobs: l.jobs.all, History: l.history,
+		Status: l.statusService().GetStatus, OSTs: ostService{ostsDriver: l.osts}.ListOsts,
 		Measured: func() (*site.State, func(site.Resource) bool) {
 			s := l.telemetry.snapshot()
 			return s.State, s.Fresh
 		},
-		Status: func() *pb.GetStatusResponse {
-			summary, _ := l.statusService().GetStatus(context.Background(), nil) // It is nil once the term has ended.
-			return summary
+		Loads: func(at time.Time) (loads []float64) {
+			l.history.read(func(h *history.History) { loads, _ = h.Loads(at) })
+			return loads
 		},
 	}
 }
@@ -61,7 +63,7 @@ func (l statusService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*
 	s, routes := l.telemetry.snapshot(), l.routes.summary()
 	status := &pb.GetStatusResponse{
 		Site: l.site.Name, ControllerVersion: version.Version, Agents: countAgents(s), Routers: map[string]uint32{}, Osts: map[string]uint32{},
-		RunningJobs: uint32(running), Busiest: busiest(s.State), Rollout: routes.Rollout,
+		RunningJobs: uint32(running), Busiest: busiest(s), Rollout: routes.Rollout,
 	}
 	if auth.Caller(ctx).Admin { // The record names other users and their jobs.
 		status.Changes = routes.Changes[:min(len(routes.Changes), maxChanges)]
@@ -114,11 +116,17 @@ func countAgents(s *telemetry.Snapshot) (list []*pb.AgentCount) {
 	return list
 }
 
-func busiest(state *site.State) []*pb.ResourceLoad {
+// busiest leaves out loads that are only remembered, and the last words of dead routers.
+func busiest(s *telemetry.Snapshot) []*pb.ResourceLoad {
+	state := s.State
+	current := func(r site.Resource) bool {
+		kind, id := state.Site.Identify(r)
+		return s.Fresh(r) && (kind != site.KindRouter || state.Routers[id] != site.RouterDown)
+	}
 	use := func(r site.Resource) float64 { return state.Load[r] / state.Capacity(r, site.Write) }
 	var top []site.Resource // the busiest first
 	for i, load := range state.Load {
-		if r := site.Resource(i); load > 0 && (len(top) < maxBusiest || use(r) > use(top[maxBusiest-1])) {
+		if r := site.Resource(i); load > 0 && (len(top) < maxBusiest || use(r) > use(top[maxBusiest-1])) && current(r) {
 			top = append(top[:min(len(top), maxBusiest-1)], r)
 			slices.SortStableFunc(top, func(a, b site.Resource) int { return cmp.Compare(use(b), use(a)) })
 		}

@@ -5,10 +5,8 @@ import (
 	"ostler.example/ostler/internal/site"
 )
 
-// layout is what the page needs to know of a site once.
+// layout is what the script needs to know of a site to draw its heat maps.
 type layout struct {
-	Generation int64  `json:"generation"`
-	Fabric     string `json:"fabric"`
 	// Axes is set where places form a grid, numbered with the last axis running fastest.
 	Axes []axis `json:"axes"`
 	// Places names the places of a fabric that is no grid.
@@ -34,13 +32,8 @@ type filesystem struct {
 	Indices []int        `json:"indices"`
 }
 
-func newLayout(m *Machine, generation int64) layout {
-	l := layout{Generation: generation, Axes: []axis{}, Places: []string{}, Routers: []string{}, Nets: []net{}, Filesystems: []filesystem{}}
-	if m == nil {
-		return l
-	}
-	s := m.Site
-	l.Fabric = s.Fabric.Kind()
+func newLayout(s *site.Site) layout {
+	l := layout{Axes: []axis{}, Places: []string{}, Routers: []string{}, Nets: []net{}, Filesystems: []filesystem{}}
 	if isGrid(s.Fabric) {
 		for _, a := range s.Fabric.Axes() {
 			l.Axes = append(l.Axes, axis{a.Name, a.Size})

@@ -2,8 +2,8 @@ package web
 
 import (
 	"maps"
-	"net/http"
 	"slices"
+	"sync"
 
 	"ostler.example/ostler/internal/fabric"
 	"ostler.example/ostler/internal/job"
@@ -13,67 +13,45 @@ import (
 )
 
 // paths is where a job's bytes go under its advice, and where they would under Lustre's default.
-type paths struct {
-	Advised footprint `json:"advised"`
-	Default footprint `json:"default"`
-}
+type paths struct{ advised, usual footprint }
 
 // footprint holds how long each resource is busy with one plan, as a share of the slower plan's whole time.
 // What the plan does not cross is at 0.
 type footprint struct {
-	Problem    string  `json:"problem"`
-	Seconds    float64 `json:"seconds"`
-	Bottleneck string  `json:"bottleneck"`
-	Places     levels  `json:"places"`
-	Routers    levels  `json:"routers"`
-	OSTs       levels  `json:"osts"`
+	feasible              bool
+	places, routers, osts levels
 }
 
 // maxTraced bounds the jobs whose paths are remembered.
 const maxTraced = 100
 
-// traced remembers jobs' paths for as long as the routes, routers and OSTs stay as they are,
-// since tracing a job of millions of ranks takes seconds.
-type traced struct {
+// tracer remembers jobs' paths for as long as the routes, routers and OSTs stay as they are. Tracing a job of
+// millions of ranks takes seconds, so it traces one at a time, and no reader waits for it.
+type tracer struct {
+	mu    sync.Mutex
+	busy  bool
 	state *site.State
-	paths map[*job.Advice][]byte // gzipped
+	paths map[*job.Advice]*paths
 }
 
-// servePaths traces one job at a time, so that readers cannot take more than a core from the leader.
-func (p *page) servePaths(w http.ResponseWriter, r *http.Request) {
-	select {
-	case p.tracing <- struct{}{}:
-	case <-r.Context().Done():
-		return
+// of returns a running job's paths, or nil until they are traced.
+func (t *tracer) of(state *site.State, j *ledger.Status) *paths {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.state == nil || !samePaths(t.state, state) || len(t.paths) > maxTraced {
+		t.state, t.paths = state, map[*job.Advice]*paths{}
 	}
-	packed, running := p.traced.of(p.replica().Machine, r.URL.Query().Get("job"))
-	<-p.tracing
-	if !running {
-		http.Error(w, "no such job is running", http.StatusNotFound)
-		return
+	known := t.paths
+	if known[j.Advice] == nil && !t.busy {
+		t.busy = true
+		go func() {
+			traced := trace(state, j.Request.Spec, j.Advice)
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			known[j.Advice], t.busy = traced, false
+		}()
 	}
-	serveJSON(w, r, packed)
-}
-
-// of returns the paths of a job, if it is running.
-func (t *traced) of(m *Machine, id string) (packed []byte, running bool) {
-	if m == nil {
-		return nil, false
-	}
-	all := m.Jobs()
-	at := slices.IndexFunc(all, func(j ledger.Status) bool { return j.ID == id && j.State == ledger.Running })
-	if at < 0 {
-		return nil, false
-	}
-	state, _ := m.Measured()
-	if t.state == nil || !samePaths(t.state, state) || len(t.paths) >= maxTraced {
-		t.state, t.paths = state, map[*job.Advice][]byte{}
-	}
-	advice := all[at].Advice
-	if t.paths[advice] == nil {
-		t.paths[advice] = pack(trace(state, all[at].Request.Spec, advice))
-	}
-	return t.paths[advice], true
+	return known[j.Advice]
 }
 
 func samePaths(a, b *site.State) bool {
@@ -82,7 +60,13 @@ func samePaths(a, b *site.State) bool {
 }
 
 // trace scores both plans on today's routes without the measured load, which holds the job's own.
-func trace(state *site.State, spec job.Spec, advice *job.Advice) *paths {
+func trace(state *site.State, spec job.Spec, advice *job.Advice) (traced *paths) {
+	// A fault in drawing a picture must not end the leader.
+	defer func() {
+		if recover() != nil {
+			traced = &paths{}
+		}
+	}()
 	state = state.Clone()
 	clear(state.Load)
 	advised, errAdvised := place.Evaluate(state, spec, advice)
@@ -99,23 +83,48 @@ func duration(score place.Score) float64 {
 }
 
 func newFootprint(s *site.Site, score place.Score, err error, longest float64) footprint {
-	f := footprint{Seconds: duration(score), Places: make(levels, s.Fabric.Places()), Routers: make(levels, len(s.Routers)), OSTs: make(levels, len(s.OSTs))}
-	if err != nil {
-		f.Problem = "It cannot run as the machine is now."
-	} else if f.Seconds > 0 {
-		f.Bottleneck = s.Describe(score.Bottleneck)
-	}
+	f := footprint{err == nil, make(levels, s.Fabric.Places()), make(levels, len(s.Routers)), make(levels, len(s.OSTs))}
 	for _, use := range score.Bytes {
 		share := use.Share / s.Bandwidth(use.Resource) / longest
 		switch kind, id := s.Identify(use.Resource); kind {
 		case site.KindLink:
 			from, _ := s.Fabric.Ends(fabric.Link(id))
-			f.Places.raise(int(from), share)
+			f.places.raise(int(from), share)
 		case site.KindRouter:
-			f.Routers.raise(id, share)
+			f.routers.raise(id, share)
 		case site.KindOST:
-			f.OSTs.raise(id, share)
+			f.osts.raise(id, share)
 		}
 	}
 	return f
+}
+
+// addPaths gives no times, since their ratio would be a second gain beside the advice's, on other assumptions.
+func (v *view) addPaths(j *ledger.Status) {
+	traced := v.service.tracer.of(v.state, j)
+	add := func(id, title string, pick func() footprint) {
+		p := v.add(&panel{ID: id, Title: title, Half: true, Caption: "how long each part is busy with this job alone, on one scale, modelled"})
+		if traced == nil {
+			p.Text = []string{"Tracing the job's paths."}
+			return
+		}
+		f := pick()
+		if !f.feasible {
+			p.Text = []string{"It cannot be traced on the machine as it is now."}
+			return
+		}
+		if v.site.Fabric.Links() > 0 {
+			p.Maps = append(p.Maps, heatMap{Title: "Links", Shape: "sights", Levels: f.places, Height: 170})
+		}
+		if len(f.routers) > 0 {
+			p.Maps = append(p.Maps, heatMap{Title: "Routers", Shape: "routers", Levels: f.routers, Height: 40})
+		}
+		p.Maps = append(p.Maps, heatMap{Title: "OSTs", Shape: "osts", Levels: f.osts, Height: 30 + 25*len(v.site.Filesystems)})
+	}
+	add("default-paths", "Paths by Lustre's default", func() footprint { return traced.usual })
+	title := "Paths as advised"
+	if j.Advice.Abstain {
+		title = "Paths of the best plan, not used"
+	}
+	add("advised-paths", title, func() footprint { return traced.advised })
 }

@@ -1,201 +1,142 @@
 package web
 
 import (
+	"fmt"
+	"html"
 	"net/http/httptest"
 	"net/url"
-	"slices"
+	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/durationpb"
 
-	"ostler.example/ostler/internal/hostlist"
-	"ostler.example/ostler/internal/job"
-	"ostler.example/ostler/internal/ledger"
-	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/site"
-	"ostler.example/ostler/internal/site/sitefile"
 	"ostler.example/ostler/internal/site/sitetest"
 	"ostler.example/ostler/internal/testenv"
-	"ostler.example/ostler/internal/testenv/browser"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// markup is a job's id that would show as bold, and lose its tags, if the page took it for HTML.
-const markup = `<b id="made">7</b>&amp;?x=#`
+var hrefs = regexp.MustCompile(`href="\?([^"]*)"`)
 
-// fixture is a machine with two jobs, whose traffic is all that is measured. Its first router is drained when the flag is set.
-func fixture(t testing.TB, s *site.Site, drained *atomic.Bool) *Machine {
-	state := site.NewState(s)
-	var compute []string
-	for _, node := range s.Nodes {
-		if node.Role == site.RoleCompute {
-			compute = append(compute, node.Name)
-		}
+// TestOnlyATokenShowsJobs follows links until it has seen each kind of view, now and in the past.
+func TestOnlyATokenShowsJobs(t *testing.T) {
+	w := newWorld(t, sitetest.Small())
+	w.routers[0] = &pb.RouterStatus{Name: w.routers[0].GetName(), State: "drained", Reason: "by private-name: private note"}
+	w.fault("router-not-up", w.routers[0].GetName(), "drained: by private-name: private note", time.Hour, 0)
+	w.fault("slow-ost", w.ost(0), "its disks are slow", time.Hour, 0)
+	w.findings = append(w.findings, &pb.Finding{Kind: "collector-failing", Subject: "n1", Detail: "job_stats: failed: job_id: private"})
+	expired, valid := w.token(time.Nanosecond), w.token(time.Hour)
+	w.lead()
+	if strings.Contains(string(w.stored[tokensKey]), valid) {
+		t.Error("the store holds a token that works")
 	}
-	var running []ledger.Status
-	for i, id := range []string{"plain", markup} {
-		spec := job.Spec{Filesystem: s.Filesystems[0].Name, Nodes: hostlist.Compress(compute[4*i : 4*i+4]), BytesPerRank: 1 << 30}
-		advice, err := place.Plan(t.Context(), state, spec, place.Options{Effort: 1})
-		if err != nil {
-			t.Fatal(err)
+	seen := map[string]bool{}
+	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
+		page := w.get(queue[0], valid)
+		if strings.Contains(page, `<b id=`) || strings.Contains(page, "Not found") || strings.Contains(page, "NaN") || strings.Contains(page, "ZgotmplZ") {
+			t.Errorf("?%s has a user's markup, is a dead link or has no number:\n%s", queue[0], page)
 		}
-		score, err := place.Evaluate(state, spec, advice)
-		if err != nil {
-			t.Fatal(err)
-		}
-		advice.Abstain, advice.Gain = false, job.Gain{Low: 1.25, High: 5.39}
-		for _, use := range score.Bytes {
-			state.Load[use.Resource] += use.Share / duration(score) / 2
-		}
-		running = append(running, ledger.Status{
-			ID: id, Owner: new(uint32(987654321)), State: ledger.Running, Nodes: 4, Progress: ledger.Progress{Started: time.Now()},
-			Advice: advice, Request: &ledger.Request{Spec: spec},
-		})
-	}
-	return &Machine{
-		Site:     s,
-		Measured: func() (*site.State, func(site.Resource) bool) { return state, func(site.Resource) bool { return true } },
-		Jobs:     func() []ledger.Status { return slices.Clone(running) },
-		Status: func() *pb.GetStatusResponse {
-			status := &pb.GetStatusResponse{Agents: []*pb.AgentCount{{Role: "server", Registered: 4, Connected: 4}}}
-			if drained.Load() {
-				status.FindingCount, status.Findings = 1, []*pb.Finding{{Kind: "router-not-up", Subject: "router r", Detail: "drained: by private-name: private note"}}
+		query, _ := url.ParseQuery(queue[0])
+		for _, token := range []string{"", expired, valid + "x"} {
+			// The links that step through time repeat the job that the reader asked for.
+			public := strings.ReplaceAll(html.UnescapeString(w.get(queue[0], token)), "job="+url.QueryEscape(query.Get("job"))+`"`, "")
+			if strings.Contains(public, "private") {
+				t.Errorf("?%s with the token %q shows a job, a name or a note:\n%s", queue[0], token, public)
 			}
-			return status
-		},
-		Routing: func() Routes {
-			summary := Routes{Routers: &pb.ListRoutersResponse{}}
-			for range s.Routers {
-				summary.Routers.Routers = append(summary.Routers.Routers, &pb.RouterStatus{State: "up"})
+		}
+		if query.Has("job") && !strings.Contains(page, "What held it back") {
+			t.Errorf("?%s does not show the job to an administrator", queue[0])
+		}
+		for _, match := range hrefs.FindAllStringSubmatch(page, -1) {
+			next := html.UnescapeString(match[1])
+			q, _ := url.ParseQuery(next)
+			kind := fmt.Sprint(q.Get("view"), q.Has("at"), q.Has("job"), q.Has("ost"), q.Has("router"), q.Has("server"), q.Has("filesystem"))
+			if !seen[kind] {
+				seen[kind], queue = true, append(queue, next)
 			}
-			if drained.Load() {
-				summary.Routers.Routers[0] = &pb.RouterStatus{State: "drained", Reason: "by private-name: private note"}
-				summary.Changes = []*pb.RouteChange{{Time: timestamppb.Now(), Who: "private-name", What: "apply plan 1, from /home/private/routes.csv: private note"}}
-			}
-			return summary
-		},
+		}
+	}
+	if len(seen) < 20 {
+		t.Errorf("links led to %d kinds of view, want each of the ten now and in the past: %v", len(seen), seen)
+	}
+	if !strings.Contains(w.get("", expired), "Your link has expired") {
+		t.Error("a reader is not told that their link has expired")
 	}
 }
 
-func preset(t testing.TB, name string) *site.Site {
-	s, err := sitefile.Load("preset:" + name)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s
-}
-
-// direct returns a site without routers on a fabric; at gives a node's coordinates under the columns.
-func direct(t *testing.T, fabric, columns, at string) *site.Site {
-	return sitetest.Parse(t, "version: 1\nname: direct\nfabric: {injection: 5GB/s, "+fabric+"}\nnodes: nodes.csv\n"+
-		"filesystems:\n  - {name: fs, ost_bandwidth: 1GB/s, server_bandwidth: 4GB/s, servers: [{name: oss, osts: [0-7]}]}\n",
-		"name,role"+columns+"\nn[1-8],compute"+at+"\noss,server"+strings.ReplaceAll(at, "0", "1")+"\n", "")
-}
-
-func TestPageInChromium(t *testing.T) {
-	var shown atomic.Pointer[Replica]
-	var drained atomic.Bool
-	server := httptest.NewServer(Handler(func() Replica { return *shown.Load() }))
-	defer server.Close()
-	tab := browser.Open(t, 1400, 900)
-	show := func(replica Replica, phrases ...string) string {
-		t.Helper()
-		shown.Store(&replica)
-		tab.Go(server.URL)
-		return tab.Wait(phrases...)
-	}
-	lead := func(s *site.Site) Replica { return Replica{Ready: true, Machine: fixture(t, s, &drained)} }
-
-	show(Replica{}, "No leader")
-	show(Replica{Ready: true}, "No site yet")
-	show(Replica{Ready: true, Leader: "other:7467"}, "This replica follows", "other:7467")
-	show(lead(preset(t, "fat-tree")), "each switch of the tree", "there are no routers", "held back by")
-	tab.Screenshot("tree")
-	dragonfly := "dragonfly: {groups: 4, chassis: 3, slots: 8, slot_bandwidth: 2GB/s, chassis_bandwidth: 2GB/s, global_links: 2, global_bandwidth: 2GB/s}"
-	show(lead(direct(t, dragonfly, ",group,chassis,slot", ",0,0,0")), "each switch of the dragonfly", "held back by")
-	tab.Screenshot("dragonfly")
-	show(lead(direct(t, "flat: true", "", "")), "describes no links", "held back by")
-	tab.Screenshot("flat")
-	show(lead(preset(t, "jaguar-routed")), "192 of 192", "held back by")
-	t.Logf("drawing 19,200 places took %s ms", tab.Eval(`performance.getEntriesByName("draw")[0].duration.toFixed()`))
-	tab.Screenshot("jaguar")
-
-	// From here on the page is not loaded again.
-	shown.Store(new(lead(sitetest.Small())))
-	tab.Wait("ostler small", "All is well", markup, "1.25 to 5.39×")
-	tab.Eval(`[...document.querySelectorAll("#jobs button")].find((b) => b.value != "plain").click()`)
-	tab.Wait("Paths of job " + markup)
-	if made := tab.Eval(`document.getElementById("made")`); made != "null" {
-		t.Errorf("a job's id became %s, want it to stay text", made)
-	}
-	if label := tab.Eval(`document.querySelector("#links canvas").ariaLabel`); !strings.Contains(label, "the highest is x ") {
-		t.Errorf("the map of links is described as %q, want its busiest place", label)
-	}
-	drained.Store(true)
-	tab.Wait("1 thing needs attention", "router r: drained", "an administrator made a change: apply")
-	tab.Screenshot("small")
-	server.Close()
-	tab.Wait("The controller does not answer")
-	testenv.Eventually(t, "the old figures to fade", func() bool { return tab.Eval(`document.querySelector("main").className`) == "stale" })
-	for _, request := range tab.Requests {
-		if !strings.HasPrefix(request, server.URL+"/") {
-			t.Errorf("the page asked for %s, want nothing but the controller", request)
+func TestTokensAreShortLived(t *testing.T) {
+	w := newWorld(t, sitetest.Small())
+	for _, lifetime := range []time.Duration{0, -time.Hour, maxLifetime + time.Second} {
+		if _, err := w.service.CreatePageToken(t.Context(), &pb.CreatePageTokenRequest{Lifetime: durationpb.New(lifetime)}); err == nil {
+			t.Errorf("a token for %v was made", lifetime)
 		}
 	}
 }
 
-func TestDataIsReadOnlyAndNamesNobody(t *testing.T) {
-	var drained atomic.Bool
-	drained.Store(true)
-	machine := fixture(t, sitetest.Small(), &drained)
-	handler := Handler(func() Replica { return Replica{Ready: true, Machine: machine} })
-	for request, want := range map[string]int{
-		"GET /": 200, "GET /page/state.json": 200, "GET /page/layout.json": 200, "GET /page/paths.json?job=" + url.QueryEscape(markup): 200,
-		"GET /page/paths.json?job=gone": 404, "GET /other": 404, "GET /page/other.js": 404, "POST /": 405, "PUT /page/state.json": 405,
-	} {
+func TestNothingCanBeChanged(t *testing.T) {
+	handler := newWorld(t, sitetest.Small()).handler()
+	for request, want := range map[string]int{"GET /": 200, "GET /other": 404, "GET /page/other.js": 404, "POST /": 405, "PUT /page/view": 405} {
 		method, target, _ := strings.Cut(request, " ")
 		response := httptest.NewRecorder()
 		handler.ServeHTTP(response, httptest.NewRequest(method, target, nil))
-		if body := response.Body.String(); response.Code != want || strings.Contains(body, "private") || strings.Contains(body, "987654321") {
-			t.Errorf("%s = %d, want %d and nobody's name, note or path:\n%.500s", request, response.Code, want, body)
+		if response.Code != want {
+			t.Errorf("%s = %d, want %d", request, response.Code, want)
 		}
 	}
 }
 
-func TestUnknownIsNotZero(t *testing.T) {
-	s := sitetest.Small()
-	state, known := site.NewState(s), make([]bool, s.Resources())
-	known[s.Resource(site.KindOST, 0)], known[s.Resource(site.KindOST, 1)] = true, true
-	state.AddOSTLoad(1, s.OSTs[1].Bandwidth/4)
-	var out machineState
-	out.addLoads(state, func(r site.Resource) bool { return known[r] })
-	if got, want := out.OSTLoads[:3], (levels{0, 25, unknown}); !slices.Equal(got, want) || out.Places[0] != unknown || *out.Traffic != s.OSTs[1].Bandwidth/4 {
-		t.Errorf("OST loads = %v, want %v; place 0 = %d, want unknown; traffic = %g", got, want, out.Places[0], *out.Traffic)
+func TestOddAddressesGetAnAnswer(t *testing.T) {
+	w := newWorld(t, sitetest.Small())
+	token := w.token(time.Hour)
+	for query, want := range map[string]string{
+		"at=yesterday": "names no time in the past", "at=2999-01-01T00:00:00Z": "names no time in the past", "at=2001-01-01T00:00:00Z": "Unknown: no word from",
+		"ost=%3Cb%3E": "no ost named “&lt;b&gt;”", "view=other": "no view named", "job=%ff": "no such job", "find=+" + w.ost(3): "OST " + w.ost(3),
+		"view=osts&from-osts=-5&sort-osts=other&width=-1&zone=../x&span=1y": w.ost(15), "view=osts&from-osts=99999999": w.ost(15), "zone=Asia/Tokyo": "JST",
+	} {
+		if page := w.get(query, token); !strings.Contains(page, want) {
+			t.Errorf("?%s lacks %q:\n%s", query, want, page)
+		}
 	}
 }
 
-func BenchmarkSnapshot(b *testing.B) {
-	machine := fixture(b, preset(b, "blue-waters"), new(atomic.Bool))
-	for b.Loop() {
-		b.ReportMetric(float64(len(pack(newMachineState(machine)))), "bytes")
+func TestUnknownFiguresSortLast(t *testing.T) {
+	for descending, want := range map[bool]string{false: "2 10 –", true: "10 2 –"} {
+		table := newTable("#Load")
+		table.Rows = [][]cell{{whole(unknown)}, {whole(10)}, {whole(2)}}
+		table.sort(0, descending)
+		if got := fmt.Sprintf("%s %s %s", table.Rows[0][0].text(), table.Rows[1][0].text(), table.Rows[2][0].text()); got != want {
+			t.Errorf("descending %t: got %s, want %s", descending, got, want)
+		}
 	}
 }
 
 func TestAJobsPathsAreTracedOnceUntilTheMachineChanges(t *testing.T) {
-	var cache traced
-	m := fixture(t, sitetest.Small(), &atomic.Bool{})
-	first, _ := cache.of(m, "plain")
-	if again, _ := cache.of(m, "plain"); &again[0] != &first[0] {
-		t.Error("the paths were traced again on an unchanged machine")
+	var cache tracer
+	w := newWorld(t, sitetest.Small())
+	traced := func(state *site.State) (p *paths) {
+		testenv.Eventually(t, "the paths", func() bool { p = cache.of(state, &w.booked[0]); return p != nil })
+		return p
 	}
-	state, fresh := m.Measured()
-	state = state.Clone()
-	state.Routers[0] = site.RouterDown
-	m.Measured = func() (*site.State, func(site.Resource) bool) { return state, fresh }
-	if after, _ := cache.of(m, "plain"); &after[0] == &first[0] {
+	first, changed := traced(w.state), w.state.Clone()
+	if !first.advised.feasible || traced(w.state.Clone()) != first {
+		t.Error("the paths were not traced, or were traced again on an unchanged machine")
+	}
+	changed.Routers[0] = site.RouterDown
+	if traced(changed) == first {
 		t.Error("the paths were not traced again after a router went down")
+	}
+}
+
+func BenchmarkView(b *testing.B) {
+	w := fullSize(b)
+	token := w.token(time.Hour)
+	for _, name := range []string{"", "osts", "jobs", "events"} {
+		b.Run("view="+name, func(b *testing.B) {
+			for b.Loop() {
+				b.ReportMetric(float64(len(w.get("span=24h&view="+name, token))), "bytes")
+			}
+		})
 	}
 }

@@ -1,6 +1,5 @@
 // @ts-check
 // Heat maps: labelled blocks of cells on one canvas, which stays quick with tens of thousands of cells.
-import { byID, element } from "./text.js";
 
 /** @typedef {{label: string, columns: number, cells: number[]}} Block cells index the levels, row by row */
 /**
@@ -9,17 +8,21 @@ import { byID, element } from "./text.js";
  * @property {Uint8Array} levels percentages
  * @property {(cell: number) => string} name
  * @property {number} height in pixels, which cells shrink to keep within
- * @property {string[]} [states] by cell
+ * @property {(cell: number) => [string, string]} [target] the key and the value in the address of a cell's own view
+ * @property {Record<number, string> | null} states of the cells that are not well
  */
 
-export const unknown = 255;
+/** @type {WeakMap<HTMLCanvasElement, (x: number, y: number) => import("./pointer.js").Spot | undefined>} */
+const finders = new WeakMap();
+
+const unknown = 255;
 const labelHeight = 15;
 const blockGap = 8;
 const largestCell = 22;
 
-// The scale darkens steadily, so it reads the same with any colour vision, and in grey.
+// The scale darkens steadily, so it reads the same with any colour vision, and in grey. style.css has it too, for the key.
 const stops = [[0, 232, 237, 243], [1, 190, 218, 240], [25, 115, 175, 220], [50, 58, 135, 196], [75, 40, 76, 156], [100, 30, 14, 72]];
-export const colors = Array.from({ length: 101 }, (_, level) => {
+const colors = Array.from({ length: 101 }, (_, level) => {
   const above = Math.max(stops.findIndex((stop) => stop[0] >= level), 1);
   const [low, high] = [stops[above - 1], stops[above]];
   const part = (level - low[0]) / (high[0] - low[0]);
@@ -58,8 +61,8 @@ function arrange(blocks, labelWidths, size, width) {
  * @param {number} level
  * @param {string} [state]
  */
-function drawCell(pen, x, y, side, level, state = "up") {
-  const well = state === "up" || state === "active";
+function drawCell(pen, x, y, side, level, state) {
+  const well = state === undefined;
   pen.fillStyle = !well ? "#ffab40" : level === unknown ? "#aab3bf" : colors[level];
   if (well && level === unknown) {
     const dot = side > 8 ? 2 : 1, inset = Math.floor((side - dot) / 2);
@@ -71,20 +74,18 @@ function drawCell(pen, x, y, side, level, state = "up") {
   pen.beginPath();
   pen.moveTo(x + 1, y + side - 1);
   pen.lineTo(x + side - 1, y + 1);
-  if (state !== "suspect" && state !== "draining") {
-    pen.moveTo(x + 1, y + 1);
-    pen.lineTo(x + side - 1, y + side - 1);
-  }
+  pen.moveTo(x + 1, y + 1);
+  pen.lineTo(x + side - 1, y + side - 1);
   pen.stroke();
 }
 
 /**
- * Returns a canvas of that width. Pointing at a cell names it and gives its figure.
+ * Returns a canvas of that width.
  * @param {HeatMap} map
  * @param {number} width
  */
 export function heatMap(map, width) {
-  const canvas = element("canvas", { className: "map", role: "img" });
+  const canvas = Object.assign(document.createElement("canvas"), { role: "img" });
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   const font = "10px Inter, system-ui, sans-serif";
   pen.font = font;
@@ -110,34 +111,30 @@ export function heatMap(map, width) {
     });
   }
   canvas.ariaLabel = highest < 0 ? "Heat map with nothing measured" : `Heat map; the highest is ${describe(map, highest)}`;
-  canvas.onpointermove = (event) => {
-    let text = "";
+  finders.set(canvas, (left, top) => {
     for (const { block, columns, x, y } of placed) {
-      const column = Math.floor((event.offsetX - x) / size), row = Math.floor((event.offsetY - y) / size);
+      const column = Math.floor((left - x) / size), row = Math.floor((top - y) / size);
       const cell = column >= 0 && column < columns ? block.cells[row * columns + column] : undefined;
-      if (cell !== undefined) text = describe(map, cell);
+      if (cell !== undefined) return { text: describe(map, cell), target: map.target?.(cell) };
     }
-    showTip(text, event);
-  };
-  canvas.onpointerleave = (event) => showTip("", event);
+    return undefined;
+  });
   return canvas;
 }
+
+/**
+ * Names the cell at a point of a map, and gives its figure.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} x
+ * @param {number} y
+ */
+export const cellAt = (canvas, x, y) => finders.get(canvas)?.(x, y);
 
 /**
  * @param {HeatMap} map
  * @param {number} cell
  */
 function describe(map, cell) {
-  const level = map.levels[cell] === unknown ? "not measured" : `${map.levels[cell]}%`;
-  return `${map.name(cell)}: ${level}${map.states ? ", " + map.states[cell] : ""}`;
-}
-
-/**
- * @param {string} text
- * @param {PointerEvent} event
- */
-function showTip(text, event) {
-  const tip = Object.assign(byID("tip"), { textContent: text, hidden: !text });
-  tip.style.left = `${Math.max(Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20), 0)}px`;
-  tip.style.top = `${event.clientY + 16}px`;
+  const level = map.levels[cell] === unknown ? "unknown" : `${map.levels[cell]}%`, state = map.states?.[cell];
+  return `${map.name(cell)}: ${level}${state ? ", " + state : ""}`;
 }

@@ -1,127 +1,144 @@
 // @ts-check
-// Fetches the controller's state every two seconds, and says whether the machine is well.
-import { colors } from "./heat.js";
-import { drawJobs, drawPaths, gain } from "./jobs.js";
-import { drawMachine } from "./machine.js";
-import { byID, clock, count, element } from "./text.js";
+// Fetches the view that the address names, keeps it up to date, and says so when it is not.
+import { drawMaps } from "./maps.js";
+import { followPointer, refreshTip } from "./pointer.js";
+import { byID, update } from "./update.js";
 
-/** @typedef {{version: string, generation: number, ready: boolean, leader: string, machine: import("./machine.js").Machine | null}} Snapshot */
-
+/** Milliseconds between an answer and the next request. */
 const period = 2000;
+/** After this long without an answer, what is shown is called stale. */
+const overdue = 2500;
+
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-const planes = /** @type {HTMLSelectElement} */ (byID("planes"));
+const when = /** @type {HTMLInputElement} */ (byID("when"));
+const find = /** @type {HTMLInputElement} */ (byID("find"));
 
-/** @type {import("./maps.js").Layout | undefined} */
-let layout;
-/** @type {Snapshot | undefined} */
-let snapshot;
-let chosenID = "";
-/** @type {{key: string, paths?: import("./jobs.js").Paths}} */
-let traced = { key: "" };
+let request = new AbortController();
+let timer = 0;
+/** @type {Date | undefined} */
+let answered;
+/** Whether the reader has changed the time's field and not yet gone there. */
+let editing = false;
 
-/** @param {string} name */
-async function get(name) {
-  const response = await fetch(`page/${name}`, { signal: AbortSignal.timeout(15000) });
-  if (!response.ok) throw new Error(`status ${response.status}`);
-  return response.json();
+/** Moves a token from the address into this browser, so that addresses can be shared without it. */
+function keepToken() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token === null) return;
+  localStorage.setItem("ostler-token", encodeURIComponent(token));
+  history.replaceState(null, "", location.pathname + location.search);
 }
 
 /**
- * @param {boolean} well
+ * @param {string} level
  * @param {string} verdict
- * @param {string} [notice]
+ * @param {string} [notice] why what is shown cannot be trusted
  */
-function judge(well, verdict, notice = "") {
-  const text = `${well ? "✓" : "▲"} ${verdict}`;
+function judge(level, verdict, notice = "") {
+  const text = `${{ well: "✓", ill: "▲" }[level] ?? "?"} ${verdict}`;
   // Writing the same words again would have screen readers say them again.
-  if (byID("verdict").textContent !== text) Object.assign(byID("verdict"), { textContent: text, className: well ? "" : "ill" });
+  if (byID("verdict").textContent !== text) Object.assign(byID("verdict"), { textContent: text, className: level });
   Object.assign(byID("notice"), { textContent: notice, hidden: !notice });
+  main.classList.toggle("stale", notice !== "");
 }
 
-/** @param {Snapshot} state */
-function judgeSnapshot({ machine, ready, leader }) {
-  if (machine && machine.findingCount > 0) {
-    judge(false, `${count(machine.findingCount)} ${machine.findingCount === 1 ? "thing needs" : "things need"} attention`);
-  } else if (machine && machine.connected === 0) {
-    judge(false, "No agent is connected", "Nothing is measured, so advice rests on the site file alone.");
-  } else if (machine) {
-    judge(true, "All is well");
-  } else if (ready && leader) {
-    judge(true, "This replica follows", `The replica whose API is at ${leader} leads, and only it knows the machine's state. Open the page on that host, or run “ostler status” against any replica.`);
-  } else if (ready) {
-    judge(false, "No site yet", "Give the controller one with “ostler site apply”.");
-  } else {
-    judge(false, "No leader", "This replica reaches no leader. Agents keep their routes, and jobs start without advice until there is one.");
-  }
+/** @param {string} why */
+function callStale(why) {
+  if (answered) judge("stale", `Out of date since ${answered.toTimeString().slice(0, 8)}`, `${why} What is below is from then. The page keeps trying.`);
+  else judge("stale", "Nothing is known", `${why} The page keeps trying.`);
 }
 
-/** The reader's choice while it runs; else the job that gains most, which then stays chosen. */
-function chosenJob() {
-  const running = snapshot?.machine?.jobs.filter((job) => job.running) ?? [];
-  const job = running.find(({ id }) => id === chosenID) ?? running.sort((a, b) => gain(b) - gain(a)).at(0);
-  chosenID = job?.id ?? "";
-  return job;
-}
-
-async function draw() {
-  const machine = snapshot?.machine;
-  main.hidden = !machine;
-  byID("site").textContent = machine?.site ?? "";
-  document.title = machine ? `${machine.site} · ostler` : "ostler";
-  if (!machine || !layout) return;
-  const job = chosenJob();
+/** @param {string} html */
+function show(html) {
   const began = performance.now();
-  drawMachine(layout, machine, Number(planes.value));
-  drawJobs(machine.jobs, job);
+  const next = /** @type {HTMLElement} */ (new DOMParser().parseFromString(html, "text/html").getElementById("view"));
+  const { site = "", title = "", verdict = "", level = "", at } = next.dataset;
+  update(byID("view"), next);
+  answered = new Date();
+  judge(level, verdict);
+  byID("site").textContent = site;
+  byID("verdict").setAttribute("href", document.querySelector("#tabs a")?.getAttribute("href") ?? "?");
+  document.title = `${title} · ${site} · ostler`;
+  if (!editing && document.activeElement !== when) {
+    const shown = Number(at) > 0 ? new Date(1000 * Number(at)) : answered;
+    when.value = new Date(shown.getTime() - 60000 * shown.getTimezoneOffset()).toISOString().slice(0, 19);
+  }
+  drawMaps();
+  refreshTip();
   performance.clearMeasures("draw");
   performance.measure("draw", { start: began });
-  // Paths change only with the advice or with what is out of use.
-  const key = JSON.stringify([layout.generation, job?.id, job?.version, machine.rollout.plan, machine.routerStates, machine.ostStates]);
-  if (job && key !== traced.key) {
-    // The job may have ended since the snapshot.
-    const paths = await get(`paths.json?job=${encodeURIComponent(job.id)}`).catch(() => undefined);
-    if (job.id !== chosenID) return;
-    traced = { key: paths ? key : "", paths };
-  }
-  drawPaths(layout, job, traced.paths, Number(planes.value));
 }
 
+/** Asks for the view now, in place of any request that is under way or due. */
 async function refresh() {
-  /** @type {Snapshot} */
-  const next = await get("state.json");
-  if (next.generation !== layout?.generation) {
-    /** @type {import("./maps.js").Layout} */
-    const fetched = await get("layout.json");
-    if (fetched.generation !== next.generation) return; // the site changed between the two
-    layout = fetched;
-    planes.replaceChildren(...layout.axes.map((axis, i) => element("option", { value: String(i) }, axis.name)));
-    byID("planes-label").hidden = layout.axes.length < 3;
-  }
-  snapshot = next;
-  main.className = "";
-  judgeSnapshot(next);
-  byID("updated").textContent = `ostler ${next.version} · updated ${clock(Date.now())}`;
-  await draw();
+  request.abort();
+  clearTimeout(timer);
+  const { signal } = (request = new AbortController());
+  const query = new URLSearchParams(location.search);
+  query.set("zone", Intl.DateTimeFormat().resolvedOptions().timeZone);
+  query.set("width", String(main.clientWidth));
+  const token = localStorage.getItem("ostler-token");
+  const silent = "The controller does not answer.";
+  const watchdog = setTimeout(callStale, overdue, silent);
+  const answer = await fetch(`page/view?${query}`, {
+    headers: token ? { Authorization: `Bearer ${token}` } : {}, signal: AbortSignal.any([signal, AbortSignal.timeout(15000)]),
+  }).then(async (response) => ({ response, text: await response.text() })).catch(() => undefined);
+  clearTimeout(watchdog);
+  if (signal.aborted) return;
+  timer = setTimeout(() => (document.hidden ? callStale("The page rests while it is hidden.") : refresh()), period);
+  // A proxy may answer in the controller's place, with an error or a login page of its own.
+  if (answer?.response.ok && answer.text.startsWith('<div id="view"')) show(answer.text);
+  else if (answer?.response.status === 503 && answer.response.headers.get("Content-Type")?.startsWith("text/plain")) callStale(answer.text.trim());
+  else callStale(silent);
 }
 
-async function poll() {
-  try {
-    if (!document.hidden || !snapshot) await refresh();
-  } catch (error) {
-    main.className = "stale";
-    judge(false, "The controller does not answer", `What is shown may be out of date. Trying again every two seconds (${error}).`);
-  }
-  setTimeout(poll, period);
+/** @param {string} address */
+async function go(address) {
+  const title = byID("view").dataset.title;
+  history.pushState(null, "", address);
+  editing = false;
+  await refresh();
+  if (byID("view").dataset.title === title) return;
+  scrollTo(0, 0);
+  if (!document.activeElement?.closest("header, #tabs")) main.focus({ preventScroll: true });
 }
 
-const scale = /** @type {HTMLCanvasElement} */ (byID("scale")).getContext("2d");
-colors.forEach((fillStyle, level) => scale && Object.assign(scale, { fillStyle }).fillRect(level, 0, 1, 1));
-planes.onchange = onresize = draw;
-byID("jobs").onclick = ({ target }) => {
-  const button = target instanceof Element ? target.closest("tr")?.querySelector("button") : null;
-  if (!button) return;
-  chosenID = button.value;
-  void draw();
-  /** @type {HTMLElement | null} */ (document.querySelector("tr.chosen button"))?.focus();
+/**
+ * Goes to a subject at the time that is shown, or to another time of the same view.
+ * @param {string} key
+ * @param {string | Date} value
+ */
+function goTo(key, value) {
+  const query = new URLSearchParams(location.search);
+  if (typeof value === "string") {
+    for (const old of [...query.keys()]) if (old !== "at" && old !== "span") query.delete(old);
+    query.set(key, value);
+  } else {
+    query.set(key, value.toISOString().replace(/\.\d+/, ""));
+  }
+  void go(`?${query}`);
+}
+
+document.addEventListener("click", (event) => {
+  const link = event.target instanceof Element ? event.target.closest("a") : null;
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  void go(link.href);
+});
+when.oninput = () => (editing = true);
+byID("travel").onsubmit = (event) => {
+  event.preventDefault();
+  goTo("at", new Date(when.value));
 };
-void poll();
+byID("search").onsubmit = (event) => {
+  event.preventDefault();
+  if (find.value.trim()) goTo("find", find.value.trim());
+};
+onpopstate = () => {
+  keepToken();
+  void refresh();
+};
+onresize = drawMaps;
+document.onvisibilitychange = () => document.hidden || refresh();
+followPointer(goTo);
+keepToken();
+void refresh();

@@ -1,17 +1,17 @@
 // @ts-check
 // Where each place, router and OST of a site stands in a heat map.
+import { decode, heatMap } from "./heat.js";
+import { byID } from "./update.js";
 
 /**
  * @typedef {object} Layout
- * @property {number} generation
- * @property {string} fabric
  * @property {{name: string, size: number}[]} axes
  * @property {string[]} places
  * @property {string[]} routers
  * @property {{name: string, routers: number[]}[]} nets
  * @property {{name: string, osts: number[], indices: number[]}[]} filesystems
  */
-/** @typedef {Pick<import("./heat.js").HeatMap, "blocks" | "name">} Shape */
+/** @typedef {Pick<import("./heat.js").HeatMap, "blocks" | "name" | "target">} Shape */
 
 /**
  * Cuts a grid into planes across one axis, or lists a tree's switches by name.
@@ -19,7 +19,7 @@
  * @param {number} across the axis that is constant in each plane
  * @returns {Shape}
  */
-export function placeShape({ axes, places }, across) {
+function placeShape({ axes, places }, across) {
   if (axes.length === 0) {
     const labelled = places.length <= 200;
     const blocks = labelled
@@ -44,12 +44,11 @@ export function placeShape({ axes, places }, across) {
  * Looks through a grid along one axis: each cell takes the highest level behind it.
  * @param {Shape} shape
  * @param {Uint8Array} levels
- * @returns {Shape & {levels: Uint8Array}}
+ * @returns {number[]}
  */
-export function flatten(shape, levels) {
+function flatten(shape, levels) {
   const [first] = shape.blocks;
-  const cells = first.cells.map((_, i) => shape.blocks.map((block) => block.cells[i]).reduce((a, b) => (levels[b] > levels[a] ? b : a)));
-  return { blocks: [{ label: "", columns: first.columns, cells }], name: shape.name, levels };
+  return first.cells.map((_, i) => shape.blocks.map((block) => block.cells[i]).reduce((a, b) => (levels[b] > levels[a] ? b : a)));
 }
 
 /**
@@ -57,7 +56,7 @@ export function flatten(shape, levels) {
  * @param {boolean} byNet
  * @returns {Shape}
  */
-export function routerShape({ nets, routers }, byNet) {
+function routerShape({ nets, routers }, byNet) {
   // Nets that have the very same routers share a block.
   /** @type {Map<string, Layout["nets"]>} */
   const alike = new Map();
@@ -69,17 +68,55 @@ export function routerShape({ nets, routers }, byNet) {
     : [{ label: "", columns: routers.length, cells: [...routers.keys()] }];
   /** @param {number} router */
   const served = (router) => nets.filter((net) => net.routers.includes(router)).map((net) => net.name).join(", ");
-  return { blocks, name: (router) => `router ${routers[router]} (${served(router)})` };
+  return { blocks, name: (router) => `router ${routers[router]} (${served(router)})`, target: (router) => ["router", routers[router]] };
 }
 
 /**
  * @param {Layout} layout
  * @returns {Shape}
  */
-export function ostShape({ filesystems }) {
-  const names = new Map(filesystems.flatMap((fs) => fs.osts.map((ost, i) => [ost, `OST ${fs.indices[i]} of ${fs.name}`])));
+function ostShape({ filesystems }) {
+  const names = new Map(filesystems.flatMap((fs) => fs.osts.map((ost, i) => [ost, `${fs.name}-OST${fs.indices[i].toString(16).padStart(4, "0")}`])));
   return {
     blocks: filesystems.map((fs) => ({ label: filesystems.length > 1 ? fs.name : "", columns: fs.osts.length, cells: fs.osts })),
     name: (ost) => names.get(ost) ?? "",
+    target: (ost) => ["ost", names.get(ost) ?? ""],
   };
+}
+
+/**
+ * Shows a grid from two sides, since a path along the line of sight is a single cell from one.
+ * @param {Layout} layout
+ * @param {Uint8Array} levels
+ * @returns {Shape}
+ */
+function sightsShape(layout, levels) {
+  if (layout.axes.length < 3) return placeShape(layout, 0);
+  const shapes = [placeShape(layout, 0), placeShape(layout, 1)];
+  const blocks = shapes.map((shape, axis) => ({ label: `seen along ${layout.axes[axis].name}`, columns: shape.blocks[0].columns, cells: flatten(shape, levels) }));
+  return { blocks, name: shapes[0].name };
+}
+
+/** @type {WeakMap<Element, string>} What each canvas was drawn from. */
+const drawn = new WeakMap();
+
+/** Draws each map of the view whose figures or width have changed. */
+export function drawMaps() {
+  const layoutText = byID("view").dataset.layout ?? "";
+  for (const holder of byID("view").querySelectorAll(".map")) {
+    const text = holder.getAttribute("data-map") ?? "", width = holder.clientWidth, source = width + text + layoutText;
+    if (holder.firstElementChild && drawn.get(holder.firstElementChild) === source) continue;
+    /** @type {Layout} */
+    const layout = JSON.parse(layoutText);
+    /** @type {{shape: "places" | "sights" | "nets" | "routers" | "osts", levels: string, states: Record<number, string> | null, across: number, height: number}} */
+    const map = JSON.parse(text);
+    const levels = decode(map.levels);
+    const shape = {
+      places: () => placeShape(layout, map.across), sights: () => sightsShape(layout, levels),
+      nets: () => routerShape(layout, true), routers: () => routerShape(layout, false), osts: () => ostShape(layout),
+    }[map.shape]();
+    const canvas = heatMap({ ...shape, levels, states: map.states, height: map.height }, width);
+    drawn.set(canvas, source);
+    holder.replaceChildren(canvas);
+  }
 }
