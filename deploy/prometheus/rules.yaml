@@ -137,6 +137,20 @@ groups:
         annotations:
           summary: "An OST of {{ $labels.filesystem }} is over 90% full."
           runbook: "Purge files, or move some off it. `ostler osts list --sort used` names it, and gives the command."
+      - alert: OstlerOSTFillingUp
+        expr: min by (job, namespace, filesystem) (ostler_ost_until_full_seconds) < 3 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "An OST of {{ $labels.filesystem }} will be full within three days."
+          runbook: "`ostler osts list` names it, and `ostler top --by ost` the jobs that write to it."
+      - alert: OstlerOSTSaturated
+        expr: max by (job, namespace, filesystem) (ostler_ost_load_bytes_per_second / ostler_ost_capacity_bytes_per_second) > 0.95
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "For an hour, {{ $labels.filesystem }} has always had an OST at full load."
+          runbook: "`ostler top --by ost` names it and its jobs, and `ostler why` says what each could change."
       - alert: OstlerOSTSlow
         expr: max by (job, namespace, kind) (ostler_ost_findings{kind!="failover"}) > 0
         for: 30m

@@ -359,6 +359,46 @@ tests:
             exp_annotations:
               summary: "An OST of scratch is over 90% full."
               runbook: "Purge files, or move some off it. `ostler osts list --sort used` names it, and gives the command."
+  - name: OstlerOSTFillingUp when healthy
+    interval: 1m
+    input_series:
+      - {series: 'ostler_ost_until_full_seconds{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 864000+0x65}
+    alert_rule_test:
+      - {eval_time: 65m, alertname: OstlerOSTFillingUp}
+  - name: OstlerOSTFillingUp when sick
+    interval: 1m
+    input_series:
+      - {series: 'ostler_ost_until_full_seconds{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 86400+0x65}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: OstlerOSTFillingUp}
+      - eval_time: 65m
+        alertname: OstlerOSTFillingUp
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ostler, filesystem: scratch}
+            exp_annotations:
+              summary: "An OST of scratch will be full within three days."
+              runbook: "`ostler osts list` names it, and `ostler top --by ost` the jobs that write to it."
+  - name: OstlerOSTSaturated when healthy
+    interval: 1m
+    input_series:
+      - {series: 'ostler_ost_load_bytes_per_second{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 50+0x65}
+      - {series: 'ostler_ost_capacity_bytes_per_second{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 100+0x65}
+    alert_rule_test:
+      - {eval_time: 65m, alertname: OstlerOSTSaturated}
+  - name: OstlerOSTSaturated when sick
+    interval: 1m
+    input_series:
+      - {series: 'ostler_ost_load_bytes_per_second{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 99+0x65}
+      - {series: 'ostler_ost_capacity_bytes_per_second{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 100+0x65}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: OstlerOSTSaturated}
+      - eval_time: 65m
+        alertname: OstlerOSTSaturated
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ostler, filesystem: scratch}
+            exp_annotations:
+              summary: "For an hour, scratch has always had an OST at full load."
+              runbook: "`ostler top --by ost` names it and its jobs, and `ostler why` says what each could change."
   - name: OstlerOSTSlow when healthy
     interval: 1m
     input_series:
