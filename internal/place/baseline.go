@@ -72,7 +72,7 @@ func (r *request) draws(components []job.Component, thorough bool) []draw {
 	n, streams := 5, count*len(r.senders)
 	thorough = thorough && 2*streams <= drawnStreams
 	switch {
-	case count >= osts || streams > 1<<14 || !thorough && r.spec.StripeCount == 0 && r.files*count >= osts:
+	case count >= osts && len(components) == 1 || streams > 1<<14 || !thorough && r.spec.StripeCount == 0 && r.files*count >= osts:
 		n = 1
 	case streams > 1<<12 || r.spec.StripeCount == 0 && !thorough:
 		n = 3 // A job whose count is chosen needs these draws for several counts.

@@ -42,7 +42,7 @@ func (r *request) planNew(ctx context.Context, steer bool) (result, error) {
 		found.scored, err = p.followRule()
 	default:
 		err = p.chooseLayout(&found)
-		if err != nil && r.overfull(osts) != nil {
+		if err != nil && (r.overfull(osts) != nil || r.weighsSpace(r.pool)) {
 			r.unbalanced = true
 			err = p.chooseLayout(&found)
 		}
@@ -142,20 +142,19 @@ func (p *planner) hedge(found *result) {
 	default:
 		return
 	}
+	s := p.mainShape(rival.plan)
+	if p.spec.StripeCount > 0 || rival.components != nil {
+		s = p.mainShape(found.plan)
+	} else if half := p.usableCount() / 2; loses(rival.scored) && !p.shared() && 0 < half && half < s.count {
+		s = p.shapeOf(half) // Files that are on nearly every OST cannot give the busiest any less.
+	}
+	// The search's own plan goes first, so that it wins a tie: it spares OSTs that are short of space.
 	var plans []scored
+	if own, ok := p.planForYielding(s, rival.score.Yielding*keepsUp, usual.score.Rate); ok {
+		plans = append(plans, own)
+	}
 	if named, ok := p.name(rival); ok {
 		plans = append(plans, named)
-	}
-	yielding := *p.request
-	yielding.reading = site.Yielding
-	if second, err := yielding.newPlanner(p.ctx, p.usable(p.pool), p.menu.spread != nil); err == nil {
-		s := p.mainShape(rival.plan)
-		if p.spec.StripeCount > 0 || rival.components != nil {
-			s = p.mainShape(found.plan)
-		}
-		if t, err := second.tryShape(s, 0.1); err == nil {
-			plans = append(plans, t.scored)
-		}
 	}
 	for _, other := range plans {
 		switch {
@@ -165,6 +164,19 @@ func (p *planner) hedge(found *result) {
 			found.scored = other
 		}
 	}
+}
+
+// planForYielding plans a shape for loads that give way, and aims at a bandwidth under that reading. It gives no
+// OST or server so much that the plan would fall below the default's bandwidth if the loads held firm instead.
+func (p *planner) planForYielding(s shape, aim, usual float64) (scored, bool) {
+	yielding := *p.request
+	yielding.reading, yielding.firmPart = site.Yielding, usual/aim
+	second, err := yielding.newPlanner(p.ctx, p.usable(p.pool), p.menu.spread != nil)
+	if err != nil {
+		return scored{}, false
+	}
+	t, err := second.tryShape(s, 0.1)
+	return t.scored, err == nil
 }
 
 // mainPool is the pool in which the default puts the most data.

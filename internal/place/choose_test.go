@@ -212,3 +212,36 @@ func TestASharedFileCostsNothingForEachRank(t *testing.T) {
 		}
 	}
 }
+
+// Every OST alike gains a quarter if the loads give way, and loses if they do not, since by default the busiest
+// OST is likely to get the lesser number of files. A little less on that OST keeps the gain and cannot lose.
+func TestKeepsUpWithAPlainCountThatMayLose(t *testing.T) {
+	state := flat(t, 32)
+	for id := range state.OSTs {
+		state.AddOSTLoad(site.OSTID(id), 1e9)
+	}
+	state.AddOSTLoad(5, 5.5e9)
+	for _, nodes := range []int{17, 25, 42} {
+		spec := flatJob(nodes, job.FilePerProcess)
+		advice := advise(t, state, spec)
+		ours := must(Evaluate(state, spec, advice))(t)
+		spec.StripeCount = 32
+		if plain := must(EvaluateDefault(state, spec))(t); advice.Abstain || ours.Yielding < 0.97*plain.Yielding {
+			t.Errorf("%d nodes: %g (%s), and 32 stripes give %g", nodes, ours.Yielding, advice.Reason, plain.Yielding)
+		}
+	}
+}
+
+func TestAPlainCountThatLosesIsNeverAllThatAJobNeeds(t *testing.T) {
+	for name, layout := range map[string][]job.Component{
+		"plain":       {{End: -1, StripeCount: 8, StripeSize: 1 << 20}},
+		"progressive": {{End: 1 << 20, StripeCount: 1, StripeSize: 1 << 20}, {End: -1, StripeCount: 8, StripeSize: 1 << 20}},
+	} {
+		// The planner tries no count that needs the two full OSTs, but the default has one.
+		state, spec := nearlyFull(flat(t, 8), 2), flatJob(16, job.SharedFile)
+		spec.Layout = layout
+		if p := advise(t, state, spec).Plain; p.Gain.Low < noLoss && (p.Enough || name == "plain") {
+			t.Errorf("%s: the plain count is %+v", name, p)
+		}
+	}
+}

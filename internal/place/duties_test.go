@@ -197,3 +197,30 @@ func TestDefaultIsAnEvenRoundRobin(t *testing.T) {
 		}
 	}
 }
+
+// nearlyFull leaves 7% of the first so many OSTs free, and 60% of the others.
+func nearlyFull(state *site.State, full int) *site.State {
+	for id := range state.OSTs {
+		state.OSTs[id].Capacity, state.OSTs[id].Free = 100e12, 60e12
+		if id < full {
+			state.OSTs[id].Free = 7e12
+		}
+	}
+	return state
+}
+
+func TestFullOSTsGetNoMoreWhenTheOthersAreBusy(t *testing.T) {
+	state, spec := nearlyFull(flat(t, 16), 4), flatJob(64, job.FilePerProcess)
+	for id := 4; id < 16; id++ {
+		state.AddOSTLoad(site.OSTID(id), 7e9)
+		state.Streams[state.Site.Resource(site.KindOST, id)].Count = 200
+	}
+	spec.StripeCount = 1
+	stripes := stripesByOST(advise(t, state, spec))
+	for ost := range 4 {
+		// Its free space entitles it to 7 / 748 of the 256 files.
+		if stripes[ost] > 3 {
+			t.Errorf("OST %d is 93%% full and gets %d files", ost, stripes[ost])
+		}
+	}
+}

@@ -88,7 +88,7 @@ func (n *network) newProblem(s shape, portSeconds float64) *problem {
 	p.perOST, p.distinct = n.stacking(s)
 	if usable := n.usableCount(); !n.unbalanced {
 		p.even = ceilDiv(p.stripes, usable)
-		p.spared = p.even*usable - p.stripes
+		p.spared, p.all = p.even*usable-p.stripes, p.stripes
 	}
 	p.levels = n.allLevels(p.limits, p.streams)
 	if times := n.storageTimes(p.levels, p.stripes); len(times) > p.stripes {

@@ -34,10 +34,12 @@ type request struct {
 	sharing *site.Sharing
 	// reading is how a search takes loads whose streams are not known. Scores have both readings.
 	reading site.Reading
+	// firmPart, unless 0, is the part of a plan's bandwidth under that reading which it must keep if the loads are firm.
+	firmPart float64
 
 	usualStripes int  // see Options
 	loadMayEnd   bool // see Options
-	// unbalanced lets overfull OSTs take more than an even share, for a job that the others cannot serve.
+	// unbalanced lets the fuller OSTs take more than their share, for a job that the others cannot serve.
 	unbalanced bool
 	// seed stands in for chance. It comes from the job, so that equal jobs get equal plans
 	// and different jobs do not all break their ties towards the same OSTs.
@@ -170,7 +172,11 @@ func (r *request) most(resource site.Resource) float64 {
 	if resource < r.site.Resource(site.KindOST, 0) {
 		streams *= float64(len(r.fs.OSTs))
 	}
-	return r.sharing.Available(resource, streams, r.reading)
+	rate := r.sharing.Available(resource, streams, r.reading)
+	if r.firmPart > 0 {
+		rate = min(rate, r.sharing.Available(resource, streams, site.Firm)/r.firmPart)
+	}
+	return rate
 }
 
 // left is the bandwidth that the job gets from a resource without pushing others aside.

@@ -2,6 +2,7 @@ package place
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"ostler.example/ostler/internal/site"
@@ -68,6 +69,20 @@ func (r *request) spaceWeights(osts []site.OSTID) []float64 {
 	return weights
 }
 
+// shortShares returns the part of all new data that Lustre gives each OST that is short of space, and 0 for the others.
+func shortShares(weights []float64) []float64 {
+	shares, sum := make([]float64, len(weights)), 0.0
+	for _, weight := range weights {
+		sum += weight
+	}
+	for i, weight := range weights {
+		if weight < 1 {
+			shares[i] = weight / sum
+		}
+	}
+	return shares
+}
+
 // weighsSpace reports whether free space is so uneven in a pool that some of its OSTs are to get less.
 func (r *request) weighsSpace(pool string) bool { return r.ring(pool).weights != nil }
 
@@ -105,6 +120,9 @@ type limits struct {
 	// as under Lustre's round robin, and the first spared of them get one less. Else the OSTs behind the best routers
 	// would get a little more from every job, and fill first.
 	even, spared int
+	// all is the job's stripes, or 0 for no such limit. An OST that is short of space gets no more than its share
+	// of them, rounded up. Else it would take up whatever the emptier ones are too busy or too slow for.
+	all int
 }
 
 // fits reports whether an OST that has taken so many stripes may take another.
@@ -114,6 +132,9 @@ func (l limits) fits(ost *binOST, taken int32) bool {
 		most = min(most, l.even)
 	} else if l.even > 0 && ost.overfull > 0 {
 		most = min(most, max(l.even-1, 1))
+	}
+	if l.all > 0 && ost.share > 0 {
+		most = min(most, int(math.Ceil(ost.share*float64(l.all))))
 	}
 	return int(taken) < most && int64(taken+1)*l.unit <= ost.room
 }

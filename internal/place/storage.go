@@ -35,6 +35,8 @@ type binOST struct {
 	// fullness is the share of its space in use, less that of the emptiest OST.
 	fullness float64
 	overfull int // see request.overfull
+	// share is the part of the data that its free space entitles it to, if it is short of space, and else 0.
+	share float64
 }
 
 func (r *request) newBins(osts []site.OSTID) []bin {
@@ -50,6 +52,7 @@ func (r *request) newBins(osts []site.OSTID) []bin {
 	if overfull == nil {
 		overfull = make([]int, len(osts))
 	}
+	shares := shortShares(weights)
 	for i, ost := range osts {
 		server := r.state.OSTs[ost].Server
 		at := &spots[server]
@@ -65,7 +68,7 @@ func (r *request) newBins(osts []site.OSTID) []bin {
 		b := &bins[at.bin]
 		// An OST that is short of space counts as that much slower, and so gets that much less of the data.
 		supply := r.supply(r.site.Resource(site.KindOST, int(ost))).times(weights[i])
-		b.servers[at.server].osts = append(b.servers[at.server].osts, binOST{supply, ost, r.room(ost), fullness[i], overfull[i]})
+		b.servers[at.server].osts = append(b.servers[at.server].osts, binOST{supply, ost, r.room(ost), fullness[i], overfull[i], shares[i]})
 		b.osts++
 		b.fullness += fullness[i]
 	}

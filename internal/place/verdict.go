@@ -115,12 +115,17 @@ func (r *request) alternative(found result) *job.Plain {
 	if striped.plan == nil || found.baseline.plan == nil {
 		return nil
 	}
-	s := r.mainShape(striped.plan)
+	// The counts that were tried need not include the default's own.
+	usual := found.baseline
+	if isPlain(r.inherited) && r.inherited[0].Pool == r.pool && striped.score.Over(usual.score).High < noLoss {
+		striped = usual
+	}
+	s, gain := r.mainShape(striped.plan), striped.score.Over(usual.score)
 	_, atRisk := r.slowRisk(found)
 	return &job.Plain{
 		StripeCount: s.count, StripeSize: s.size, Pool: r.pool,
-		Predicted: striped.score.Rate, Gain: striped.score.Over(found.baseline.score),
+		Predicted: striped.score.Rate, Gain: gain,
 		Command: job.Setstripe([]job.Component{{End: -1, StripeCount: s.count, StripeSize: s.size, Pool: r.pool}}),
-		Enough:  found.score.Over(striped.score).High < 1+DefaultMinGain && !atRisk && !striped.stranded,
+		Enough:  found.score.Over(striped.score).High < 1+DefaultMinGain && gain.Low >= noLoss && !atRisk && !striped.stranded,
 	}
 }
