@@ -146,6 +146,7 @@ func (a *Applier) Run(ctx context.Context) {
 			}
 		}
 	}
+	a.endTrialOnExit(ctx)
 	a.repayOnExit(ctx)
 }
 

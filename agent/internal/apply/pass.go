@@ -43,6 +43,8 @@ type pass struct {
 	*Applier
 	ctx   context.Context
 	began time.Time
+	// final marks the last pass of an agent that is stopping, which gives way to no newer share.
+	final bool
 
 	rulesBegan time.Time
 
@@ -146,7 +148,7 @@ func (p *pass) eachNet(step func(*netPlan) error) func() error {
 
 // checkpoint stands before each piece of work that can as well be left to the next pass.
 func (p *pass) checkpoint() error {
-	if p.superseded() {
+	if !p.final && p.superseded() {
 		return errSuperseded
 	}
 	return p.ctx.Err()

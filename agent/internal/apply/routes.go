@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -161,17 +160,6 @@ func (p *pass) endTrial() error {
 		p.memory.trial = nil
 	}
 	return err
-}
-
-// repayOnExit keeps an orderly stop from leaving a route out.
-func (a *Applier) repayOnExit(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	for _, route := range a.memory.owed {
-		if err := a.tool.AddRoute(ctx, route); err != nil {
-			a.log.Warn("a route may be missing until the agent runs again", "net", route.Net, "gateway", route.Gateway, "error", err)
-		}
-	}
 }
 
 // reorderLive promotes first, so that traffic always has somewhere good to go.

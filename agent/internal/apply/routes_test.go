@@ -8,6 +8,7 @@ import (
 
 	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/lustre/lnetctl"
+	"ostler.example/ostler/internal/resource"
 )
 
 func TestReachesTheShare(t *testing.T) {
@@ -89,6 +90,27 @@ func TestAFreezeEndsATrial(t *testing.T) {
 		frozen.Apply = false
 		r.offer(frozen)
 		r.wantTable("r1=11 r2=10")
+	})
+}
+
+func TestAnOrderlyStopEndsATrial(t *testing.T) {
+	test(t, "r1=100 r2=10", func(r *rig) {
+		r.offer(r.share("r1=0! r2=10"))
+		r.wantCarriers("r1 r1 r1 r1")
+		r.stop()
+		r.wantTable("r1=11 r2=10")
+		r.start()
+		r.wait(time.Second)
+		r.wantCarriers("r2 r2 r2 r2")
+
+		// A server tests a router with a rule. The rules of jobs outlast the agent.
+		trial := rule("12", "r1", 15*time.Second)
+		trial.JobId = resource.TrialJob
+		r.offer(r.share("r1=100! r2=10 r3=20", trial, rule("14", "r3", time.Hour)))
+		r.wantCarriers("r2 r1 r2 r3")
+		r.stop()
+		r.wantCarriers("r2 r2 r2 r3")
+		r.wantTable("r1=100 r2=10 r3=20")
 	})
 }
 
