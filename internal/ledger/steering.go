@@ -16,6 +16,9 @@ const (
 	// steeringTimeout is how long rules may be missing before the job is planned without them.
 	// It leaves the servers' agents time to find a new leader.
 	steeringTimeout = 100 * time.Second
+	// leastReserve is the least of a caller's time that is kept back from the servers. The end of a wait is noticed
+	// only with the next snapshot, and the unsteered plan must then still be stored and sent.
+	leastReserve = 600 * time.Millisecond
 )
 
 // Steering sets a job's rules on the servers. With no rules it takes them back, and needs no answer.
@@ -69,7 +72,11 @@ func (l *Ledger) steer(now time.Time, c *change) {
 	t := c.planned
 	c.steerBy = now.Add(steeringTimeout)
 	if !c.Deadline.IsZero() { // The caller must be left time for another plan and its write.
-		c.steerBy = now.Add(c.Deadline.Sub(now)*4/5 - 2*t.took)
+		c.steerBy = c.Deadline.Add(-max(c.Deadline.Sub(now)/5, leastReserve) - 2*t.took)
+	}
+	if !c.steerBy.After(now) {
+		l.withoutSteering(now, c, errors.New("the caller's timeout leaves them no time"))
+		return
 	}
 	s := &Steering{ID: c.ID, Rules: t.advice.Steering, done: func(now time.Time, err error) {
 		switch {
@@ -114,7 +121,7 @@ func (l *Ledger) unsteer(id string) { l.ready.Steering = append(l.ready.Steering
 func (l *Ledger) stopWaitingForServers(now time.Time) {
 	for _, c := range l.changes {
 		if !c.steerBy.IsZero() && now.After(c.steerBy) {
-			l.withoutSteering(now, c, errors.New("they did not read them back in time"))
+			l.withoutSteering(now, c, errors.New("they did not read them back in time; a longer timeout would give them more"))
 		}
 	}
 }
