@@ -138,6 +138,18 @@ func TestFlushStoresWhatWasPutOff(t *testing.T) {
 	})
 }
 
+func TestAWriteThatCannotBeEncodedIsAnswered(t *testing.T) {
+	withLoop(t, nil, func(t *testing.T, r loopRig) {
+		outcome := make(chan error, 1)
+		r.Post(func(time.Time) {
+			env{Loop: r.Loop}.writeLater(Small, func(_ time.Time, err error) { outcome <- err }, func() []store.Change { panic("a bug") })
+		})
+		if err := <-outcome; !errors.Is(err, errPanicked) {
+			t.Errorf("the write ended with %v, want %v", err, errPanicked)
+		}
+	})
+}
+
 func TestLargePlansDelayNoSmallOne(t *testing.T) {
 	withLoop(t, nil, func(t *testing.T, r loopRig) {
 		began, done := time.Now(), make(chan time.Time)

@@ -152,14 +152,6 @@ func (d *telemetryDriver) tick(now time.Time) {
 	}
 }
 
-// writeLater encodes changes on a worker, and then writes them as Loop.Write does.
-func (e env) writeLater(queue Queue, done func(time.Time, error), encode func() []store.Change) {
-	e.Loop.Work(queue, func(context.Context) func(time.Time) {
-		changes := encode()
-		return func(time.Time) { e.Loop.Write(done, changes...) }
-	})
-}
-
 // must is for marshalling values that came from the wire, or were checked for it.
 func must[T any](value T, err error) T {
 	if err != nil {

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -59,6 +60,22 @@ func (l *Loop) Write(done func(now time.Time, err error), changes ...store.Chang
 		next.waiters = append(next.waiters, done)
 	}
 	q.waiting, q.changed = append(q.waiting, next), true
+}
+
+// writeLater encodes changes on a worker, and then writes them as Loop.Write does. If the encoding panics, done is
+// told so, since whatever waits for it would otherwise wait for the rest of the term.
+func (e env) writeLater(queue Queue, done func(time.Time, error), encode func() []store.Change) {
+	e.Loop.Work(queue, func(context.Context) func(time.Time) {
+		var changes []store.Change
+		err := e.Loop.Safely(func() { changes = encode() })
+		return func(now time.Time) {
+			if err == nil {
+				e.Loop.Write(done, changes...)
+			} else if done != nil {
+				done(now, err)
+			}
+		}
+	})
 }
 
 // covers reports whether w changes every key that old does.
