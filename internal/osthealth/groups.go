@@ -110,8 +110,9 @@ func (m *Monitor) regroup() {
 		sameHardware[k.hardware] = append(sameHardware[k.hardware], site.OSTID(id))
 	}
 	for k, g := range groups {
-		// Without word of the medium, a small pool may be all that tells a few disks from flash.
-		if g.peers = g.members; len(g.members) < 3 && k.medium != "" {
+		// Small or overlapping pools must not leave an OST with nothing to be compared with.
+		g.peers = g.members
+		if len(g.members) < 3 {
 			g.peers = sameHardware[k.hardware]
 		}
 	}

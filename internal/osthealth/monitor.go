@@ -85,10 +85,11 @@ type Health struct {
 type ost struct {
 	Facts
 	speed
-	filling  filling
-	meanLoad float64
-	group    *group
-	pools    []int // indices of Monitor.pools
+	filling filling
+	// These are moving averages of the load, over 5 and 30 seconds.
+	recentLoad, meanLoad float64
+	group                *group
+	pools                []int // indices of Monitor.pools
 }
 
 // Monitor judges the OSTs of a site.
@@ -144,11 +145,13 @@ func (m *Monitor) Tick(now time.Time, pools map[site.Pool][]int) (changed bool) 
 		m.reportedPools = pools
 		m.regroup()
 	}
-	demands, fading := m.demands(), 1-math.Exp(-now.Sub(m.ticked).Seconds()/30)
+	demands, passed := m.demands(), now.Sub(m.ticked).Seconds()
+	quickly, slowly := 1-math.Exp(-passed/5), 1-math.Exp(-passed/30)
 	m.ticked = now
 	for i := range m.osts {
 		id, o, before := site.OSTID(i), &m.osts[i], m.health[i].Slowness
-		o.meanLoad += fading * (o.Load - o.meanLoad)
+		o.recentLoad += quickly * (o.Load - o.recentLoad)
+		o.meanLoad += slowly * (o.Load - o.meanLoad)
 		o.group.peak = max(o.group.peak, o.meanLoad)
 		o.retry(now, m.FirstTrial)
 		m.judge(now, id, m.crowding(id, demands))

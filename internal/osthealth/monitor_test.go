@@ -89,6 +89,15 @@ func TestDisksAreNotComparedWithFlash(t *testing.T) {
 	}
 }
 
+func TestAnOSTOfASmallPoolIsJudgedButNotMarked(t *testing.T) {
+	r := newRig(t, newSite(4, 4))
+	r.pools = map[site.Pool][]int{{Filesystem: "fs", Name: "pair"}: {2, 3}}
+	r.loads[3] = light.times(10)
+	r.run(time.Minute)
+	r.wantVerdict(3, Slow)
+	r.wantAvoided()
+}
+
 func TestAClientIsComparedOnlyWithItself(t *testing.T) {
 	r := newRig(t, newSite(4, 4))
 	r.client = "near"

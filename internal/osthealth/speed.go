@@ -105,7 +105,11 @@ func (m *Monitor) Observe(now time.Time, client string, timings []Timed) {
 			o.disks, o.depth, o.depthAt = o.disks.add(now, t.Timing), t.Depth, now
 		} else if o.LoadKnown {
 			// A client sees only its own part of the queue. Little's law gives all of it from the server's rate.
-			t.Depth = max(t.Depth, o.Load*t.Seconds/t.Bytes)
+			rate := o.Load
+			if t.point().seconds > t.Interval/2 { // The request has outlasted the server's last report.
+				rate = o.recentLoad
+			}
+			t.Depth = max(t.Depth, rate*t.Seconds/t.Bytes)
 			o.clients[client] = o.clients[client].add(now, t.Timing)
 		} else {
 			continue

@@ -105,6 +105,9 @@ func (c *connection) read(root fs.FS) (timings []*pb.OstTiming, err error) {
 		requests, microseconds := increase(last.Microseconds[direction], stats.Microseconds[direction])
 		transfers, bytes := increase(last.Bytes[direction], stats.Bytes[direction])
 		if requests > 0 && microseconds > 0 && bytes > 0 {
+			// Lustre counts lock requests and the like as in flight too. A request has waited only for those that
+			// ended in its own time, which are the ones of this interval, or as many as Little's law gives.
+			depth := min(depth, max(requests, microseconds/1e6/interval.Seconds()))
 			c.used = c.at
 			timings = append(timings, &pb.OstTiming{
 				Work: work, Requests: requests, Bytes: requests * bytes / transfers, Seconds: microseconds / 1e6, Depth: depth, IntervalSeconds: interval.Seconds(),

@@ -122,17 +122,22 @@ func TestAClientTimesItsRequestsOnlyWhenAsked(t *testing.T) {
 		for range 16 {
 			n.sample()
 		}
-		write(900, 2, 1)
+		write(900, 5, 1)
 		for round := 0; n.timings() == ""; round++ {
 			if round > 16 {
 				t.Fatal("it never found the OST that is in use")
 			}
 		}
-		// The request that ends now was sent, and its depth counted, before.
-		write(900, 2, 2)
+		// The requests that end now were sent, and their depth counted, before.
+		write(900, 5, 5)
 		opened = 0
-		if got, want := n.timings(), "WRITES 1 4 7 3"; got != want || opened > maxInUse+maxOthers {
+		if got, want := n.timings(), "WRITES 4 16 28 3"; got != want || opened > maxInUse+maxOthers {
 			t.Errorf("timings = %q from %d files, want %q from a few", got, opened, want)
+		}
+		// Most of what was in flight with this one was not a write.
+		write(900, 20, 6)
+		if got, want := n.timings(), "WRITES 1 4 7 1.4"; got != want {
+			t.Errorf("timings = %q, want %q", got, want)
 		}
 	})
 }
