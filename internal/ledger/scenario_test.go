@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/osthealth"
 	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/units"
@@ -114,9 +115,11 @@ var commands = map[string]func(w *world, args []string){
 		for _, id := range w.pickOSTs(a[0]) {
 			if a[1] == "slow" {
 				for other := range w.osts {
-					w.osts[other].SecondsPerMebibyte = cmp.Or(w.osts[other].SecondsPerMebibyte, 0.001)
+					if w.osts[other].Timings == nil {
+						w.osts[other].Timings = writesTaking(0.05)
+					}
 				}
-				w.osts[id].SecondsPerMebibyte = 0.01
+				w.osts[id].Timings = writesTaking(0.5)
 				continue
 			}
 			w.osts[id].Status = site.OSTStatus(a[1])
@@ -283,4 +286,9 @@ var checks = map[string]func(w *world, args []string) (bool, any){
 		return about(w.job(a[0]).Advice.Predicted, must(units.ParseRate(a[1])))
 	},
 	`(\d+) reviews?`: func(w *world, a []string) (bool, any) { return w.reviews == int(number(a[0])), w.reviews },
+}
+
+// writesTaking is an interval's timings of a disk that takes so many seconds over 40 MB.
+func writesTaking(seconds float64) []osthealth.Timing {
+	return []osthealth.Timing{{Work: osthealth.Writes, Requests: 10, Bytes: 4e7, Seconds: seconds, Interval: reportInterval.Seconds(), Depth: 1}}
 }
