@@ -34,6 +34,8 @@ linters:
         state-machines-are-pure:
           files:
             - "**/internal/history/**"
+            - "**/internal/holdout/**"
+            - "**/internal/learn/**"
             - "**/internal/ledger/**"
             - "**/internal/osthealth/**"
             - "**/internal/rollout/**"

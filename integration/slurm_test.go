@@ -210,6 +210,26 @@ func TestSlurm(t *testing.T) {
 		mustDo(t, errors.Join(os.WriteFile(j.cwd+"/stop", nil, 0o644), os.RemoveAll(s.lustre.Dir+"/refuse")))
 		j.wait()
 	})
+	t.Run("a job that says nothing gets safe layouts, and its rerun a plan", func(t *testing.T) {
+		const everyJob = "OSTLER_EVERY_JOB=partition:batch"
+		const script = `srun sh -c 'dd if=/dev/zero of=all bs=1M count=1 seek=$((4096 * SLURM_PROCID + 4095)) conv=notrunc status=none'` + "\nostler jobs >shown"
+		run := func(variables ...string) (slurmJob, layout.Layout) {
+			j := s.submit(t, script, append(variables, "sbatch", "-N4", "-n8", "--job-name=solver")...)
+			j.wait()
+			data, _ := s.lustre.GetStripe(j.cwd + "/all") // A file that the library left alone may have no record.
+			got, _ := layout.Decode(data)
+			return j, got
+		}
+		first, safe := run(everyJob)
+		wantReleased(t, first.number+":r0")
+		second, planned := run(everyJob)
+		if len(safe) != 4 || len(planned) != 1 || len(planned[0].OSTs) < 2 || !strings.Contains(second.read("shown"), "solver writes 1 file of about 32 GiB, shared by its ranks") {
+			t.Errorf("the first run got %v and the second %v, want a progressive layout and then a wide one:\n%s", safe, planned, second.read("shown"))
+		}
+		if third, left := run(everyJob, "OSTLER_IO=off"); len(left) > 1 || strings.Contains(third.read("shown"), "\n"+third.number+":") {
+			t.Errorf("a job that opted out got %v:\n%s", left, third.read("shown"))
+		}
+	})
 	t.Run("real programs get their layouts", func(t *testing.T) { testRealPrograms(t, s) })
 	t.Run("chosen writers run on the chosen nodes", func(t *testing.T) {
 		// Someone else fills the ports of the first nodes, so that the choice is not Slurm's own.

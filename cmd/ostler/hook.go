@@ -26,7 +26,8 @@ func newHookCommand() *cobra.Command {
   sbatch --comment='ostler: on' job.sh
   sbatch --comment='ostler: files=out/data.{rank:08} size=2GiB' job.sh
 
-or with the same words in the variable OSTLER_IO. A hook ends within its deadline, and always with status 0.`,
+or with the same words in the variable OSTLER_IO. The setting every-job serves jobs that say nothing too,
+and OSTLER_IO=off opts out of that. A hook ends within its deadline, and always with status 0.`,
 	}
 	command.AddCommand(
 		newHook("prolog", "Register a job, as PrologSlurmctld", hook.Hook.Prolog),
@@ -73,9 +74,10 @@ func newHook(name, short string, work hook.Work) *cobra.Command {
 	command.Flags().DurationVar(&h.Deadline, "deadline", 2*time.Second, "give up after this long")
 	command.Flags().StringVar(&h.StateDir, "node-dir", "/tmp", "a `directory` on this node for a step's plan")
 	command.Flags().DurationVar(&h.FollowEvery, "follow-every", 30*time.Second, "how often each node of a step asks for new advice; 0 never does")
+	command.Flags().Var(&h.EveryJob, "every-job", "serve these jobs even if they do not opt in: all, or a list such as partition:gpu,user:1000 (default: none)")
 	h.Library.AddFlags(command.Flags())
 	command.Flags().BoolVar(&h.Quiet, "quiet", false, "do not tell a task in OSTLER_HOOK_PROBLEM why it gets no layouts")
-	cli.Settings(command, append([]string{"deadline", "node-dir", "follow-every", "quiet"}, library.SettingNames...)...)
+	cli.Settings(command, append([]string{"deadline", "node-dir", "follow-every", "every-job", "quiet"}, library.SettingNames...)...)
 	return command
 }
 

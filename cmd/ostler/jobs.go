@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -25,7 +24,7 @@ func init() { register("", newJobsCommand) }
 
 func newJobsCommand() *cobra.Command {
 	var client transport.Client
-	var all bool
+	var all, learned bool
 	command := &cobra.Command{
 		Use:   "jobs [JOB-ID]",
 		Short: "List jobs, with their measured I/O rate beside the prediction",
@@ -34,17 +33,24 @@ A scheduler's number, such as 1001, finds all that is booked under it, such as 1
 
 GAIN, ADVISED and DEFAULT are modelled. GAIN is a range where other jobs' load may or may not give way,
 and the two rates take that load as firm. MEASURED is the job's bytes in Lustre's job_stats over the time
-in which it did I/O, and LAYOUTS says how many files launchers read back as planned.`,
+in which it did I/O, and LAYOUTS says how many files launchers read back as planned.
+
+A job that does not give its size or its pattern is planned from the earlier runs of its user and program.
+Lines below the table say what was learned, and --learned lists all that is remembered.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	output := outputFlag(command, "table", "json")
 	command.Flags().BoolVar(&all, "all", false, "list the last 1,000 finished jobs too")
+	command.Flags().BoolVar(&learned, "learned", false, "list what was learned from your programs' earlier runs, in place of jobs")
 	client.AddFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return call(command.Context(), client, pb.NewJobServiceClient, func(ctx context.Context, service pb.JobServiceClient) error {
 			out := command.OutOrStdout()
 			if len(args) == 1 {
 				return showJob(ctx, service, args[0], out, *output == "json")
+			}
+			if learned {
+				return showLearned(ctx, service, out, *output == "json")
 			}
 			list, err := listJobs(ctx, service, all)
 			if err != nil {
@@ -98,12 +104,35 @@ func printJobs(w io.Writer, list []*pb.JobStatus) error {
 	table := newTable(w)
 	fmt.Fprintln(table, "JOB\tUID\tSTATE\tNODES\tFILES\tADVICE\tGAIN\tDEFAULT\tADVISED\tMEASURED\tLAYOUTS")
 	for _, j := range list {
-		owner, advice := "-", j.GetAdvice()
-		if j.OwnerUid != nil {
-			owner = strconv.Itoa(int(j.GetOwnerUid()))
-		}
+		owner, advice := uidOrDash(j.OwnerUid), j.GetAdvice()
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\tv%d\t%s\t%s\t%s\t%s\t%s\n", j.GetJobId(), owner, jobState(j), j.GetNodes(), j.GetFiles(), advice.GetVersion(),
 			jobGain(advice), units.Rate(advice.GetDefaultBytesPerSecond()), units.Rate(advice.GetPredictedBytesPerSecond()), measuredRate(j), appliedLayouts(j))
+	}
+	gap := "\n"
+	for _, j := range list {
+		if learned := j.GetAdvice().GetLearned(); learned != "" {
+			fmt.Fprintf(table, "%s%s: learned that %s\n", gap, j.GetJobId(), learned)
+			gap = ""
+		}
+	}
+	return table.Flush()
+}
+
+func showLearned(ctx context.Context, service pb.JobServiceClient, out io.Writer, asJSON bool) error {
+	list, err := service.ListLearned(ctx, &pb.ListLearnedRequest{})
+	if err != nil {
+		return err
+	} else if asJSON {
+		return printJSON(out, list)
+	}
+	table := newTable(out)
+	fmt.Fprintln(table, "UID\tPROGRAM\tRUNS\tLAST RUN\tLEARNED")
+	for _, p := range list.GetPrograms() {
+		text := p.GetDescription()
+		if !p.GetSteady() {
+			text = "nothing, since its runs keep differing; the last " + text
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", uidOrDash(p.Uid), p.GetProgram(), p.GetRuns(), p.GetSeen().AsTime().Local().Format(time.DateTime), text)
 	}
 	return table.Flush()
 }
@@ -115,6 +144,9 @@ func printJob(w io.Writer, j *pb.JobStatus, problem string) error {
 		fmt.Fprintf(table, "problem\t%s\n", launch.Printable(problem))
 	}
 	fmt.Fprintf(table, "files\t%d on %s, from %d nodes\n", j.GetFiles(), advice.GetFilesystem(), j.GetNodes())
+	if advice.GetLearned() != "" {
+		fmt.Fprintf(table, "learned\t%s\n", advice.GetLearned())
+	}
 	fmt.Fprintf(table, "advice\tversion %d: %s\n", advice.GetVersion(), advice.GetReason())
 	fmt.Fprintf(table, "gain\t%s\n", jobGain(advice))
 	fmt.Fprintf(table, "modelled\t%s advised, %s by default\n", units.Rate(advice.GetPredictedBytesPerSecond()), units.Rate(advice.GetDefaultBytesPerSecond()))
@@ -132,7 +164,10 @@ func printJob(w io.Writer, j *pb.JobStatus, problem string) error {
 
 // jobGain is the modelled gain of advice that launchers follow.
 func jobGain(advice *pb.AdviceSummary) string {
-	if advice.GetAbstain() {
+	switch {
+	case advice.GetHeldOut():
+		return "held out"
+	case advice.GetAbstain():
 		return "none"
 	}
 	return wire.GainFromProto(advice.GetGain()).String()

@@ -11,6 +11,7 @@ import (
 	"ostler.example/ostler/internal/launch"
 	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/remote"
+	"ostler.example/ostler/internal/launch/request"
 )
 
 func init() { register("", newRunCommand) }
@@ -28,6 +29,7 @@ If ostler cannot help, the command runs anyway, after one line that says why.
 --files says which files matter and whose they are. A template may hold *, {rank}, {file}, {subfile}, {node}
 and {dump}; {rank:08} pads with zeros. One that ends in a slash stands for all files in those directories.
 Without --files, any new file on Lustre gets a layout that widens as the file grows.
+A size or a pattern that you leave out is taken from your earlier runs of the same program.
 
 Exit status: the command's, or 128 plus the signal that ended it; 127 if it is not found.`,
 		Example: `  ostler run -- srun ./app
@@ -36,6 +38,7 @@ Exit status: the command's, or 128 plus the signal that ended it; 127 if it is n
 		Annotations: map[string]string{"settings": "own"},
 		RunE: func(command *cobra.Command, args []string) error {
 			run.Command, run.Messages, run.Source.Getenv = args, command.ErrOrStderr(), os.Getenv
+			run.Program = request.Program(args)
 			run.Broken = cli.FillSettings(command)
 			switch {
 			case dryRun:

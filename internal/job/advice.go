@@ -29,7 +29,13 @@ type Advice struct {
 	// Reason says why this advice was given or withheld.
 	Reason string `json:"reason"`
 	// Abstain tells launchers to create nothing and leave the job to Lustre's default.
-	Abstain  bool     `json:"abstain"`
+	Abstain bool `json:"abstain"`
+	// HeldOut says that the job was drawn to go without advice, and Stopped that its kind was measured to lose by it.
+	// Either comes with Abstain, and rules out even the safe layouts.
+	HeldOut bool `json:"held_out,omitempty"`
+	Stopped bool `json:"stopped,omitempty"`
+	// Learned says in words what was taken from the program's earlier runs.
+	Learned  string   `json:"learned,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	// Existing says that the files are already there: launchers create nothing,
 	// and run each rank on the node that its file names.

@@ -48,6 +48,8 @@ type Run struct {
 	Creation
 	// ID is the job's id at the controller; the default is made from the scheduler's.
 	ID string
+	// Program is the name under which the controller learns from the run. With none it learns nothing.
+	Program string
 	// Timeout bounds the wait for advice.
 	Timeout time.Duration
 	// Follow lets new advice reach the files that are created after it.
@@ -150,7 +152,10 @@ func (r *Run) ask(ctx context.Context, id string) (err error) {
 	if text := r.templates.String(); text != "" && len(text) <= maxNote {
 		notes[request.NoteFiles] = text
 	}
-	r.advice, err = r.controller.Advise(ctx, &pb.AdviseRequest{JobId: id, Spec: wire.SpecToProto(r.spec), Ttl: durationpb.New(lifetime), Notes: notes})
+	r.advice, err = r.controller.Advise(ctx, &pb.AdviseRequest{
+		JobId: id, Spec: wire.SpecToProto(r.spec), Ttl: durationpb.New(lifetime), Notes: notes,
+		Program: r.Program, PatternUnknown: r.Request.PatternUnknown(r.templates),
+	})
 	r.allocation.Renumber(r.advice)
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/learn"
 )
 
 // Record is what is stored of a running job. Only its Progress ever changes.
@@ -31,6 +32,8 @@ type Progress struct {
 	// Moved is its bytes in job_stats, and BusySeconds the time in which it moved them.
 	Moved       uint64  `json:"moved,omitempty"`
 	BusySeconds float64 `json:"busy_seconds,omitempty"`
+	// Read is the part of Moved that it read.
+	Read uint64 `json:"read,omitempty"`
 	// Written is the bytes that it has written since its present advice was given.
 	Written uint64 `json:"written,omitempty"`
 }
@@ -44,6 +47,9 @@ type booking struct {
 	review    reviewState
 	steering  steeringState
 	layouts   layouts
+	evidence  learn.Evidence
+	// light is set for a job that has no plan and is not stored.
+	light bool
 
 	// versionHeld is the highest version that a watcher says it has, which after a restore is above the stored one.
 	versionHeld uint64
@@ -53,7 +59,7 @@ type booking struct {
 }
 
 func (b *booking) saveWithin(now time.Time, wait time.Duration) {
-	if due := now.Add(wait); b.saveBy.IsZero() || due.Before(b.saveBy) {
+	if due := now.Add(wait); !b.light && (b.saveBy.IsZero() || due.Before(b.saveBy)) {
 		b.saveBy = due
 	}
 }
@@ -101,6 +107,13 @@ func (b *booking) status() Status {
 		ID: b.ID, Owner: b.Owner, State: Running, Progress: b.Progress, Nodes: b.nodes, Files: b.files,
 		Steered: steers(b.Advice) && b.steering.lostSince.IsZero(), Advice: b.Advice, Request: b.Request, Notes: b.Notes,
 	}
+}
+
+func (b *booking) endedStatus(now time.Time, state State) Status {
+	status, summary := b.status(), *b.Advice
+	summary.Files, summary.Steering, summary.Writers = nil, nil, ""
+	status.State, status.Ended, status.Promise, status.Advice, status.Request = state, now, 0, &summary, nil
+	return status
 }
 
 // Rate is the job's bytes in job_stats over the time in which it moved any, or 0 if that is unknown.

@@ -38,7 +38,7 @@ func (l *Ledger) Advise(now time.Time, launch Launch) {
 	case old == nil || r.Owner != nil && userOf(r.Owner) != userOf(old.Owner):
 		// A scheduler that names another owner takes the id back from a user who sat on it.
 		r.Owner = cmp.Or(r.Owner, caller.UID)
-	case reflect.DeepEqual(r.Spec, old.Spec):
+	case l.repeats(r, old):
 		old.touched = now
 		l.reply(Reply{Call: launch.Call, Advice: old.Advice, Repeated: true})
 		return
@@ -48,13 +48,31 @@ func (l *Ledger) Advise(now time.Time, launch Launch) {
 			r.Notes = old.Notes
 		}
 	}
-	if err == nil {
+	if err != nil {
+		l.reply(Reply{Call: launch.Call, Err: err})
+		return
+	}
+	if old != nil && old.light {
+		l.endLight(now, old, Expired)
+		old = nil
+	}
+	asked := *r
+	worthPlanning := l.recall(now, r) || !r.OnlyIfLearned || old != nil
+	if worthPlanning {
 		err = l.checkQuota(r, caller)
 	}
-	if err == nil && launch.Admit != nil {
+	if worthPlanning && err == nil && launch.Admit != nil {
 		err = launch.Admit()
 	}
-	if err != nil {
+	switch {
+	case !worthPlanning:
+		l.bookLight(now, launch)
+		return
+	case err != nil && r.OnlyIfLearned && old == nil: // A job that asked for nothing is not refused its safe layouts.
+		launch.Request = &asked
+		l.bookLight(now, launch)
+		return
+	case err != nil:
 		l.reply(Reply{Call: launch.Call, Err: err})
 		return
 	}
@@ -63,6 +81,21 @@ func (l *Ledger) Advise(now time.Time, launch Launch) {
 		l.changes[r.ID] = c
 	}
 	l.enqueue(now, c)
+}
+
+// repeats reports whether a request asks for what a booking has already. The parts of a heterogeneous job may each
+// name another program, and the first name holds.
+func (l *Ledger) repeats(r *Request, b *booking) bool {
+	if r.Program != "" && b.Program == "" || b.light && !r.OnlyIfLearned {
+		return false
+	}
+	if reflect.DeepEqual(r.Spec, b.Spec) || b.asked != nil && reflect.DeepEqual(r.Spec, *b.asked) {
+		return true
+	}
+	// Only the completed spec is stored, so a new leader has to complete this one too.
+	lesson, known := l.memory.Recall(b.program())
+	completed := r.Spec
+	return known && lesson.Apply(&completed, r.ranks, r.PatternUnknown) && reflect.DeepEqual(completed, b.Spec)
 }
 
 // Release ends a job. One that is unknown, or another user's, is no error.

@@ -125,7 +125,7 @@ func (l *Ledger) store(now time.Time, c *change) {
 func (c *change) next(started time.Time) *booking {
 	b, old := &booking{touched: started}, c.old
 	if old != nil && userOf(old.Owner) == userOf(c.Owner) {
-		b.Progress, b.traffic, b.layouts.tallies = old.Progress, old.traffic, old.layouts.tallies
+		b.Progress, b.traffic, b.layouts.tallies, b.evidence = old.Progress, old.traffic, old.layouts.tallies, old.evidence
 	} else {
 		b.Started = started
 	}
@@ -133,7 +133,7 @@ func (c *change) next(started time.Time) *booking {
 		b.Earlier, b.touched, b.saveBy = old.stillWritten(), old.touched, old.saveBy
 		b.review.restUntil = started.Add(c.planned.took)
 	} else { // A launch is a new phase, with files of its own.
-		b.Promise, b.MaySteer, b.Followed, b.Reported, b.layouts.tallies = 1, c.Caller.Admin, 0, nil, nil
+		b.Promise, b.MaySteer, b.Followed, b.Reported, b.layouts.tallies, b.evidence = 1, c.Caller.Admin, 0, nil, nil, nil
 	}
 	b.Request, b.Advice, b.footprint, b.Written = c.Request, c.planned.advice, c.planned.footprint, 0
 	b.steering.renewAt = started.Add(renewEvery)
@@ -148,6 +148,12 @@ func (l *Ledger) adopt(now time.Time, c *change, b *booking) {
 	}
 	if c.old != nil && steers(c.old.Advice) && !steers(b.Advice) {
 		l.unsteer(b.ID)
+	}
+	if c.old != nil && c.old.jobName() != b.jobName() {
+		l.leave(now, c.old)
+	}
+	if c.Call != 0 {
+		l.enter(now, b, !b.Advice.Abstain)
 	}
 	l.ready.Updates = append(l.ready.Updates, Update{b.status(), c.planned.cause})
 	l.finish(now, c, Reply{Advice: b.Advice})
@@ -168,22 +174,19 @@ func (l *Ledger) undo(now time.Time, c *change, err error) {
 
 // end stores a job as finished, and then frees what it held.
 func (l *Ledger) end(now time.Time, call Call, b *booking, state State) {
-	c, status, summary := l.begin(call, b.Request, b), b.status(), *b.Advice
-	summary.Files, summary.Steering, summary.Writers = nil, nil, ""
-	status.State, status.Ended, status.Promise, status.Advice, status.Request = state, now, 0, &summary, nil
+	if b.light {
+		l.endLight(now, b, state)
+		l.reply(Reply{Call: call, Released: true})
+		return
+	}
+	c, status := l.begin(call, b.Request, b), b.endedStatus(now, state)
 	l.write(&Write{ID: b.ID, Delete: true, Finished: new(status)}, func(now time.Time, err error) {
 		if err != nil {
 			l.undo(now, c, err)
 			return
 		}
-		at, _ := l.search(b.ID)
-		l.running = slices.Delete(l.running, at, at+1)
-		l.finished = append(slices.DeleteFunc(l.finished, func(s *Status) bool { return s.ID == b.ID }), &status)
-		// An id that has a change under way may be about to store its status anew.
-		for len(l.finished) > keptFinished && l.changes[l.finished[0].ID] == nil {
-			l.write(&Write{ID: l.finished[0].ID, Forget: true}, nil)
-			l.finished = slices.Delete(l.finished, 0, 1)
-		}
+		l.remove(now, b, state)
+		l.listFinished(&status)
 		if steers(b.Advice) {
 			l.unsteer(b.ID)
 		}
@@ -192,8 +195,25 @@ func (l *Ledger) end(now time.Time, call Call, b *booking, state State) {
 	})
 }
 
+func (l *Ledger) remove(now time.Time, b *booking, state State) {
+	at, _ := l.search(b.ID)
+	l.running = slices.Delete(l.running, at, at+1)
+	l.leave(now, b)
+	l.awaitLesson(now, b, state)
+}
+
+func (l *Ledger) listFinished(status *Status) {
+	l.finished = append(slices.DeleteFunc(l.finished, func(s *Status) bool { return s.ID == status.ID }), status)
+	// An id that has a change under way may be about to store its status anew.
+	for len(l.finished) > keptFinished && l.changes[l.finished[0].ID] == nil {
+		l.write(&Write{ID: l.finished[0].ID, Forget: true}, nil)
+		l.finished = slices.Delete(l.finished, 0, 1)
+	}
+}
+
 // Flush stores the progress that is due by a time. A leader that stops calls it with one far ahead.
 func (l *Ledger) Flush(by time.Time) {
+	l.conclude(by, func(*booking) bool { return false })
 	for _, b := range l.running {
 		if !b.saveBy.IsZero() && !by.Before(b.saveBy) && l.changes[b.ID] == nil {
 			b.saveBy = time.Time{}

@@ -14,6 +14,8 @@ const (
 	refusalLasts = 10 * time.Minute
 	// maxReporters bounds the reports that are remembered to tell a repeat from a new one.
 	maxReporters = 1024
+	// maxReporter bounds a reporter's name.
+	maxReporter = 255
 	// storedReporters is how many of them the next leader remembers. A job with more has one for each node, which reports once.
 	storedReporters = 16
 	// lateReports is how long after its end a job's reports still count. One node may release a step before the others report.
@@ -33,6 +35,7 @@ type LayoutReport struct {
 	Deviations []job.File
 	// Refused holds the indices of the OSTs on which a create was refused, in order.
 	Refused []int
+	Written job.Written
 }
 
 // Tally counts files that were read back.
@@ -62,13 +65,19 @@ type refusal struct {
 // ReportLayouts takes a launcher's report, and returns the files that it adds to the job's counts.
 func (l *Ledger) ReportLayouts(now time.Time, caller Caller, report *LayoutReport) (Tally, error) {
 	status, err := l.Job(caller, report.ID)
+	late := l.lingerer(caller, report.ID)
+	if late != nil && status.State != Running && len(report.Reporter) <= maxReporter {
+		late.witness(report)
+	}
 	switch {
+	case err != nil && late != nil: // It was a light job, which is not listed.
+		return Tally{}, nil
 	case err != nil || status.State != Running && now.Sub(status.Ended) > lateReports:
 		return Tally{}, refuse(NotFound, "you have no running job %.140q; `ostler jobs` lists them", report.ID)
 	case report.Version > status.Advice.Version:
 		return Tally{}, refuse(Invalid, "job %s has no advice of version %d", report.ID, report.Version)
-	case len(report.Reporter) > 255:
-		return Tally{}, refuse(Invalid, "the reporter's name is over 255 bytes")
+	case len(report.Reporter) > maxReporter:
+		return Tally{}, refuse(Invalid, "the reporter's name is over %d bytes", maxReporter)
 	case status.State != Running:
 		s := l.ended(report.ID)
 		added := s.late.count(&s.Progress, report)
@@ -79,6 +88,10 @@ func (l *Ledger) ReportLayouts(now time.Time, caller Caller, report *LayoutRepor
 	}
 	b := l.booking(report.ID)
 	b.Followed, b.touched = max(b.Followed, report.Version), now
+	b.witness(report)
+	if b.light {
+		return b.layouts.tallies.count(&b.Progress, report), nil
+	}
 	b.Promise = 1 // Files are made just before they are written.
 	b.saveWithin(now, saveSoon)
 	if report.Version == b.Advice.Version {

@@ -6,7 +6,8 @@
 //
 // A job's way is in change.go: it waits in queue.go, is planned in task.go against promises.go, may be steered,
 // is stored, and only then is answered. From then on observe.go compares it with each snapshot, and review.go
-// decides on new advice. The files in testdata tell the same as scenarios.
+// decides on new advice. A job that asks for nothing takes the short way of light.go. What a job did goes to lessons.go,
+// for its next run, and to outcomes.go, for the report. The files in testdata tell the same as scenarios.
 package ledger
 
 import (
@@ -15,7 +16,9 @@ import (
 	"slices"
 	"time"
 
+	"ostler.example/ostler/internal/holdout"
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/learn"
 	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/telemetry"
@@ -31,6 +34,8 @@ type Options struct {
 	MoveGain float64
 	// UserJobs and UserFiles bound what an ordinary user has booked at one time.
 	UserJobs, UserFiles int
+	// Holdout is the share of the jobs that would be advised which are left to Lustre's default.
+	Holdout float64
 }
 
 // Defaults are the options of a site that sets none.
@@ -66,6 +71,17 @@ type Ledger struct {
 	grants   []uint32
 	queue    queue
 	ready    Ready
+
+	// lightJobs counts the running jobs that are light, and lightJobsOf each user's.
+	lightJobs   int
+	lightJobsOf map[user]int
+	memory      *learn.Memory
+	// lingering holds the ended jobs that have not yet been learned from, oldest first.
+	lingering []*booking
+	book      *holdout.Book
+	outcomes  map[string]*outcome // by the job's name
+	secret    []byte
+	expireAt  time.Time
 }
 
 // Ready is what the ledger's owner must do. Each list is in order.
@@ -79,6 +95,9 @@ type Ready struct {
 	Replies  []Reply
 	// Updates tell of jobs that have new advice or have ended.
 	Updates []Update
+	// Lessons and Samples are to be stored. Nothing waits for that.
+	Lessons []LessonChange
+	Samples []SampleChange
 	// Warnings are sentences for the controller's log.
 	Warnings []string
 }
@@ -106,10 +125,11 @@ type Update struct {
 // New returns a ledger with what earlier leaders stored. Observe must be its first event.
 func New(now time.Time, options Options, routes Routes, running []Record, finished []Status) *Ledger {
 	o, d := options, Defaults
-	options = Options{cmp.Or(o.TTL, d.TTL), cmp.Or(o.MinGain, d.MinGain), cmp.Or(o.MoveGain, d.MoveGain), cmp.Or(o.UserJobs, d.UserJobs), cmp.Or(o.UserFiles, d.UserFiles)}
+	options = Options{cmp.Or(o.TTL, d.TTL), cmp.Or(o.MinGain, d.MinGain), cmp.Or(o.MoveGain, d.MoveGain), cmp.Or(o.UserJobs, d.UserJobs), cmp.Or(o.UserFiles, d.UserFiles), o.Holdout}
 	l := &Ledger{
 		options: options, routes: routes, queue: queue{headStart: min(len(running), headStart)},
 		changes: map[string]*change{}, unsure: map[string]bool{}, watchers: map[string]int{}, refusals: map[refusal]time.Time{},
+		lightJobsOf: map[user]int{},
 	}
 	for _, record := range running {
 		l.running = append(l.running, &booking{Record: record, touched: now})
@@ -119,13 +139,15 @@ func New(now time.Time, options Options, routes Routes, running []Record, finish
 	}
 	slices.SortFunc(l.running, func(a, b *booking) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(l.finished, func(a, b *Status) int { return a.Ended.Compare(b.Ended) })
+	l.Resume(Past{})
 	return l
 }
 
 // Ready hands over what the events since the last call have left to do, if there is anything.
 func (l *Ledger) Ready() (ready Ready, ok bool) {
 	ready, l.ready = l.ready, Ready{}
-	return ready, len(ready.Tasks)+len(ready.Writes)+len(ready.Steering)+len(ready.Replies)+len(ready.Updates)+len(ready.Warnings) > 0
+	return ready, len(ready.Tasks)+len(ready.Writes)+len(ready.Steering)+len(ready.Replies)+len(ready.Updates)+len(ready.Warnings)+
+		len(ready.Lessons)+len(ready.Samples) > 0
 }
 
 func (l *Ledger) reply(r Reply) {

@@ -59,6 +59,8 @@ type reviewState struct {
 
 func (b *booking) urgency() urgency {
 	switch {
+	case b.light:
+		return settled
 	case b.footprint == nil:
 		return untraced
 	case b.review.invalid != "":
@@ -84,19 +86,22 @@ func (l *Ledger) Observe(s *telemetry.Snapshot) {
 	l.stopWaitingForServers(now)
 	l.tabulate(s)
 	l.credit(now, now.Sub(before.Time))
+	l.meter(now, now.Sub(before.Time))
+	l.expirePast(now)
 	improved := improved(before.State, s.State)
 
 	l.queue.reviews = l.queue.reviews[:0]
+	var expired []*booking
 	for _, b := range l.running {
-		if b.footprint != nil {
+		if b.footprint != nil && !b.light {
 			l.measure(now, now.Sub(before.Time), b)
 			l.check(now, b, improved)
 		}
 		if l.changes[b.ID] != nil || now.Before(b.review.notBefore) {
 			continue
 		}
-		if l.watchers[b.ID] == 0 && now.Sub(b.touched) > cmp.Or(b.TTL, l.options.TTL) {
-			l.end(now, 0, b, Expired)
+		if l.watchers[b.ID] == 0 && now.Sub(b.touched) > l.lifetime(b) {
+			expired = append(expired, b)
 			continue
 		}
 		if steers(b.Advice) {
@@ -106,6 +111,9 @@ func (l *Ledger) Observe(s *telemetry.Snapshot) {
 			l.queue.reviews = append(l.queue.reviews, b)
 		}
 	}
+	for _, b := range expired {
+		l.end(now, 0, b, Expired)
+	}
 	slices.SortStableFunc(l.queue.reviews, func(a, b *booking) int {
 		if a.footprint == nil && b.footprint == nil {
 			return cmp.Compare(b.Promise*b.Advice.Predicted, a.Promise*a.Advice.Predicted)
@@ -114,6 +122,14 @@ func (l *Ledger) Observe(s *telemetry.Snapshot) {
 	})
 	l.Flush(now)
 	l.dispatch(now)
+}
+
+// lifetime is how long a job lives after its last sign of life. A light one has no follower that would give any.
+func (l *Ledger) lifetime(b *booking) time.Duration {
+	if b.light {
+		return l.options.TTL
+	}
+	return cmp.Or(b.TTL, l.options.TTL)
 }
 
 // unmeasured stands in Ledger.loads for a load that is not fresh.

@@ -3,7 +3,9 @@ package ledger
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
+	"unicode"
 
 	"ostler.example/ostler/internal/job"
 )
@@ -14,6 +16,7 @@ const (
 	maxAllFiles = 12_000_000
 	maxNotes    = 4096
 	maxStatsID  = 512
+	maxProgram  = 128
 	maxTTL      = 30 * 24 * time.Hour
 )
 
@@ -29,8 +32,17 @@ type Request struct {
 	StatsID string
 	TTL     time.Duration // 0 for the controller's
 	Notes   map[string]string
+	// Program names what the job runs, for learning. PatternUnknown says that the spec's pattern is only a guess.
+	Program        string
+	PatternUnknown bool
+	// OnlyIfLearned makes the job a light one, unless its program is known to write much.
+	OnlyIfLearned bool
 
-	nodes, files int
+	// learned says what its earlier runs showed. If that changed the spec, asked is the spec as it came.
+	learned string
+	asked   *job.Spec
+
+	nodes, ranks, files int
 	// weight is its files as quotas count them, since ranks, nodes and wide stripes take time and memory too.
 	weight int
 	// size is roughly how much work it is to plan.
@@ -48,6 +60,8 @@ func (r *Request) Check() error {
 		return refuse(Invalid, "the job id %.140q must be up to 128 letters, digits and ._-+:@ characters", r.ID)
 	case r.TTL < 0 || r.TTL > maxTTL:
 		return refuse(Invalid, "a ttl of %s is outside 0 to %s", r.TTL, maxTTL)
+	case len(r.Program) > maxProgram || strings.ContainsFunc(r.Program, func(c rune) bool { return c == '/' || !unicode.IsPrint(c) }):
+		return refuse(Invalid, "the program %.140q must be a name of up to %d printable bytes, and no path", r.Program, maxProgram)
 	case notes > maxNotes:
 		return refuse(Invalid, "the notes have %d bytes, over the limit of %d", notes, maxNotes)
 	}
@@ -59,7 +73,7 @@ func (r *Request) Check() error {
 	for _, layout := range r.Spec.Existing {
 		stripes += len(layout.OSTs)
 	}
-	r.nodes, r.files, r.weight = nodes, files, max(nodes, ranks, stripes/8)
+	r.nodes, r.ranks, r.files, r.weight = nodes, ranks, files, max(nodes, ranks, stripes/8)
 	r.size = max(nodes, ranks, stripes, smallestSize) * max(1, r.Spec.Effort)
 	return nil
 }
@@ -77,6 +91,9 @@ type Caller struct {
 func (c Caller) Owns(owner *uint32) bool {
 	return c.Scheduler || c.UID != nil && userOf(c.UID) == userOf(owner)
 }
+
+// Sees is Owns for a uid, where -1 stands for nobody.
+func (c Caller) Sees(uid int64) bool { return c.Scheduler || c.UID != nil && int64(*c.UID) == uid }
 
 // user is a uid, or nobody.
 type user int64
@@ -103,7 +120,7 @@ func (l *Ledger) checkQuota(r *Request, caller Caller) error {
 		}
 	}
 	for _, b := range l.running {
-		if l.changes[b.ID] == nil {
+		if !b.light && l.changes[b.ID] == nil {
 			count(b.Request)
 		}
 	}

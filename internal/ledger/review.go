@@ -47,6 +47,7 @@ type review struct {
 func (l *Ledger) reviewTask(b *booking) *Task {
 	t := &Task{
 		Size: b.size, spec: b.Spec, forecast: Forecast{snapshot: l.snapshot},
+		verdict: verdict{heldOut: b.Advice.HeldOut, stopped: b.Advice.Stopped, settled: true}, learned: b.Advice.Learned,
 		review:  &review{b.Record, b, b.urgency(), b.review, b.footprint, b.traffic, maps.Clone(b.layouts.deviations), l.options.MoveGain},
 		options: place.Options{MinGain: l.options.MinGain, LoadMayEnd: true, NoSteering: cmp.Or(b.steering.refused, l.whyNoSteering(b.Request, b.MaySteer))},
 	}
@@ -157,7 +158,7 @@ func (t *Task) replan(ctx context.Context, others *site.State, made *job.Advice,
 	case hopeless && t.cause == Loss && len(old.Files) > 0:
 		// No plan is left, so launchers must stop naming OSTs.
 		t.advice = &job.Advice{Filesystem: old.Filesystem, Pattern: old.Pattern, Ranks: old.Ranks, Pool: old.Pool, Abstain: true, Reason: err.Error()}
-		t.footprint = &footprint{}
+		t.advice.HeldOut, t.advice.Stopped, t.footprint = old.HeldOut, old.Stopped, &footprint{}
 	case hopeless || t.cause != Loss && len(old.Files) > 0 && !r.worthMoving(t.footprint, present, state, made):
 		t.advice, t.footprint = nil, present
 		return nil

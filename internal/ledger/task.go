@@ -21,6 +21,8 @@ type Task struct {
 	forecast Forecast
 	spec     job.Spec
 	options  place.Options
+	verdict  verdict
+	learned  string
 	// One of launch and review is set.
 	launch  *change
 	review  *review
@@ -35,7 +37,7 @@ type Task struct {
 
 func (l *Ledger) launchTask(c *change) *Task {
 	return &Task{
-		Call: c.Call, Size: c.size, launch: c, forecast: l.forecastFor(c.Request), spec: c.Spec,
+		Call: c.Call, Size: c.size, launch: c, forecast: l.forecastFor(c.Request), spec: c.Spec, verdict: l.verdictFor(c.Request), learned: c.learned,
 		options: place.Options{MinGain: l.options.MinGain, LoadMayEnd: true, NoSteering: cmp.Or(c.noSteering, l.whyNoSteering(c.Request, c.Caller.Admin))},
 	}
 }
@@ -62,6 +64,8 @@ func (t *Task) plan(ctx context.Context, state, others *site.State) (err error) 
 		t.advice, err = place.Plan(ctx, state, t.spec, t.options)
 	}
 	if err == nil {
+		t.advice.Learned = t.learned
+		t.verdict.apply(t.advice, !t.advice.Abstain)
 		t.footprint, err = trace(state, others, t.spec, t.advice, nil)
 	}
 	return err

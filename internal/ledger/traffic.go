@@ -57,7 +57,7 @@ func (l *Ledger) credit(now time.Time, elapsed time.Duration) {
 	for k, group := range groups {
 		l.split(group, s.Jobs[k.statsID], func(b *booking, read, write float64) { b.traffic.inJobStats += read + write })
 		l.split(group, s.Moved[k.statsID], func(b *booking, read, write float64) {
-			b.Moved, b.Written = b.Moved+uint64(read+write+0.5), b.Written+uint64(write+0.5)
+			b.Moved, b.Read, b.Written = b.Moved+uint64(read+write+0.5), b.Read+uint64(read+0.5), b.Written+uint64(write+0.5)
 		})
 	}
 }

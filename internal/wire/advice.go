@@ -22,6 +22,7 @@ func Summary(a *job.Advice) *pb.AdviceSummary {
 		DefaultBytesPerSecond: a.Default, UpperBoundBytesPerSecond: a.UpperBound, Bottleneck: a.Bottleneck,
 		Reason: a.Reason, Abstain: a.Abstain, Warnings: a.Warnings, Writers: a.Writers, Existing: a.Existing,
 		Gain: gainToProto(a.Gain), DefaultLayout: a.DefaultLayout, OneStripeBytesPerSecond: a.OneStripe,
+		HeldOut: a.HeldOut, Stopped: a.Stopped, Learned: a.Learned,
 	}
 	if p := a.Plain; p != nil {
 		summary.Plain = &pb.PlainStriping{StripeCount: unsigned(p.StripeCount), StripeSize: p.StripeSize, Pool: p.Pool,
@@ -47,6 +48,7 @@ func FromSummary(m *pb.AdviceSummary) *job.Advice {
 		Default: m.GetDefaultBytesPerSecond(), UpperBound: m.GetUpperBoundBytesPerSecond(), Bottleneck: m.GetBottleneck(),
 		Reason: m.GetReason(), Abstain: m.GetAbstain(), Warnings: m.GetWarnings(), Writers: m.GetWriters(), Existing: m.GetExisting(),
 		Gain: GainFromProto(m.GetGain()), DefaultLayout: m.GetDefaultLayout(), OneStripe: m.GetOneStripeBytesPerSecond(),
+		HeldOut: m.GetHeldOut(), Stopped: m.GetStopped(), Learned: m.GetLearned(),
 	}
 	if p := m.GetPlain(); p != nil {
 		a.Plain = &job.Plain{StripeCount: int(p.StripeCount), StripeSize: p.StripeSize, Pool: p.Pool,
@@ -98,6 +100,23 @@ func FileFromProto(m *pb.FileLayout) job.File {
 		Rank: int(m.GetRank()), Node: m.GetNode(), OSTs: convert(m.GetOsts(), signed), StripeSize: m.GetStripeSize(),
 		Components: convert(m.GetComponents(), componentFromProto),
 	}
+}
+
+// WrittenToProto converts what the library saw. It returns nil if that was nothing.
+func WrittenToProto(w job.Written) *pb.WrittenFiles {
+	if w.Files == 0 {
+		return nil
+	}
+	return &pb.WrittenFiles{Files: unsigned(w.Files), Writers: unsigned(w.Writers), Largest: convert(w.Largest, func(f job.WrittenFile) *pb.WrittenFile {
+		return &pb.WrittenFile{Id: f.ID, Bytes: f.Bytes, Ranks: unsigned(f.Ranks)}
+	})}
+}
+
+// WrittenFromProto is the inverse of WrittenToProto.
+func WrittenFromProto(m *pb.WrittenFiles) job.Written {
+	return job.Written{Files: signed(m.GetFiles()), Writers: signed(m.GetWriters()), Largest: convert(m.GetLargest(), func(f *pb.WrittenFile) job.WrittenFile {
+		return job.WrittenFile{ID: f.GetId(), Bytes: f.GetBytes(), Ranks: signed(f.GetRanks())}
+	})}
 }
 
 // Parts cuts an advice into messages of under 1 MiB. The first has the summary; there is always a last.

@@ -81,6 +81,7 @@ enum event_kind {
 	EVENT_REFUSED,	   // Lustre refused the layout.
 	EVENT_DIFFERENT,   // Lustre accepted the layout, and the file has another.
 	EVENT_SMALL,	   // A file that got a layout was closed while still small.
+	EVENT_LARGE,	   // A large file that was open for writing was closed, whoever made it.
 };
 
 // A node's tally is a series of events.
@@ -91,6 +92,7 @@ struct event {
 	uint32_t index; // This is the place of the wish whose OSTs were named, or UINT32_MAX.
 	uint64_t version;
 	uint64_t size;
+	uint64_t device, inode; // These are a large file's.
 	// A later process like this one takes over the count of wasted layouts, as of this time on the node's clock.
 	int64_t time;
 	uint32_t wasted[2];

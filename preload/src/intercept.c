@@ -53,6 +53,12 @@ static inline bool may_create(const char *path, int flags)
 	       (flags & DELAY) != DELAY && (flags & O_ACCMODE) != O_RDONLY && process.folder[0] && path;
 }
 
+// writes leaves out appending, which is what logs do.
+static inline bool writes(int flags)
+{
+	return (flags & O_ACCMODE) != O_RDONLY && !(flags & O_APPEND) && process.folder[0];
+}
+
 // A helper returns this in place of a descriptor or -1 if the program's own call is still to be made.
 enum { UNDECIDED = -2 };
 
@@ -94,8 +100,10 @@ __attribute__((always_inline)) static inline int open_new(int dirfd, const char 
 			mode = va_arg(rest, mode_t);                                                                   \
 			va_end(rest);                                                                                  \
 		}                                                                                                      \
+		if (!writes(flags))                                                                                    \
+			return NEXT(name)(__VA_ARGS__, flags, mode);                                                   \
 		int fd = may_create(path, flags) ? open_new(dirfd, path, flags, mode) : UNDECIDED;                     \
-		return fd != UNDECIDED ? fd : NEXT(name)(__VA_ARGS__, flags, mode);                                    \
+		return measure_later(fd != UNDECIDED ? fd : NEXT(name)(__VA_ARGS__, flags, mode));                     \
 	}
 WRAP_OPEN(open, AT_FDCWD, (const char *path, int flags, ...), path)
 WRAP_OPEN(open64, AT_FDCWD, (const char *path, int flags, ...), path)
@@ -107,7 +115,7 @@ WRAP_OPEN(openat64, dirfd, (int dirfd, const char *path, int flags, ...), dirfd,
 	{                                                                                                              \
 		int flags = O_WRONLY | O_CREAT | O_TRUNC;                                                              \
 		int fd = may_create(path, flags) ? open_new(AT_FDCWD, path, flags, mode) : UNDECIDED;                  \
-		return fd != UNDECIDED ? fd : NEXT(name)(path, mode);                                                  \
+		return measure_later(fd != UNDECIDED ? fd : NEXT(name)(path, mode));                                   \
 	}
 WRAP_CREAT(creat)
 WRAP_CREAT(creat64)
@@ -134,7 +142,10 @@ static FILE *stream_of(int fd, const char *mode)
 	{                                                                                                              \
 		int flags = stream_flags(mode);                                                                        \
 		int fd = may_create(path, flags) ? open_new(AT_FDCWD, path, flags, DEFFILEMODE) : UNDECIDED;           \
-		return fd != UNDECIDED ? stream_of(fd, mode) : NEXT(name)(path, mode);                                 \
+		FILE *stream = fd != UNDECIDED ? stream_of(fd, mode) : NEXT(name)(path, mode);                         \
+		if (stream && writes(flags))                                                                           \
+			measure_later(fileno(stream));                                                                 \
+		return stream;                                                                                         \
 	}
 WRAP_FOPEN(fopen)
 WRAP_FOPEN(fopen64)
@@ -183,7 +194,7 @@ static int open_temporary(char *template, int suffix, int flags)
 	int name parameters                                                                                            \
 	{                                                                                                              \
 		int fd = open_temporary(template, suffix, flags);                                                      \
-		return fd != UNDECIDED ? fd : NEXT(name)(__VA_ARGS__);                                                 \
+		return measure_later(fd != UNDECIDED ? fd : NEXT(name)(__VA_ARGS__));                                  \
 	}
 WRAP_TEMPORARY(mkstemp, 0, 0, (char *template), template)
 WRAP_TEMPORARY(mkstemp64, 0, 0, (char *template), template)
@@ -194,12 +205,14 @@ WRAP_TEMPORARY(mkstemps64, suffix, 0, (char *template, int suffix), template, su
 WRAP_TEMPORARY(mkostemps, suffix, flags, (char *template, int suffix, int flags), template, suffix, flags)
 WRAP_TEMPORARY(mkostemps64, suffix, flags, (char *template, int suffix, int flags), template, suffix, flags)
 
-// Closing a file shows whether its layout was worth setting.
+// Closing a file shows whether its layout was worth setting, and what the next run should be planned for.
 
 int close(int fd)
 {
 	if (pace_watches(fd))
 		pace_closing(fd, 0);
+	if (measure_due(fd))
+		measure_now(fd, 0);
 	return NEXT(close)(fd);
 }
 
@@ -208,6 +221,8 @@ int fclose(FILE *stream)
 	int saved = errno, fd = fileno(stream);
 	if (pace_watches(fd))
 		pace_closing(fd, ftello(stream)); // The position counts what is still in the stream's buffer.
+	if (measure_due(fd))
+		measure_now(fd, ftello(stream));
 	errno = saved;
 	return NEXT(fclose)(stream);
 }

@@ -27,6 +27,8 @@ enum {
 	NOBODY = -1, // This stands for a rank or a file's number that is not known.
 	MAX_COMPONENTS = 32,
 	MAX_LAYOUT_BYTES = 64 << 10,
+	SMALL_FILE = 4 << 20, // A file that fits in one stripe gains nothing from a layout.
+	MAX_WATCHED = 4096,   // Higher descriptors are not looked at when they are closed.
 };
 
 // process.c
@@ -114,6 +116,15 @@ bool pace_may_list(void);
 void pace_watch(int fd, const char *path);
 bool pace_watches(int fd);
 void pace_closing(int fd, int64_t position);
+bool pace_may_measure(void);
+void pace_measured_in_vain(void);
+
+// measure.c
+
+// measure_later returns its descriptor, which is one that was opened for writing, or -1.
+int measure_later(int fd);
+bool measure_due(int fd);
+void measure_now(int fd, int64_t position);
 
 // tally.c
 

@@ -5,12 +5,10 @@
 #include <time.h>
 
 enum {
-	SMALL_FILE = 4 << 20, // A file that fits in one stripe gains nothing from a layout.
 	// A layout costs about five plain creates, and at most some milliseconds. So one more for each second in which
 	// the process created nothing, or in which it created a thousand files, slows it by half a percent.
 	PAUSE = 1000,
 	PROBE_EVERY = 1000,
-	MAX_WATCHED = 4096,
 };
 
 // Layouts stop when a process has wasted so many in a row, on files that stayed small or that the plan did not want.
@@ -32,6 +30,7 @@ struct allowance {
 };
 static struct allowance idle_looks = {.burst = 16, .period = 250};
 static struct allowance lists = {.burst = 4, .period = 10000};
+static struct allowance vain_measures = {.burst = 64, .period = 10};
 
 static int64_t now(void)
 {
@@ -127,6 +126,16 @@ bool pace_may_list(void)
 		return false;
 	spend(&lists);
 	return true;
+}
+
+bool pace_may_measure(void)
+{
+	return !spent(&vain_measures, now());
+}
+
+void pace_measured_in_vain(void)
+{
+	spend(&vain_measures);
 }
 
 // Each entry is the hash of a directory as the program spells it, with a shortcut in its two lowest bits.

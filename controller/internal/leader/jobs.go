@@ -3,9 +3,11 @@ package leader
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,7 +33,27 @@ func JobFlags(flags *pflag.FlagSet, o *ledger.Options) {
 	flags.Var((*gainFlag)(&o.MoveGain), "move-gain", "the modelled gain that is worth new advice for a running job")
 	flags.IntVar(&o.UserJobs, "user-jobs", d.UserJobs, "how many jobs a user may have booked")
 	flags.IntVar(&o.UserFiles, "user-files", d.UserFiles, "how many files, or ranks that share them, a user's booked jobs may have")
+	flags.Var((*shareFlag)(&o.Holdout), "holdout", "the share of the jobs that would be advised to leave to Lustre's default, such as 0.1, so that ostler report can measure the gain")
 }
+
+// shareFlag takes a number from 0 to 1, or a percentage.
+type shareFlag float64
+
+func (s *shareFlag) Set(text string) error {
+	number, percent := strings.CutSuffix(text, "%")
+	share, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if percent {
+		share /= 100
+	}
+	if err != nil || math.IsNaN(share) || share < 0 || share > 1 {
+		return errors.New("write a share from 0 to 1, such as 0.1 or 10%")
+	}
+	*s = shareFlag(share)
+	return nil
+}
+
+func (s *shareFlag) String() string { return fmt.Sprint(float64(*s)) }
+func (s *shareFlag) Type() string   { return "share" }
 
 // gainFlag takes a zero for the least gain above none, since in the options a zero stands for the default.
 type gainFlag float64
@@ -91,7 +113,12 @@ func openJobs(ctx context.Context, e env, t *telemetryDriver, routes jobRoutes) 
 	if err != nil {
 		return nil, err
 	}
+	past, err := d.loadPast(ctx)
+	if err != nil {
+		return nil, err
+	}
 	d.ledger = ledger.New(time.Now(), e.Jobs, d, running, finished)
+	d.ledger.Resume(past)
 	d.ledger.SetGrants(d.grants)
 	t.start(routes, func(s *telemetry.Snapshot) {
 		d.ledger.Observe(s)
@@ -126,6 +153,7 @@ func (d *jobsDriver) flush(now time.Time) {
 		for _, w := range ready.Writes {
 			d.write(w)
 		}
+		d.storePast(ready)
 		for _, s := range ready.Steering {
 			d.steer(now, s)
 		}

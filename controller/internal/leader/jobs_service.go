@@ -167,6 +167,7 @@ func (d *jobsDriver) ReportLayouts(ctx context.Context, m *pb.ReportLayoutsReque
 	report := &ledger.LayoutReport{
 		ID: m.GetJobId(), Version: m.GetVersion(), Reporter: m.GetReporter(), AsPlanned: m.GetAsPlanned(),
 		Deviations: convertAll(m.GetDeviations(), wire.FileFromProto), Refused: convertAll(m.GetRefusedOsts(), toInt),
+		Written: wire.WrittenFromProto(m.GetWritten()),
 	}
 	slices.Sort(report.Refused)
 	return &pb.ReportLayoutsResponse{}, d.do(ctx, func(now time.Time) error {

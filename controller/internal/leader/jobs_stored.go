@@ -35,7 +35,7 @@ func requestFromProto(m *pb.AdviseRequest) (*ledger.Request, error) {
 	stem, _, _ := strings.Cut(m.GetJobId(), ":")
 	r := &ledger.Request{
 		ID: m.GetJobId(), Spec: wire.SpecFromProto(m.GetSpec()), Owner: m.OwnerUid, TTL: m.GetTtl().AsDuration(), Notes: m.GetNotes(),
-		StatsID: lustre.JobKey(cmp.Or(m.GetStatsId(), stem)),
+		StatsID: lustre.JobKey(cmp.Or(m.GetStatsId(), stem)), Program: m.GetProgram(), PatternUnknown: m.GetPatternUnknown(), OnlyIfLearned: m.GetOnlyIfLearned(),
 	}
 	return r, r.Check()
 }
@@ -86,7 +86,10 @@ func encodeWrite(w *ledger.Write) (changes []store.Change) {
 				must(protodelim.MarshalTo(&advice, part))
 			}
 		}
-		asked := &pb.AdviseRequest{JobId: r.ID, Spec: wire.SpecToProto(r.Spec), Ttl: durationpb.New(r.TTL), StatsId: r.StatsID, OwnerUid: r.Owner, Notes: r.Notes}
+		asked := &pb.AdviseRequest{
+			JobId: r.ID, Spec: wire.SpecToProto(r.Spec), Ttl: durationpb.New(r.TTL), StatsId: r.StatsID, OwnerUid: r.Owner, Notes: r.Notes,
+			Program: r.Program, OnlyIfLearned: r.OnlyIfLearned,
+		}
 		set(stem+"/request", must(proto.Marshal(asked)))
 		set(stem+"/advice", advice.Bytes())
 		set(stem+"/progress", must(json.Marshal(r.Progress)))

@@ -16,6 +16,7 @@ import (
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/launch/allocation"
+	"ostler.example/ostler/internal/launch/export"
 	"ostler.example/ostler/internal/launch/library"
 	"ostler.example/ostler/internal/launch/names"
 	"ostler.example/ostler/internal/launch/remote"
@@ -30,6 +31,8 @@ const (
 	Variable = "OSTLER_IO"
 	// anyFile is the request that opts in and says nothing more.
 	anyFile = "on"
+	// unasked stands for the request of a job that made none, and that the site's setting covers.
+	unasked = "every-job"
 )
 
 // Hook is one call of a hook.
@@ -37,6 +40,8 @@ type Hook struct {
 	Getenv  func(string) string
 	Client  transport.Client
 	Library library.Settings
+	// EveryJob is the jobs that are served even if they make no request.
+	EveryJob Scope
 	// StateDir is a directory on this node in which each user gets a folder.
 	StateDir string
 	Deadline time.Duration
@@ -127,7 +132,7 @@ func (h Hook) Prolog(ctx context.Context) (Output, error) {
 	}
 	text = cmp.Or(text, anyFile)
 	asked, problem := read(text, "/", nodes)
-	if problem != nil {
+	if problem != nil || text == export.HooksOff {
 		asked.spec = token(nodes.Nodes[0])
 	}
 	controller, err := h.connect()
@@ -180,7 +185,7 @@ type asked struct {
 
 // read parses a request without touching the file system.
 func read(text, dir string, nodes allocation.Allocation) (a asked, err error) {
-	if text == anyFile {
+	if text == anyFile || text == unasked || text == export.HooksOff {
 		text = ""
 	}
 	if a.Request, err = request.Parse(text); err != nil {

@@ -35,7 +35,7 @@ func (h Hook) startNode(ctx context.Context, text string, state *state) Output {
 	run := allocation.SlurmID(h.Getenv)
 	if text == "" {
 		var err error
-		if run, text, err = h.comment(ctx); err != nil || text == "" {
+		if run, text, err = h.comment(ctx); err != nil || text == "" || text == export.HooksOff {
 			return Output{} // a job that may never have opted in sees nothing of ostler
 		}
 	}
@@ -45,6 +45,9 @@ func (h Hook) startNode(ctx context.Context, text string, state *state) Output {
 		return h.decline(ctx, run, err, state)
 	}
 	path, unloadable := h.findLibrary(ctx, state)
+	if unloadable != nil && text == unasked {
+		return h.explain(unloadable, state)
+	}
 	advice, err := h.book(ctx, run, a, unloadable, state)
 	if code := status.Code(err); code == codes.InvalidArgument || code == codes.FailedPrecondition {
 		return h.decline(ctx, run, err, state)
@@ -72,6 +75,9 @@ func (h Hook) startNode(ctx context.Context, text string, state *state) Output {
 		return h.explain(err, state)
 	}
 	state.Variables = h.Library.Variables(path, state.Folder, h.Getenv)
+	if text == unasked && len(advice.Files) == 0 {
+		return Output{} // No new advice will come, so the node is spared a follower.
+	}
 	if err := h.startFollower(); err != nil {
 		return Output{Message: "new advice will not reach this node: " + err.Error()}
 	}
@@ -89,7 +95,7 @@ func (h Hook) findLibrary(ctx context.Context, state *state) (string, error) {
 // decline has the step's first node book a token with the reason, in place of any guess of PrologSlurmctld's.
 func (h Hook) decline(ctx context.Context, run string, problem error, state *state) Output {
 	output := h.explain(problem, state)
-	if h.Getenv("SLURM_NODEID") != "0" {
+	if h.Getenv("SLURM_NODEID") != "0" || state.Request == unasked {
 		return Output{}
 	}
 	_, _ = h.book(ctx, run, asked{spec: token(h.Getenv("SLURMD_NODENAME"))}, problem, state) // the variable says it too
@@ -98,7 +104,7 @@ func (h Hook) decline(ctx context.Context, run string, problem error, state *sta
 
 func (h Hook) explain(problem error, state *state) Output {
 	reason := line(remote.Reason(problem))
-	if !h.Quiet {
+	if !h.Quiet && state.Request != unasked {
 		state.Variables = append(state.Variables, export.Variable{Name: problemVariable, Value: reason})
 	}
 	return Output{Message: "going on without layouts: " + reason}
@@ -113,6 +119,9 @@ func (h Hook) book(ctx context.Context, run string, a asked, problem error, stat
 		comment = ""
 	}
 	ask := &pb.AdviseRequest{JobId: run, Spec: wire.SpecToProto(a.spec), Node: h.Getenv("SLURMD_NODENAME"), Notes: notes(comment, problem)}
+	if len(a.templates) > 0 {
+		ask.Program, ask.PatternUnknown, ask.OnlyIfLearned = h.program(), a.PatternUnknown(a.templates), state.Request == unasked
+	}
 	if ask.Node == "" {
 		return nil, errors.New("SLURMD_NODENAME is not set")
 	}
@@ -137,6 +146,22 @@ func (h Hook) book(ctx context.Context, run string, a asked, problem error, stat
 	}
 	state.Job, state.Version, state.Release = ask.JobId, advice.Version, ask.JobId != run && h.Getenv("SLURM_NODEID") == "0"
 	return advice, nil
+}
+
+// laterSteps is the step from which a job's steps are taken for the rounds of a loop, and share one name.
+const laterSteps = 4
+
+// program names the step for learning. Slurm does not tell a prolog the task's command, so this is the job's name and the step's place in it.
+func (h Hook) program() string {
+	name := request.ProgramName(h.Getenv("SLURM_JOB_NAME"))
+	step, _ := strconv.Atoi(h.Getenv("SLURM_STEP_ID"))
+	switch {
+	case name == "" || step == 0:
+		return name
+	case step >= laterSteps:
+		return name + " later steps"
+	}
+	return fmt.Sprintf("%s step %d", name, step)
 }
 
 // plan gives the node's files the ranks that really run here. A file's layout depends on
@@ -207,7 +232,7 @@ func (h Hook) report(ctx context.Context, controller *remote.Controller, state *
 	report, err := state.Folder.Tally(ctx)
 	if err != nil {
 		return fmt.Errorf("counting the layouts: %w", err)
-	} else if report.Files == 0 {
+	} else if report.Files == 0 && report.Written.Files == 0 {
 		return nil
 	}
 	return controller.Report(ctx, &job.Advice{JobID: state.Job, Version: state.Version}, h.Getenv("SLURMD_NODENAME"), report)

@@ -83,7 +83,7 @@ func (h Hook) script(ctx context.Context, text string, known bool) Output {
 		return Output{}
 	}
 	variables := []export.Variable{{Name: export.HookJob, Value: id}, {Name: export.HookRequest, Value: handed}}
-	if text != "" {
+	if text != "" && text != unasked && text != export.HooksOff {
 		h.rememberRoot(id, text)
 	}
 	return Output{Exports: exports(variables)}
@@ -102,7 +102,7 @@ func (h Hook) rememberRoot(id, text string) {
 	}
 }
 
-// comment returns the id of this run, and the request that PrologSlurmctld booked with it, if any.
+// comment returns the id of this run, and the request that PrologSlurmctld booked with it, or else what the site's setting implies.
 // That hook alone knows the count of restarts for certain, so each count that may be true is tried.
 func (h Hook) comment(ctx context.Context) (id, text string, err error) {
 	controller, err := h.connect()
@@ -118,10 +118,18 @@ func (h Hook) comment(ctx context.Context) (id, text string, err error) {
 	for _, id := range ids {
 		var current remote.Current
 		if current, err = controller.Current(ctx, id, h.Getenv("SLURMD_NODENAME")); status.Code(err) != codes.NotFound {
-			return id, current.Notes[request.NoteText], err
+			return id, cmp.Or(current.Notes[request.NoteText], h.implied()), err
 		}
 	}
-	return ids[0], "", nil
+	return ids[0], h.implied(), nil
+}
+
+// implied is the request of a job that makes none.
+func (h Hook) implied() string {
+	if h.EveryJob.covers(h.Getenv) {
+		return unasked
+	}
+	return ""
 }
 
 // TaskEpilog, in a step's last task on a node, reports the layouts that the node's files got, and removes its plan.

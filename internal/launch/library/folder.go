@@ -60,7 +60,7 @@ func (f Folder) Tally(ctx context.Context) (*tally.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	sum := summary{lists: map[list]bool{}}
+	sum := summary{lists: map[list]bool{}, device: f.device(), large: newLargeFiles()}
 	var mutex sync.Mutex
 	var readers sync.WaitGroup
 	// A large job has thousands of tallies, each a round trip to a server away.
@@ -84,7 +84,18 @@ func (f Folder) Tally(ctx context.Context) (*tally.Report, error) {
 		return nil, err
 	}
 	sum.RefusedOSTs = tally.Refusing(ctx, f.suspects(sum.lists))
+	sum.Written = sum.large.written()
 	return &sum.Report, nil
+}
+
+// device returns that of the file system which the plan is for, or 0 if there is no plan.
+func (f Folder) device() uint64 {
+	var head planHead
+	if file, err := os.Open(f.path("plan")); err == nil {
+		_ = binary.Read(file, le, &head) // A failure leaves the head empty.
+		file.Close()
+	}
+	return head.Device
 }
 
 func readEvents(ctx context.Context, path string, add func(event)) error {
@@ -117,6 +128,9 @@ type summary struct {
 	tally.Report
 	// lists holds those that were refused.
 	lists map[list]bool
+	// large holds the large files on the device that the plan is for.
+	large  largeFiles
+	device uint64
 }
 
 func (s *summary) add(e event) {
@@ -130,6 +144,11 @@ func (s *summary) add(e event) {
 			s.lists[list{e.Version, e.Index}] = true
 		}
 	case eventDifferent:
+	case eventLarge:
+		if e.Device == s.device {
+			s.large.add(e)
+		}
+		return
 	default:
 		return
 	}

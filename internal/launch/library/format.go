@@ -104,12 +104,15 @@ const (
 	eventPlanned = iota + 1
 	eventRefused
 	eventDifferent
+	_ // Only the library reads the events of small files.
+	eventLarge
 )
 
 type event struct {
 	Kind, Error           uint16
 	Identity, Rank, Index uint32
 	Version, Size         uint64
+	Device, Inode         uint64
 	Time                  int64
 	Wasted                [2]uint32
 }

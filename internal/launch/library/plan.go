@@ -20,7 +20,7 @@ type Plan struct {
 	// Advice has the files in any order. Each has the rank that really writes it, or a shared file's first.
 	Advice    *job.Advice
 	Templates names.Set
-	// SizeKnown says that the user gave a size, so that the advice's was no guess.
+	// SizeKnown says that the user gave a size or that one was learned, so that the advice's was no guess.
 	SizeKnown bool
 	// Numbers holds what {file} and {subfile} stand for in each of the advice's files. If nil, they count from 0.
 	Numbers []int
@@ -40,7 +40,7 @@ const smallFiles = 3000
 // nothing about files that have no name and may be of any size.
 func (p Plan) Guesses() bool {
 	vague := slices.ContainsFunc(p.Templates, func(t names.Template) bool { return t.Has(names.Wildcard) })
-	return !p.Advice.Existing && (!p.Advice.Abstain || vague && !p.SizeKnown)
+	return !p.Advice.Existing && !p.Advice.HeldOut && !p.Advice.Stopped && (!p.Advice.Abstain || vague && !p.SizeKnown)
 }
 
 // Layout returns what the library asks for where the directory has a plain default, for a file that a template names.

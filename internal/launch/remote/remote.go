@@ -110,6 +110,7 @@ const reportSize = 512 << 10
 // Report tells the controller which layouts the files of an advice got.
 func (c *Controller) Report(ctx context.Context, advice *job.Advice, reporter string, report *tally.Report) error {
 	request := &pb.ReportLayoutsRequest{JobId: advice.JobID, Version: advice.Version, Reporter: reporter, AsPlanned: uint32(report.AsPlanned)}
+	request.Written = wire.WrittenToProto(report.Written)
 	for _, ost := range report.RefusedOSTs {
 		request.RefusedOsts = append(request.RefusedOsts, uint32(ost))
 	}

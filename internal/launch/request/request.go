@@ -132,6 +132,12 @@ func (r Request) Templates(dir string) (names.Set, error) { return names.NewSet(
 // SizeKnown reports whether the user has said how large the files are, or how wide they are to be.
 func (r Request) SizeKnown() bool { return r.Size != "" || r.StripeCount != 0 }
 
+// PatternUnknown reports whether nothing that the user said tells how the ranks share files.
+func (r Request) PatternUnknown(templates names.Set) bool {
+	first := templates[0]
+	return r.Pattern == "" && r.SharedFiles == 0 && !r.Strided && first.Has(names.Wildcard) && !first.Has(names.Rank, names.File, names.Subfile, names.Node)
+}
+
 // Spec returns what to ask the controller. Its file system is the request's, and may be empty.
 func (r Request) Spec(templates names.Set, a allocation.Allocation) (spec job.Spec, err error) {
 	spec = job.Spec{
@@ -176,7 +182,7 @@ func (r Request) Spec(templates names.Set, a allocation.Allocation) (spec job.Sp
 // Plan returns what the library is to do with an advice.
 func (r Request) Plan(templates names.Set, advice *job.Advice) library.Plan {
 	// A user who sets a least gain wants no layouts below it, not even for files of unknown size.
-	settled := r.SizeKnown() || advice.Abstain && r.MinGain > 0
+	settled := r.SizeKnown() || advice.Abstain && r.MinGain > 0 || !advice.Abstain && advice.Learned != ""
 	return library.Plan{Advice: advice, Templates: templates, SizeKnown: settled, Pool: r.Pool}
 }
 

@@ -27,6 +27,8 @@ type Report struct {
 	// Deviations holds the files that are not as planned, with the OSTs that they have, if known.
 	Deviations  []job.File `json:"deviations,omitempty"`
 	RefusedOSTs []int      `json:"refused_osts,omitempty"`
+	// Written is for the controller to learn from.
+	Written job.Written `json:"-"`
 }
 
 // Number writes a count for people: "1,008".

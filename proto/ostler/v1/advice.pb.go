@@ -420,7 +420,13 @@ type AdviceSummary struct {
 	// The bandwidth on Lustre's own default, where a wider one had to be assumed.
 	OneStripeBytesPerSecond float64 `protobuf:"fixed64,19,opt,name=one_stripe_bytes_per_second,json=oneStripeBytesPerSecond,proto3" json:"one_stripe_bytes_per_second,omitempty"`
 	// Absent if the job gave its own stripe count.
-	Plain         *PlainStriping `protobuf:"bytes,20,opt,name=plain,proto3" json:"plain,omitempty"`
+	Plain *PlainStriping `protobuf:"bytes,20,opt,name=plain,proto3" json:"plain,omitempty"`
+	// The job was drawn to go without advice, so that the gain can be measured. Set no layout at all.
+	HeldOut bool `protobuf:"varint,21,opt,name=held_out,json=heldOut,proto3" json:"held_out,omitempty"`
+	// Jobs of its kind were measured to lose by advice. Set no layout at all.
+	Stopped bool `protobuf:"varint,22,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// What the controller took from the program's earlier runs, in words.
+	Learned       string `protobuf:"bytes,23,opt,name=learned,proto3" json:"learned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -593,6 +599,27 @@ func (x *AdviceSummary) GetPlain() *PlainStriping {
 		return x.Plain
 	}
 	return nil
+}
+
+func (x *AdviceSummary) GetHeldOut() bool {
+	if x != nil {
+		return x.HeldOut
+	}
+	return false
+}
+
+func (x *AdviceSummary) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+func (x *AdviceSummary) GetLearned() string {
+	if x != nil {
+		return x.Learned
+	}
+	return ""
 }
 
 // Gain is the range of a plan's bandwidth over the default's, as other jobs' load holds firm or gives way.
@@ -1212,7 +1239,7 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\x05files\x18\x02 \x03(\v2\x15.ostler.v1.FileLayoutR\x05files\x12/\n" +
 	"\bsteering\x18\x03 \x03(\v2\x13.ostler.v1.SteeringR\bsteering\x12\x12\n" +
 	"\x04last\x18\x04 \x01(\bR\x04last\x12!\n" +
-	"\fmore_writers\x18\x05 \x01(\tR\vmoreWriters\"\xf2\x05\n" +
+	"\fmore_writers\x18\x05 \x01(\tR\vmoreWriters\"\xc1\x06\n" +
 	"\rAdviceSummary\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1e\n" +
@@ -1238,7 +1265,10 @@ const file_ostler_v1_advice_proto_rawDesc = "" +
 	"\x04gain\x18\x11 \x01(\v2\x0f.ostler.v1.GainR\x04gain\x12%\n" +
 	"\x0edefault_layout\x18\x12 \x01(\tR\rdefaultLayout\x12<\n" +
 	"\x1bone_stripe_bytes_per_second\x18\x13 \x01(\x01R\x17oneStripeBytesPerSecond\x12.\n" +
-	"\x05plain\x18\x14 \x01(\v2\x18.ostler.v1.PlainStripingR\x05plain\",\n" +
+	"\x05plain\x18\x14 \x01(\v2\x18.ostler.v1.PlainStripingR\x05plain\x12\x19\n" +
+	"\bheld_out\x18\x15 \x01(\bR\aheldOut\x12\x18\n" +
+	"\astopped\x18\x16 \x01(\bR\astopped\x12\x18\n" +
+	"\alearned\x18\x17 \x01(\tR\alearned\",\n" +
 	"\x04Gain\x12\x10\n" +
 	"\x03low\x18\x01 \x01(\x01R\x03low\x12\x12\n" +
 	"\x04high\x18\x02 \x01(\x01R\x04high\"\xfb\x01\n" +

@@ -92,7 +92,14 @@ type AdviseRequest struct {
 	// Send no files.
 	SummaryOnly bool `protobuf:"varint,7,opt,name=summary_only,json=summaryOnly,proto3" json:"summary_only,omitempty"`
 	// The launcher's own notes, up to 4 KiB in all. Only GetJob shows them, and only to the owner.
-	Notes         map[string]string `protobuf:"bytes,8,rep,name=notes,proto3" json:"notes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Notes map[string]string `protobuf:"bytes,8,rep,name=notes,proto3" json:"notes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Names what the job runs, in up to 128 printable bytes with no slash. The controller learns from the
+	// user's runs of one name, and fills in the size where the spec has size_unknown.
+	Program string `protobuf:"bytes,9,opt,name=program,proto3" json:"program,omitempty"`
+	// The spec's pattern is only a guess, which what was learned replaces.
+	PatternUnknown bool `protobuf:"varint,10,opt,name=pattern_unknown,json=patternUnknown,proto3" json:"pattern_unknown,omitempty"`
+	// Unless the program is known to write much, abstain at once, and keep the job in memory only.
+	OnlyIfLearned bool `protobuf:"varint,11,opt,name=only_if_learned,json=onlyIfLearned,proto3" json:"only_if_learned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -181,6 +188,27 @@ func (x *AdviseRequest) GetNotes() map[string]string {
 		return x.Notes
 	}
 	return nil
+}
+
+func (x *AdviseRequest) GetProgram() string {
+	if x != nil {
+		return x.Program
+	}
+	return ""
+}
+
+func (x *AdviseRequest) GetPatternUnknown() bool {
+	if x != nil {
+		return x.PatternUnknown
+	}
+	return false
+}
+
+func (x *AdviseRequest) GetOnlyIfLearned() bool {
+	if x != nil {
+		return x.OnlyIfLearned
+	}
+	return false
 }
 
 type AdviseResponse struct {
@@ -450,7 +478,8 @@ type ReportLayoutsRequest struct {
 	// The files that were not, with the OSTs that they have; none if that is unknown.
 	Deviations []*FileLayout `protobuf:"bytes,5,rep,name=deviations,proto3" json:"deviations,omitempty"`
 	// OSTs on which a create was refused.
-	RefusedOsts   []uint32 `protobuf:"varint,6,rep,packed,name=refused_osts,json=refusedOsts,proto3" json:"refused_osts,omitempty"`
+	RefusedOsts   []uint32      `protobuf:"varint,6,rep,packed,name=refused_osts,json=refusedOsts,proto3" json:"refused_osts,omitempty"`
+	Written       *WrittenFiles `protobuf:"bytes,7,opt,name=written,proto3" json:"written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -527,6 +556,138 @@ func (x *ReportLayoutsRequest) GetRefusedOsts() []uint32 {
 	return nil
 }
 
+func (x *ReportLayoutsRequest) GetWritten() *WrittenFiles {
+	if x != nil {
+		return x.Written
+	}
+	return nil
+}
+
+// WrittenFiles is what the reporter's ranks wrote in files of 4 MiB or more, whatever their layouts.
+type WrittenFiles struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Files uint32                 `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	// The ranks that wrote any.
+	Writers uint32 `protobuf:"varint,2,opt,name=writers,proto3" json:"writers,omitempty"`
+	// Up to 16.
+	Largest       []*WrittenFile `protobuf:"bytes,3,rep,name=largest,proto3" json:"largest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WrittenFiles) Reset() {
+	*x = WrittenFiles{}
+	mi := &file_ostler_v1_job_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WrittenFiles) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WrittenFiles) ProtoMessage() {}
+
+func (x *WrittenFiles) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WrittenFiles.ProtoReflect.Descriptor instead.
+func (*WrittenFiles) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *WrittenFiles) GetFiles() uint32 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *WrittenFiles) GetWriters() uint32 {
+	if x != nil {
+		return x.Writers
+	}
+	return 0
+}
+
+func (x *WrittenFiles) GetLargest() []*WrittenFile {
+	if x != nil {
+		return x.Largest
+	}
+	return nil
+}
+
+type WrittenFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The same for one file on all of the job's nodes.
+	Id    uint64 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Bytes int64  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The reporter's ranks that had it open for writing.
+	Ranks         uint32 `protobuf:"varint,3,opt,name=ranks,proto3" json:"ranks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WrittenFile) Reset() {
+	*x = WrittenFile{}
+	mi := &file_ostler_v1_job_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WrittenFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WrittenFile) ProtoMessage() {}
+
+func (x *WrittenFile) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WrittenFile.ProtoReflect.Descriptor instead.
+func (*WrittenFile) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *WrittenFile) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *WrittenFile) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *WrittenFile) GetRanks() uint32 {
+	if x != nil {
+		return x.Ranks
+	}
+	return 0
+}
+
 type ReportLayoutsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -535,7 +696,7 @@ type ReportLayoutsResponse struct {
 
 func (x *ReportLayoutsResponse) Reset() {
 	*x = ReportLayoutsResponse{}
-	mi := &file_ostler_v1_job_proto_msgTypes[7]
+	mi := &file_ostler_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +708,7 @@ func (x *ReportLayoutsResponse) String() string {
 func (*ReportLayoutsResponse) ProtoMessage() {}
 
 func (x *ReportLayoutsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[7]
+	mi := &file_ostler_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +721,7 @@ func (x *ReportLayoutsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportLayoutsResponse.ProtoReflect.Descriptor instead.
 func (*ReportLayoutsResponse) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 type ReleaseRequest struct {
@@ -574,7 +735,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_ostler_v1_job_proto_msgTypes[8]
+	mi := &file_ostler_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +747,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[8]
+	mi := &file_ostler_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +760,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReleaseRequest) GetJobId() string {
@@ -626,7 +787,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_ostler_v1_job_proto_msgTypes[9]
+	mi := &file_ostler_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +799,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[9]
+	mi := &file_ostler_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +812,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReleaseResponse) GetReleased() uint32 {
@@ -670,7 +831,7 @@ type GetJobRequest struct {
 
 func (x *GetJobRequest) Reset() {
 	*x = GetJobRequest{}
-	mi := &file_ostler_v1_job_proto_msgTypes[10]
+	mi := &file_ostler_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +843,7 @@ func (x *GetJobRequest) String() string {
 func (*GetJobRequest) ProtoMessage() {}
 
 func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[10]
+	mi := &file_ostler_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +856,7 @@ func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
 func (*GetJobRequest) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetJobRequest) GetJobId() string {
@@ -715,7 +876,7 @@ type GetJobResponse struct {
 
 func (x *GetJobResponse) Reset() {
 	*x = GetJobResponse{}
-	mi := &file_ostler_v1_job_proto_msgTypes[11]
+	mi := &file_ostler_v1_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +888,7 @@ func (x *GetJobResponse) String() string {
 func (*GetJobResponse) ProtoMessage() {}
 
 func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[11]
+	mi := &file_ostler_v1_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +901,7 @@ func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
 func (*GetJobResponse) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetJobResponse) GetJob() *JobStatus {
@@ -768,7 +929,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_ostler_v1_job_proto_msgTypes[12]
+	mi := &file_ostler_v1_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +941,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[12]
+	mi := &file_ostler_v1_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +954,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{12}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListJobsRequest) GetFinished() bool {
@@ -820,7 +981,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_ostler_v1_job_proto_msgTypes[13]
+	mi := &file_ostler_v1_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +993,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[13]
+	mi := &file_ostler_v1_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +1006,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{13}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListJobsResponse) GetJobs() []*JobStatus {
@@ -888,7 +1049,7 @@ type JobStatus struct {
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_ostler_v1_job_proto_msgTypes[14]
+	mi := &file_ostler_v1_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +1061,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[14]
+	mi := &file_ostler_v1_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +1074,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{14}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *JobStatus) GetJobId() string {
@@ -1014,6 +1175,206 @@ func (x *JobStatus) GetSteered() bool {
 	return false
 }
 
+type ListLearnedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLearnedRequest) Reset() {
+	*x = ListLearnedRequest{}
+	mi := &file_ostler_v1_job_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLearnedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLearnedRequest) ProtoMessage() {}
+
+func (x *ListLearnedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLearnedRequest.ProtoReflect.Descriptor instead.
+func (*ListLearnedRequest) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{17}
+}
+
+type ListLearnedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Programs      []*LearnedProgram      `protobuf:"bytes,1,rep,name=programs,proto3" json:"programs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLearnedResponse) Reset() {
+	*x = ListLearnedResponse{}
+	mi := &file_ostler_v1_job_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLearnedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLearnedResponse) ProtoMessage() {}
+
+func (x *ListLearnedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLearnedResponse.ProtoReflect.Descriptor instead.
+func (*ListLearnedResponse) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListLearnedResponse) GetPrograms() []*LearnedProgram {
+	if x != nil {
+		return x.Programs
+	}
+	return nil
+}
+
+type LearnedProgram struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Uid     *uint32                `protobuf:"varint,1,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	Program string                 `protobuf:"bytes,2,opt,name=program,proto3" json:"program,omitempty"`
+	// The last four fields, in words.
+	Description string `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
+	// The runs in a row that agree with it.
+	Runs uint32 `protobuf:"varint,4,opt,name=runs,proto3" json:"runs,omitempty"`
+	// False while its runs keep differing. Nothing is then assumed of the next.
+	Steady    bool                   `protobuf:"varint,5,opt,name=steady,proto3" json:"steady,omitempty"`
+	Seen      *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=seen,proto3" json:"seen,omitempty"`
+	Pattern   string                 `protobuf:"bytes,7,opt,name=pattern,proto3" json:"pattern,omitempty"`
+	Files     uint32                 `protobuf:"varint,8,opt,name=files,proto3" json:"files,omitempty"`
+	FileBytes int64                  `protobuf:"varint,9,opt,name=file_bytes,json=fileBytes,proto3" json:"file_bytes,omitempty"`
+	// Set, alone, for a program that reads much and writes no large file.
+	ReadBytes     int64 `protobuf:"varint,10,opt,name=read_bytes,json=readBytes,proto3" json:"read_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LearnedProgram) Reset() {
+	*x = LearnedProgram{}
+	mi := &file_ostler_v1_job_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LearnedProgram) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LearnedProgram) ProtoMessage() {}
+
+func (x *LearnedProgram) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LearnedProgram.ProtoReflect.Descriptor instead.
+func (*LearnedProgram) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *LearnedProgram) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
+func (x *LearnedProgram) GetProgram() string {
+	if x != nil {
+		return x.Program
+	}
+	return ""
+}
+
+func (x *LearnedProgram) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *LearnedProgram) GetRuns() uint32 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
+func (x *LearnedProgram) GetSteady() bool {
+	if x != nil {
+		return x.Steady
+	}
+	return false
+}
+
+func (x *LearnedProgram) GetSeen() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
+func (x *LearnedProgram) GetPattern() string {
+	if x != nil {
+		return x.Pattern
+	}
+	return ""
+}
+
+func (x *LearnedProgram) GetFiles() uint32 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *LearnedProgram) GetFileBytes() int64 {
+	if x != nil {
+		return x.FileBytes
+	}
+	return 0
+}
+
+func (x *LearnedProgram) GetReadBytes() int64 {
+	if x != nil {
+		return x.ReadBytes
+	}
+	return 0
+}
+
 type SetSteeringGrantRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Uid           uint32                 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -1024,7 +1385,7 @@ type SetSteeringGrantRequest struct {
 
 func (x *SetSteeringGrantRequest) Reset() {
 	*x = SetSteeringGrantRequest{}
-	mi := &file_ostler_v1_job_proto_msgTypes[15]
+	mi := &file_ostler_v1_job_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1397,7 @@ func (x *SetSteeringGrantRequest) String() string {
 func (*SetSteeringGrantRequest) ProtoMessage() {}
 
 func (x *SetSteeringGrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[15]
+	mi := &file_ostler_v1_job_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1410,7 @@ func (x *SetSteeringGrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSteeringGrantRequest.ProtoReflect.Descriptor instead.
 func (*SetSteeringGrantRequest) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{15}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetSteeringGrantRequest) GetUid() uint32 {
@@ -1074,7 +1435,7 @@ type SetSteeringGrantResponse struct {
 
 func (x *SetSteeringGrantResponse) Reset() {
 	*x = SetSteeringGrantResponse{}
-	mi := &file_ostler_v1_job_proto_msgTypes[16]
+	mi := &file_ostler_v1_job_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1447,7 @@ func (x *SetSteeringGrantResponse) String() string {
 func (*SetSteeringGrantResponse) ProtoMessage() {}
 
 func (x *SetSteeringGrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[16]
+	mi := &file_ostler_v1_job_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1460,7 @@ func (x *SetSteeringGrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSteeringGrantResponse.ProtoReflect.Descriptor instead.
 func (*SetSteeringGrantResponse) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{16}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{21}
 }
 
 type ListSteeringGrantsRequest struct {
@@ -1110,7 +1471,7 @@ type ListSteeringGrantsRequest struct {
 
 func (x *ListSteeringGrantsRequest) Reset() {
 	*x = ListSteeringGrantsRequest{}
-	mi := &file_ostler_v1_job_proto_msgTypes[17]
+	mi := &file_ostler_v1_job_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1483,7 @@ func (x *ListSteeringGrantsRequest) String() string {
 func (*ListSteeringGrantsRequest) ProtoMessage() {}
 
 func (x *ListSteeringGrantsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[17]
+	mi := &file_ostler_v1_job_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1496,7 @@ func (x *ListSteeringGrantsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSteeringGrantsRequest.ProtoReflect.Descriptor instead.
 func (*ListSteeringGrantsRequest) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{17}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{22}
 }
 
 type ListSteeringGrantsResponse struct {
@@ -1147,7 +1508,7 @@ type ListSteeringGrantsResponse struct {
 
 func (x *ListSteeringGrantsResponse) Reset() {
 	*x = ListSteeringGrantsResponse{}
-	mi := &file_ostler_v1_job_proto_msgTypes[18]
+	mi := &file_ostler_v1_job_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1520,7 @@ func (x *ListSteeringGrantsResponse) String() string {
 func (*ListSteeringGrantsResponse) ProtoMessage() {}
 
 func (x *ListSteeringGrantsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ostler_v1_job_proto_msgTypes[18]
+	mi := &file_ostler_v1_job_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1533,7 @@ func (x *ListSteeringGrantsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSteeringGrantsResponse.ProtoReflect.Descriptor instead.
 func (*ListSteeringGrantsResponse) Descriptor() ([]byte, []int) {
-	return file_ostler_v1_job_proto_rawDescGZIP(), []int{18}
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListSteeringGrantsResponse) GetUids() []uint32 {
@@ -1186,7 +1547,7 @@ var File_ostler_v1_job_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x13ostler/v1/job.proto\x12\tostler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ostler/v1/advice.proto\"\xf2\x02\n" +
+	"\x13ostler/v1/job.proto\x12\tostler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ostler/v1/advice.proto\x1a\x16ostler/v1/report.proto\"\xdd\x03\n" +
 	"\rAdviseRequest\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.ostler.v1.JobSpecR\x04spec\x12+\n" +
@@ -1195,7 +1556,11 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\towner_uid\x18\x05 \x01(\rH\x00R\bownerUid\x88\x01\x01\x12\x12\n" +
 	"\x04node\x18\x06 \x01(\tR\x04node\x12!\n" +
 	"\fsummary_only\x18\a \x01(\bR\vsummaryOnly\x129\n" +
-	"\x05notes\x18\b \x03(\v2#.ostler.v1.AdviseRequest.NotesEntryR\x05notes\x1a8\n" +
+	"\x05notes\x18\b \x03(\v2#.ostler.v1.AdviseRequest.NotesEntryR\x05notes\x12\x18\n" +
+	"\aprogram\x18\t \x01(\tR\aprogram\x12'\n" +
+	"\x0fpattern_unknown\x18\n" +
+	" \x01(\bR\x0epatternUnknown\x12&\n" +
+	"\x0fonly_if_learned\x18\v \x01(\bR\ronlyIfLearned\x1a8\n" +
 	"\n" +
 	"NotesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1219,7 +1584,7 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12#\n" +
 	"\rafter_version\x18\x02 \x01(\x04R\fafterVersion\":\n" +
 	"\rWatchResponse\x12)\n" +
-	"\x04part\x18\x01 \x01(\v2\x15.ostler.v1.AdvicePartR\x04part\"\xdc\x01\n" +
+	"\x04part\x18\x01 \x01(\v2\x15.ostler.v1.AdvicePartR\x04part\"\x8f\x02\n" +
 	"\x14ReportLayoutsRequest\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x1a\n" +
@@ -1229,7 +1594,16 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"deviations\x18\x05 \x03(\v2\x15.ostler.v1.FileLayoutR\n" +
 	"deviations\x12!\n" +
-	"\frefused_osts\x18\x06 \x03(\rR\vrefusedOsts\"\x17\n" +
+	"\frefused_osts\x18\x06 \x03(\rR\vrefusedOsts\x121\n" +
+	"\awritten\x18\a \x01(\v2\x17.ostler.v1.WrittenFilesR\awritten\"p\n" +
+	"\fWrittenFiles\x12\x14\n" +
+	"\x05files\x18\x01 \x01(\rR\x05files\x12\x18\n" +
+	"\awriters\x18\x02 \x01(\rR\awriters\x120\n" +
+	"\alargest\x18\x03 \x03(\v2\x16.ostler.v1.WrittenFileR\alargest\"I\n" +
+	"\vWrittenFile\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x14\n" +
+	"\x05ranks\x18\x03 \x01(\rR\x05ranks\"\x17\n" +
 	"\x15ReportLayoutsResponse\"F\n" +
 	"\x0eReleaseRequest\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x1d\n" +
@@ -1271,7 +1645,25 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\asteered\x18\x0e \x01(\bR\asteeredB\f\n" +
 	"\n" +
 	"_owner_uidB\x1c\n" +
-	"\x1a_measured_bytes_per_second\"E\n" +
+	"\x1a_measured_bytes_per_second\"\x14\n" +
+	"\x12ListLearnedRequest\"L\n" +
+	"\x13ListLearnedResponse\x125\n" +
+	"\bprograms\x18\x01 \x03(\v2\x19.ostler.v1.LearnedProgramR\bprograms\"\xb5\x02\n" +
+	"\x0eLearnedProgram\x12\x15\n" +
+	"\x03uid\x18\x01 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x18\n" +
+	"\aprogram\x18\x02 \x01(\tR\aprogram\x12 \n" +
+	"\vdescription\x18\x03 \x01(\tR\vdescription\x12\x12\n" +
+	"\x04runs\x18\x04 \x01(\rR\x04runs\x12\x16\n" +
+	"\x06steady\x18\x05 \x01(\bR\x06steady\x12.\n" +
+	"\x04seen\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04seen\x12\x18\n" +
+	"\apattern\x18\a \x01(\tR\apattern\x12\x14\n" +
+	"\x05files\x18\b \x01(\rR\x05files\x12\x1d\n" +
+	"\n" +
+	"file_bytes\x18\t \x01(\x03R\tfileBytes\x12\x1d\n" +
+	"\n" +
+	"read_bytes\x18\n" +
+	" \x01(\x03R\treadBytesB\x06\n" +
+	"\x04_uid\"E\n" +
 	"\x17SetSteeringGrantRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x18\n" +
 	"\agranted\x18\x02 \x01(\bR\agranted\"\x1a\n" +
@@ -1283,7 +1675,7 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11JOB_STATE_RUNNING\x10\x01\x12\x16\n" +
 	"\x12JOB_STATE_RELEASED\x10\x02\x12\x15\n" +
-	"\x11JOB_STATE_EXPIRED\x10\x032\xaf\x05\n" +
+	"\x11JOB_STATE_EXPIRED\x10\x032\xc5\x06\n" +
 	"\n" +
 	"JobService\x12?\n" +
 	"\x06Advise\x12\x18.ostler.v1.AdviseRequest\x1a\x19.ostler.v1.AdviseResponse0\x01\x12H\n" +
@@ -1292,7 +1684,9 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\rReportLayouts\x12\x1f.ostler.v1.ReportLayoutsRequest\x1a .ostler.v1.ReportLayoutsResponse\x12@\n" +
 	"\aRelease\x12\x19.ostler.v1.ReleaseRequest\x1a\x1a.ostler.v1.ReleaseResponse\x12=\n" +
 	"\x06GetJob\x12\x18.ostler.v1.GetJobRequest\x1a\x19.ostler.v1.GetJobResponse\x12C\n" +
-	"\bListJobs\x12\x1a.ostler.v1.ListJobsRequest\x1a\x1b.ostler.v1.ListJobsResponse\x12[\n" +
+	"\bListJobs\x12\x1a.ostler.v1.ListJobsRequest\x1a\x1b.ostler.v1.ListJobsResponse\x12L\n" +
+	"\vListLearned\x12\x1d.ostler.v1.ListLearnedRequest\x1a\x1e.ostler.v1.ListLearnedResponse\x12F\n" +
+	"\tGetReport\x12\x1b.ostler.v1.GetReportRequest\x1a\x1c.ostler.v1.GetReportResponse\x12[\n" +
 	"\x10SetSteeringGrant\x12\".ostler.v1.SetSteeringGrantRequest\x1a#.ostler.v1.SetSteeringGrantResponse\x12a\n" +
 	"\x12ListSteeringGrants\x12$.ostler.v1.ListSteeringGrantsRequest\x1a%.ostler.v1.ListSteeringGrantsResponseB0Z.ostler.example/ostler/proto/ostler/v1;ostlerv1b\x06proto3"
 
@@ -1309,7 +1703,7 @@ func file_ostler_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_ostler_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ostler_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_ostler_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_ostler_v1_job_proto_goTypes = []any{
 	(JobState)(0),                      // 0: ostler.v1.JobState
 	(*AdviseRequest)(nil),              // 1: ostler.v1.AdviseRequest
@@ -1319,68 +1713,83 @@ var file_ostler_v1_job_proto_goTypes = []any{
 	(*WatchRequest)(nil),               // 5: ostler.v1.WatchRequest
 	(*WatchResponse)(nil),              // 6: ostler.v1.WatchResponse
 	(*ReportLayoutsRequest)(nil),       // 7: ostler.v1.ReportLayoutsRequest
-	(*ReportLayoutsResponse)(nil),      // 8: ostler.v1.ReportLayoutsResponse
-	(*ReleaseRequest)(nil),             // 9: ostler.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),            // 10: ostler.v1.ReleaseResponse
-	(*GetJobRequest)(nil),              // 11: ostler.v1.GetJobRequest
-	(*GetJobResponse)(nil),             // 12: ostler.v1.GetJobResponse
-	(*ListJobsRequest)(nil),            // 13: ostler.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),           // 14: ostler.v1.ListJobsResponse
-	(*JobStatus)(nil),                  // 15: ostler.v1.JobStatus
-	(*SetSteeringGrantRequest)(nil),    // 16: ostler.v1.SetSteeringGrantRequest
-	(*SetSteeringGrantResponse)(nil),   // 17: ostler.v1.SetSteeringGrantResponse
-	(*ListSteeringGrantsRequest)(nil),  // 18: ostler.v1.ListSteeringGrantsRequest
-	(*ListSteeringGrantsResponse)(nil), // 19: ostler.v1.ListSteeringGrantsResponse
-	nil,                                // 20: ostler.v1.AdviseRequest.NotesEntry
-	nil,                                // 21: ostler.v1.GetAdviceResponse.NotesEntry
-	nil,                                // 22: ostler.v1.GetJobResponse.NotesEntry
-	(*JobSpec)(nil),                    // 23: ostler.v1.JobSpec
-	(*durationpb.Duration)(nil),        // 24: google.protobuf.Duration
-	(*AdvicePart)(nil),                 // 25: ostler.v1.AdvicePart
-	(*FileLayout)(nil),                 // 26: ostler.v1.FileLayout
-	(*AdviceSummary)(nil),              // 27: ostler.v1.AdviceSummary
-	(*timestamppb.Timestamp)(nil),      // 28: google.protobuf.Timestamp
+	(*WrittenFiles)(nil),               // 8: ostler.v1.WrittenFiles
+	(*WrittenFile)(nil),                // 9: ostler.v1.WrittenFile
+	(*ReportLayoutsResponse)(nil),      // 10: ostler.v1.ReportLayoutsResponse
+	(*ReleaseRequest)(nil),             // 11: ostler.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),            // 12: ostler.v1.ReleaseResponse
+	(*GetJobRequest)(nil),              // 13: ostler.v1.GetJobRequest
+	(*GetJobResponse)(nil),             // 14: ostler.v1.GetJobResponse
+	(*ListJobsRequest)(nil),            // 15: ostler.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),           // 16: ostler.v1.ListJobsResponse
+	(*JobStatus)(nil),                  // 17: ostler.v1.JobStatus
+	(*ListLearnedRequest)(nil),         // 18: ostler.v1.ListLearnedRequest
+	(*ListLearnedResponse)(nil),        // 19: ostler.v1.ListLearnedResponse
+	(*LearnedProgram)(nil),             // 20: ostler.v1.LearnedProgram
+	(*SetSteeringGrantRequest)(nil),    // 21: ostler.v1.SetSteeringGrantRequest
+	(*SetSteeringGrantResponse)(nil),   // 22: ostler.v1.SetSteeringGrantResponse
+	(*ListSteeringGrantsRequest)(nil),  // 23: ostler.v1.ListSteeringGrantsRequest
+	(*ListSteeringGrantsResponse)(nil), // 24: ostler.v1.ListSteeringGrantsResponse
+	nil,                                // 25: ostler.v1.AdviseRequest.NotesEntry
+	nil,                                // 26: ostler.v1.GetAdviceResponse.NotesEntry
+	nil,                                // 27: ostler.v1.GetJobResponse.NotesEntry
+	(*JobSpec)(nil),                    // 28: ostler.v1.JobSpec
+	(*durationpb.Duration)(nil),        // 29: google.protobuf.Duration
+	(*AdvicePart)(nil),                 // 30: ostler.v1.AdvicePart
+	(*FileLayout)(nil),                 // 31: ostler.v1.FileLayout
+	(*AdviceSummary)(nil),              // 32: ostler.v1.AdviceSummary
+	(*timestamppb.Timestamp)(nil),      // 33: google.protobuf.Timestamp
+	(*GetReportRequest)(nil),           // 34: ostler.v1.GetReportRequest
+	(*GetReportResponse)(nil),          // 35: ostler.v1.GetReportResponse
 }
 var file_ostler_v1_job_proto_depIdxs = []int32{
-	23, // 0: ostler.v1.AdviseRequest.spec:type_name -> ostler.v1.JobSpec
-	24, // 1: ostler.v1.AdviseRequest.ttl:type_name -> google.protobuf.Duration
-	20, // 2: ostler.v1.AdviseRequest.notes:type_name -> ostler.v1.AdviseRequest.NotesEntry
-	25, // 3: ostler.v1.AdviseResponse.part:type_name -> ostler.v1.AdvicePart
-	25, // 4: ostler.v1.GetAdviceResponse.part:type_name -> ostler.v1.AdvicePart
-	23, // 5: ostler.v1.GetAdviceResponse.spec:type_name -> ostler.v1.JobSpec
-	21, // 6: ostler.v1.GetAdviceResponse.notes:type_name -> ostler.v1.GetAdviceResponse.NotesEntry
-	25, // 7: ostler.v1.WatchResponse.part:type_name -> ostler.v1.AdvicePart
-	26, // 8: ostler.v1.ReportLayoutsRequest.deviations:type_name -> ostler.v1.FileLayout
-	15, // 9: ostler.v1.GetJobResponse.job:type_name -> ostler.v1.JobStatus
-	22, // 10: ostler.v1.GetJobResponse.notes:type_name -> ostler.v1.GetJobResponse.NotesEntry
-	15, // 11: ostler.v1.ListJobsResponse.jobs:type_name -> ostler.v1.JobStatus
-	0,  // 12: ostler.v1.JobStatus.state:type_name -> ostler.v1.JobState
-	27, // 13: ostler.v1.JobStatus.advice:type_name -> ostler.v1.AdviceSummary
-	28, // 14: ostler.v1.JobStatus.started:type_name -> google.protobuf.Timestamp
-	28, // 15: ostler.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
-	1,  // 16: ostler.v1.JobService.Advise:input_type -> ostler.v1.AdviseRequest
-	3,  // 17: ostler.v1.JobService.GetAdvice:input_type -> ostler.v1.GetAdviceRequest
-	5,  // 18: ostler.v1.JobService.Watch:input_type -> ostler.v1.WatchRequest
-	7,  // 19: ostler.v1.JobService.ReportLayouts:input_type -> ostler.v1.ReportLayoutsRequest
-	9,  // 20: ostler.v1.JobService.Release:input_type -> ostler.v1.ReleaseRequest
-	11, // 21: ostler.v1.JobService.GetJob:input_type -> ostler.v1.GetJobRequest
-	13, // 22: ostler.v1.JobService.ListJobs:input_type -> ostler.v1.ListJobsRequest
-	16, // 23: ostler.v1.JobService.SetSteeringGrant:input_type -> ostler.v1.SetSteeringGrantRequest
-	18, // 24: ostler.v1.JobService.ListSteeringGrants:input_type -> ostler.v1.ListSteeringGrantsRequest
-	2,  // 25: ostler.v1.JobService.Advise:output_type -> ostler.v1.AdviseResponse
-	4,  // 26: ostler.v1.JobService.GetAdvice:output_type -> ostler.v1.GetAdviceResponse
-	6,  // 27: ostler.v1.JobService.Watch:output_type -> ostler.v1.WatchResponse
-	8,  // 28: ostler.v1.JobService.ReportLayouts:output_type -> ostler.v1.ReportLayoutsResponse
-	10, // 29: ostler.v1.JobService.Release:output_type -> ostler.v1.ReleaseResponse
-	12, // 30: ostler.v1.JobService.GetJob:output_type -> ostler.v1.GetJobResponse
-	14, // 31: ostler.v1.JobService.ListJobs:output_type -> ostler.v1.ListJobsResponse
-	17, // 32: ostler.v1.JobService.SetSteeringGrant:output_type -> ostler.v1.SetSteeringGrantResponse
-	19, // 33: ostler.v1.JobService.ListSteeringGrants:output_type -> ostler.v1.ListSteeringGrantsResponse
-	25, // [25:34] is the sub-list for method output_type
-	16, // [16:25] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	28, // 0: ostler.v1.AdviseRequest.spec:type_name -> ostler.v1.JobSpec
+	29, // 1: ostler.v1.AdviseRequest.ttl:type_name -> google.protobuf.Duration
+	25, // 2: ostler.v1.AdviseRequest.notes:type_name -> ostler.v1.AdviseRequest.NotesEntry
+	30, // 3: ostler.v1.AdviseResponse.part:type_name -> ostler.v1.AdvicePart
+	30, // 4: ostler.v1.GetAdviceResponse.part:type_name -> ostler.v1.AdvicePart
+	28, // 5: ostler.v1.GetAdviceResponse.spec:type_name -> ostler.v1.JobSpec
+	26, // 6: ostler.v1.GetAdviceResponse.notes:type_name -> ostler.v1.GetAdviceResponse.NotesEntry
+	30, // 7: ostler.v1.WatchResponse.part:type_name -> ostler.v1.AdvicePart
+	31, // 8: ostler.v1.ReportLayoutsRequest.deviations:type_name -> ostler.v1.FileLayout
+	8,  // 9: ostler.v1.ReportLayoutsRequest.written:type_name -> ostler.v1.WrittenFiles
+	9,  // 10: ostler.v1.WrittenFiles.largest:type_name -> ostler.v1.WrittenFile
+	17, // 11: ostler.v1.GetJobResponse.job:type_name -> ostler.v1.JobStatus
+	27, // 12: ostler.v1.GetJobResponse.notes:type_name -> ostler.v1.GetJobResponse.NotesEntry
+	17, // 13: ostler.v1.ListJobsResponse.jobs:type_name -> ostler.v1.JobStatus
+	0,  // 14: ostler.v1.JobStatus.state:type_name -> ostler.v1.JobState
+	32, // 15: ostler.v1.JobStatus.advice:type_name -> ostler.v1.AdviceSummary
+	33, // 16: ostler.v1.JobStatus.started:type_name -> google.protobuf.Timestamp
+	33, // 17: ostler.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	20, // 18: ostler.v1.ListLearnedResponse.programs:type_name -> ostler.v1.LearnedProgram
+	33, // 19: ostler.v1.LearnedProgram.seen:type_name -> google.protobuf.Timestamp
+	1,  // 20: ostler.v1.JobService.Advise:input_type -> ostler.v1.AdviseRequest
+	3,  // 21: ostler.v1.JobService.GetAdvice:input_type -> ostler.v1.GetAdviceRequest
+	5,  // 22: ostler.v1.JobService.Watch:input_type -> ostler.v1.WatchRequest
+	7,  // 23: ostler.v1.JobService.ReportLayouts:input_type -> ostler.v1.ReportLayoutsRequest
+	11, // 24: ostler.v1.JobService.Release:input_type -> ostler.v1.ReleaseRequest
+	13, // 25: ostler.v1.JobService.GetJob:input_type -> ostler.v1.GetJobRequest
+	15, // 26: ostler.v1.JobService.ListJobs:input_type -> ostler.v1.ListJobsRequest
+	18, // 27: ostler.v1.JobService.ListLearned:input_type -> ostler.v1.ListLearnedRequest
+	34, // 28: ostler.v1.JobService.GetReport:input_type -> ostler.v1.GetReportRequest
+	21, // 29: ostler.v1.JobService.SetSteeringGrant:input_type -> ostler.v1.SetSteeringGrantRequest
+	23, // 30: ostler.v1.JobService.ListSteeringGrants:input_type -> ostler.v1.ListSteeringGrantsRequest
+	2,  // 31: ostler.v1.JobService.Advise:output_type -> ostler.v1.AdviseResponse
+	4,  // 32: ostler.v1.JobService.GetAdvice:output_type -> ostler.v1.GetAdviceResponse
+	6,  // 33: ostler.v1.JobService.Watch:output_type -> ostler.v1.WatchResponse
+	10, // 34: ostler.v1.JobService.ReportLayouts:output_type -> ostler.v1.ReportLayoutsResponse
+	12, // 35: ostler.v1.JobService.Release:output_type -> ostler.v1.ReleaseResponse
+	14, // 36: ostler.v1.JobService.GetJob:output_type -> ostler.v1.GetJobResponse
+	16, // 37: ostler.v1.JobService.ListJobs:output_type -> ostler.v1.ListJobsResponse
+	19, // 38: ostler.v1.JobService.ListLearned:output_type -> ostler.v1.ListLearnedResponse
+	35, // 39: ostler.v1.JobService.GetReport:output_type -> ostler.v1.GetReportResponse
+	22, // 40: ostler.v1.JobService.SetSteeringGrant:output_type -> ostler.v1.SetSteeringGrantResponse
+	24, // 41: ostler.v1.JobService.ListSteeringGrants:output_type -> ostler.v1.ListSteeringGrantsResponse
+	31, // [31:42] is the sub-list for method output_type
+	20, // [20:31] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_job_proto_init() }
@@ -1389,15 +1798,17 @@ func file_ostler_v1_job_proto_init() {
 		return
 	}
 	file_ostler_v1_advice_proto_init()
+	file_ostler_v1_report_proto_init()
 	file_ostler_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
-	file_ostler_v1_job_proto_msgTypes[14].OneofWrappers = []any{}
+	file_ostler_v1_job_proto_msgTypes[16].OneofWrappers = []any{}
+	file_ostler_v1_job_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_job_proto_rawDesc), len(file_ostler_v1_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,8 @@ const (
 	JobService_Release_FullMethodName            = "/ostler.v1.JobService/Release"
 	JobService_GetJob_FullMethodName             = "/ostler.v1.JobService/GetJob"
 	JobService_ListJobs_FullMethodName           = "/ostler.v1.JobService/ListJobs"
+	JobService_ListLearned_FullMethodName        = "/ostler.v1.JobService/ListLearned"
+	JobService_GetReport_FullMethodName          = "/ostler.v1.JobService/GetReport"
 	JobService_SetSteeringGrant_FullMethodName   = "/ostler.v1.JobService/SetSteeringGrant"
 	JobService_ListSteeringGrants_FullMethodName = "/ostler.v1.JobService/ListSteeringGrants"
 )
@@ -52,6 +54,10 @@ type JobServiceClient interface {
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
 	// ListJobs lists the caller's jobs, or everyone's for an administrator, by id.
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
+	// ListLearned lists what was learned of the caller's programs, or everyone's for an administrator: the newest 2,000.
+	ListLearned(ctx context.Context, in *ListLearnedRequest, opts ...grpc.CallOption) (*ListLearnedResponse, error)
+	// GetReport compares the measured rates of advised jobs and of those that were held out.
+	GetReport(ctx context.Context, in *GetReportRequest, opts ...grpc.CallOption) (*GetReportResponse, error)
 	// SetSteeringGrant lets a user's jobs be steered, or stops it for their later advice. Administrators only.
 	SetSteeringGrant(ctx context.Context, in *SetSteeringGrantRequest, opts ...grpc.CallOption) (*SetSteeringGrantResponse, error)
 	// ListSteeringGrants lists the users whose jobs may be steered. Administrators only.
@@ -163,6 +169,26 @@ func (c *jobServiceClient) ListJobs(ctx context.Context, in *ListJobsRequest, op
 	return out, nil
 }
 
+func (c *jobServiceClient) ListLearned(ctx context.Context, in *ListLearnedRequest, opts ...grpc.CallOption) (*ListLearnedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListLearnedResponse)
+	err := c.cc.Invoke(ctx, JobService_ListLearned_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) GetReport(ctx context.Context, in *GetReportRequest, opts ...grpc.CallOption) (*GetReportResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetReportResponse)
+	err := c.cc.Invoke(ctx, JobService_GetReport_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *jobServiceClient) SetSteeringGrant(ctx context.Context, in *SetSteeringGrantRequest, opts ...grpc.CallOption) (*SetSteeringGrantResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SetSteeringGrantResponse)
@@ -205,6 +231,10 @@ type JobServiceServer interface {
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
 	// ListJobs lists the caller's jobs, or everyone's for an administrator, by id.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
+	// ListLearned lists what was learned of the caller's programs, or everyone's for an administrator: the newest 2,000.
+	ListLearned(context.Context, *ListLearnedRequest) (*ListLearnedResponse, error)
+	// GetReport compares the measured rates of advised jobs and of those that were held out.
+	GetReport(context.Context, *GetReportRequest) (*GetReportResponse, error)
 	// SetSteeringGrant lets a user's jobs be steered, or stops it for their later advice. Administrators only.
 	SetSteeringGrant(context.Context, *SetSteeringGrantRequest) (*SetSteeringGrantResponse, error)
 	// ListSteeringGrants lists the users whose jobs may be steered. Administrators only.
@@ -239,6 +269,12 @@ func (UnimplementedJobServiceServer) GetJob(context.Context, *GetJobRequest) (*G
 }
 func (UnimplementedJobServiceServer) ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
+}
+func (UnimplementedJobServiceServer) ListLearned(context.Context, *ListLearnedRequest) (*ListLearnedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListLearned not implemented")
+}
+func (UnimplementedJobServiceServer) GetReport(context.Context, *GetReportRequest) (*GetReportResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetReport not implemented")
 }
 func (UnimplementedJobServiceServer) SetSteeringGrant(context.Context, *SetSteeringGrantRequest) (*SetSteeringGrantResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetSteeringGrant not implemented")
@@ -372,6 +408,42 @@ func _JobService_ListJobs_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_ListLearned_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListLearnedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).ListLearned(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_ListLearned_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).ListLearned(ctx, req.(*ListLearnedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_GetReport_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetReportRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).GetReport(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_GetReport_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).GetReport(ctx, req.(*GetReportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JobService_SetSteeringGrant_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SetSteeringGrantRequest)
 	if err := dec(in); err != nil {
@@ -430,6 +502,14 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListJobs",
 			Handler:    _JobService_ListJobs_Handler,
+		},
+		{
+			MethodName: "ListLearned",
+			Handler:    _JobService_ListLearned_Handler,
+		},
+		{
+			MethodName: "GetReport",
+			Handler:    _JobService_GetReport_Handler,
 		},
 		{
 			MethodName: "SetSteeringGrant",
