@@ -168,10 +168,8 @@ func (b *scaleBench) measureDeath(ctx context.Context, router site.RouterID) err
 	used, took := leaderCPU()
 	b.figure("dead router: every agent has been told after", took, "s", noTarget)
 	b.figure("dead router: leader's CPU until then", used-background*took, "s", 0.5)
-	err = cmp.Or(pause(ctx, min(b.window, 10*time.Second)), b.waitSettled(ctx))
-	used, took = leaderCPU()
-	b.figure("dead router: with all acknowledgements and jobs' new advice", used-background*took, "s", noTarget)
-	return err
+	b.figure("dead router: the same with its other work meanwhile", used, "s", noTarget)
+	return b.waitSettled(ctx)
 }
 
 // measureRecovery kills the leader. Its agents move to the other two replicas.
