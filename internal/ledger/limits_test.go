@@ -24,6 +24,32 @@ func TestTheLimitsOnAllJobsBindAdministratorsToo(t *testing.T) {
 	}
 }
 
+func TestAFewUsersAtTheirQuotaShutOutNoSmallUser(t *testing.T) {
+	l := &Ledger{options: Defaults}
+	book := func(uid uint32, files int) error {
+		r := &Request{ID: fmt.Sprint(len(l.running)), Owner: &uid, weight: files}
+		err := l.checkQuota(r, Caller{UID: &uid})
+		if err == nil {
+			l.running = append(l.running, &booking{Record: Record{Request: r}})
+		}
+		return err
+	}
+	uid := uint32(1000)
+	for book(uid, Defaults.UserFiles) == nil {
+		uid++
+	}
+	if book(uid, smallUser+1) == nil {
+		t.Error("a large user was booked past the limit on all files")
+	}
+	small := 0
+	for ; small < 1000 && book(uid, smallUser) == nil; small++ {
+		uid++
+	}
+	if want := smallUsersReserve / smallUser; small != want {
+		t.Errorf("%d small users were booked past the limit on all files, want %d", small, want)
+	}
+}
+
 func TestReportedLayoutsTakeBoundedMemory(t *testing.T) {
 	w, report := newWorld(t), &LayoutReport{ID: "1", Version: 1}
 	w.book("1", "nid[000-009]", nil)

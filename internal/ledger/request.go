@@ -20,6 +20,10 @@ const (
 	maxTTL      = 30 * 24 * time.Hour
 )
 
+// A few users at their quota fill maxAllFiles, with files that they only say they will write. So that they shut
+// nobody else out, users who have up to smallUser files each may go past it, until they have smallUsersReserve together.
+const smallUser, smallUsersReserve = 100_000, 4_000_000
+
 var validID = regexp.MustCompile(`^[A-Za-z0-9._+:@-]{1,128}$`)
 
 // Request is what a job asks for. It must pass Check, and never changes once it is booked.
@@ -109,14 +113,16 @@ func userOf(uid *uint32) user {
 
 // checkQuota refuses a job that would not fit. It counts the jobs that are being booked, and leaves out one of the same id.
 func (l *Ledger) checkQuota(r *Request, caller Caller) error {
-	allJobs, allFiles, ownJobs, ownFiles := 1, r.weight, 1, r.weight
+	owner := userOf(r.Owner)
+	allJobs, allFiles, ownJobs, files := 1, r.weight, 1, map[user]int{owner: r.weight}
 	count := func(other *Request) {
 		if other.ID == r.ID {
 			return
 		}
 		allJobs, allFiles = allJobs+1, allFiles+other.weight
-		if userOf(other.Owner) == userOf(r.Owner) {
-			ownJobs, ownFiles = ownJobs+1, ownFiles+other.weight
+		files[userOf(other.Owner)] += other.weight
+		if userOf(other.Owner) == owner {
+			ownJobs++
 		}
 	}
 	for _, b := range l.running {
@@ -127,8 +133,15 @@ func (l *Ledger) checkQuota(r *Request, caller Caller) error {
 	for _, c := range l.changes {
 		count(c.Request)
 	}
+	ownFiles, smallUsersFiles := files[owner], 0
+	for _, held := range files {
+		if held <= smallUser {
+			smallUsersFiles += held
+		}
+	}
+	reserved := ownFiles <= smallUser && smallUsersFiles <= smallUsersReserve
 	switch {
-	case allJobs > maxJobs || allFiles > maxAllFiles:
+	case allJobs > maxJobs || allFiles > maxAllFiles && !reserved:
 		return refuse(OverQuota, "the controller holds its limit of %d jobs, or of %d files or ranks; release some", maxJobs, maxAllFiles)
 	case caller.Admin || r.Owner == nil:
 	case ownJobs > l.options.UserJobs:
