@@ -197,7 +197,7 @@ func (h *History) findRouterFaults(s *Sample, saw sighting) {
 		if s.Frozen {
 			action = "advice keeps off it, but routes are frozen, so no client is moved"
 		}
-		e := saw(routerNotUp, h.site.Routers[i].Name, s.routerReason(site.RouterID(i)), action)
+		e := saw(routerNotUp, h.site.Routers[i].Name, h.routerReason(s, site.RouterID(i)), action)
 		if clients := h.routers[i].clients; e.ClientCount == 0 && clients.Len() > 0 {
 			var names []string
 			for node := range clients.All() {

@@ -2,6 +2,7 @@ package history
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"ostler.example/ostler/internal/hostlist"
@@ -175,7 +176,7 @@ func (q *inquiry) onLostRouters() {
 		at := slices.IndexFunc(lost[net], func(id site.RouterID) bool { return j.nodes == "" || q.routesThrough(j, id) })
 		if at >= 0 {
 			id := lost[net][at]
-			*found = Hold{Kind: LostRouter, Subject: q.site.Routers[id].Name, Detail: q.s.routerReason(id), Severity: 0.7, Unsure: j.nodes == ""}
+			*found = Hold{Kind: LostRouter, Subject: q.site.Routers[id].Name, Detail: q.routerReason(q.s, id), Severity: 0.7, Unsure: j.nodes == ""}
 		}
 	}
 }
@@ -196,8 +197,13 @@ func (q *inquiry) routesThrough(j *openJob, router site.RouterID) bool {
 	return uses
 }
 
-func (s *Sample) routerReason(id site.RouterID) string {
-	reason := string(s.State.Routers[id])
+// routerReason says why a router left service. What is said of it later, as it recovers, would hide that.
+func (h *History) routerReason(s *Sample, id site.RouterID) string {
+	state := s.State.Routers[id]
+	reason := string(state)
+	if e := h.lasting[eventKey{routerNotUp, h.site.Routers[id].Name}]; e != nil && (strings.HasPrefix(e.Reason, reason+": ") || state == site.RouterSuspect) {
+		return e.Reason
+	}
 	if int(id) < len(s.RouterReasons) && s.RouterReasons[id] != "" {
 		reason += ": " + s.RouterReasons[id]
 	}

@@ -210,7 +210,9 @@ func TestEvents(t *testing.T) {
 	r.run(10 * time.Second)
 	began := r.clock.Add(Step)
 	r.slowness, r.down = map[int]float64{5: 10}, []string{"nid042"}
-	r.run(20 * time.Second)
+	for _, r.reason = range []string{"its link is down", "it looks well again"} {
+		r.run(10 * time.Second)
+	}
 	r.down = nil
 	r.run(20 * time.Second)
 	// The next leader takes a while to find the OST slow again.
@@ -228,7 +230,8 @@ func TestEvents(t *testing.T) {
 		!slices.Equal(e.Jobs, []string{"7"}) || e.Reason == "" || !strings.Contains(e.Action, "not marked") {
 		t.Errorf("the slow OST has %+v", e)
 	}
-	if e := events[1]; e.Kind != routerNotUp || e.Ended.Sub(e.Time) != 20*time.Second || e.JobCount != 1 || e.ClientCount != 30 || !strings.HasPrefix(e.Clients, "nid[032-") {
+	if e := events[1]; e.Kind != routerNotUp || e.Ended.Sub(e.Time) != 20*time.Second || e.Reason != "down: its link is down" ||
+		e.JobCount != 1 || e.ClientCount != 30 || !strings.HasPrefix(e.Clients, "nid[032-") {
 		t.Errorf("the router has %+v", e)
 	}
 	for after, want := range map[time.Duration]int{-time.Second: 0, 10 * time.Second: 2, time.Minute: 1} {

@@ -77,7 +77,12 @@ func (s *Summary) RequestBytes() float64 {
 	if s.Requests == 0 {
 		return 0
 	}
-	return (s.Read + s.Written) / s.Requests
+	// The timeline is sampled as Requests is, so their errors cancel.
+	var bytes float64
+	for _, sums := range s.Timeline {
+		bytes += float64(sums[0] + sums[1])
+	}
+	return bytes / s.Requests
 }
 
 // Points returns its timeline as rates.

@@ -38,6 +38,7 @@ type rig struct {
 	inactive map[int]bool
 	moved    map[int]string // the server that has taken an OST over
 	down     []string       // routers
+	reason   string         // of every router
 	bookings []Booking
 }
 
@@ -91,7 +92,8 @@ func (r *rig) step(span time.Duration) {
 		id, _ := r.site.OST(&r.site.Filesystems[0], index)
 		r.newest.OSTs[id].Health = osthealth.Health{Verdict: osthealth.Slow, Slowness: slowness, Reason: "its disks are slow"}
 	}
-	r.Add(&Sample{Snapshot: r.newest, Counts: []Counts{{r.newest.Moved, r.newest.Operations}}, Bookings: r.bookings})
+	r.Add(&Sample{Snapshot: r.newest, Counts: []Counts{{r.newest.Moved, r.newest.Operations}}, Bookings: r.bookings,
+		RouterReasons: slices.Repeat([]string{r.reason}, len(r.site.Routers))})
 	r.save(false)
 }
 
