@@ -139,6 +139,8 @@ func (r *Result) judge(laidOut bool) (Outcome, string) {
 		return AdviceWins, fmt.Sprintf("Advice wins: the command was %s, though not measurably faster than with plain striping.", advice)
 	case advice.High < 1:
 		return AdviceLoses, fmt.Sprintf("Advice loses: the command was only %s.", advice)
+	case overPlain.Low > 1:
+		return NoDifference, fmt.Sprintf("No difference from the default was measured, though with advice the command was %s.", overPlain)
 	}
 	return NoDifference, fmt.Sprintf("No difference was measured: with advice the command was %s, and a higher --repeat would narrow that interval.", advice)
 }
