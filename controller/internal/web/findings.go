@@ -134,12 +134,18 @@ func (v *view) findInRoutes() {
 	}
 }
 
-// capacity is what a resource can carry. An OST's measured capacity is known only for the present.
+// capacity is what a resource can carry. An OST may read faster than it writes. Of the past, neither its measured
+// capacity nor the mix is kept, so it is given the higher of the site's two figures, which raises no false alarm.
 func (v *view) capacity(r site.Resource) float64 {
-	if v.past {
+	id := int(r - v.site.Resource(site.KindOST, 0))
+	switch {
+	case id < 0:
 		return v.site.Bandwidth(r)
+	case v.past:
+		return max(v.site.Bandwidth(r), v.site.OSTs[id].ReadBandwidth)
 	}
-	return v.state.Capacity(r, site.Write)
+	reads := v.readShares[id]
+	return 1 / (reads/v.state.Capacity(r, site.Read) + (1-reads)/v.state.Capacity(r, site.Write))
 }
 
 // use is the share of a resource that its load takes.

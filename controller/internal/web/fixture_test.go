@@ -46,6 +46,7 @@ type world struct {
 	mu       sync.Mutex
 	state    *site.State
 	used     []float64
+	reads    float64 // of every OST, which then writes nothing
 	routers  []*pb.RouterStatus
 	frozen   bool
 	findings []*pb.Finding
@@ -181,7 +182,7 @@ func (w *world) listOSTs(context.Context, *pb.ListOstsRequest) (*pb.ListOstsResp
 	for id, ost := range w.site.OSTs {
 		list.Osts = append(list.Osts, &pb.OstStatus{
 			Name: w.ost(id), Filesystem: w.site.Filesystems[ost.Filesystem].Name, Server: w.site.Servers[ost.Server].Name, State: "active", Verdict: "ok",
-			CapacityBytesPerSecond: ost.Bandwidth, UsedRatio: new(w.used[id]),
+			CapacityBytesPerSecond: ost.Bandwidth, UsedRatio: new(w.used[id]), ReadBytesPerSecond: new(w.reads),
 		})
 	}
 	list.Osts[0].Avoided = new("avoided by private-name: private note")

@@ -78,6 +78,8 @@ type facts struct {
 	osts   *pb.ListOstsResponse
 	routes Routes
 	jobs   func() []ledger.Status
+	// readShares holds the share of each OST's load that is reads.
+	readShares []float64
 }
 
 // Open loads the tokens that earlier leaders gave out. The url is where this replica serves the page.
@@ -134,6 +136,12 @@ func (s *Service) renewFacts(ctx context.Context) (err error) {
 	f.osts, err = s.machine.OSTs(ctx, &pb.ListOstsRequest{})
 	if err != nil {
 		return err
+	}
+	f.readShares = make([]float64, len(s.names.osts))
+	for _, ost := range f.osts.GetOsts() {
+		if read := ost.GetReadBytesPerSecond(); read > 0 {
+			f.readShares[s.names.all[ost.GetName()].id] = read / (read + ost.GetWriteBytesPerSecond())
+		}
 	}
 	state, fresh := s.machine.Measured()
 	f.state, f.loads = state, make([]float64, len(state.Load))

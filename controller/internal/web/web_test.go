@@ -101,6 +101,18 @@ func TestOddAddressesGetAnAnswer(t *testing.T) {
 	}
 }
 
+func TestReadsAreSetAgainstTheReadBandwidth(t *testing.T) {
+	w := newWorld(t, sitetest.Small())
+	load := w.site.OSTs[0].Bandwidth
+	w.state.OSTs[0].ReadBandwidth, w.state.Load[w.site.Resource(site.KindOST, 0)] = 2*load, load
+	for reads, want := range map[float64]string{0: "at full load", load: "All is well"} {
+		w.change(func() { w.reads = reads })
+		if !strings.Contains(w.get("", ""), want) {
+			t.Errorf("with reads of %g in a load of %g, the page does not say %q", reads, load, want)
+		}
+	}
+}
+
 func TestUnknownFiguresSortLast(t *testing.T) {
 	for descending, want := range map[bool]string{false: "2 10 –", true: "10 2 –"} {
 		table := newTable("#Load")
