@@ -63,6 +63,8 @@ func TestMonitoringTheDemo(t *testing.T) {
 	tab.Wait("ostler small", "Who loads the storage", ": not up", "advice keeps off it")
 	tab.Go("http://" + demo + "/?view=routers")
 	tab.Wait("Route roll-out", "Applied")
+	tab.Go("http://" + demo + "/?view=gain")
+	tab.Wait("The two groups")
 	tab.Go("http://" + demo + "/?job=checkpoint")
 	tab.Wait("Gain over the default", "Time in I/O")
 }

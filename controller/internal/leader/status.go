@@ -37,7 +37,7 @@ func (l *Leader) statusService() statusService { return statusService{Leader: l}
 // Page returns the term as the web page sees it.
 func (l *Leader) Page() *web.Machine {
 	return &web.Machine{
-		Site: l.site, Routing: l.routes.summary, Jobs: l.jobs.all, History: l.history,
+		Site: l.site, Routing: l.routes.summary, Jobs: l.jobs.all, History: l.history, Report: l.jobs.GetReport,
 		Status: l.statusService().GetStatus, OSTs: ostService{ostsDriver: l.osts}.ListOsts,
 		Measured: func() (*site.State, func(site.Resource) bool) {
 			s := l.telemetry.snapshot()

@@ -188,6 +188,8 @@ func checkTipAndSorting(r reader, w *world) {
 }
 
 func checkJobs(r reader, w *world) {
+	r.follow("#tabs", "Gain")
+	r.Wait("Advice gains.", "1.40 times (1.10 to 1.80)", "measured to lose", markup)
 	r.follow("#tabs", "Jobs")
 	r.Wait("Jobs that asked for advice")
 	r.Eval(`document.querySelector("#top td a").focus()`)
@@ -202,7 +204,7 @@ func checkJobs(r reader, w *world) {
 	r.until("document.body.dataset.old", "undefined")
 	text := r.Wait("Job "+markup, "What held it back", "check its disks", "1.25 to 5.39 times")
 	r.until(`document.querySelector("#advised-paths canvas").ariaLabel`, "the highest is")
-	if strings.Count(text, "Gain") != 1 || r.Eval(`document.getElementById("made")`) != "null" {
+	if strings.Count(text, "Gain over") != 1 || r.Eval(`document.getElementById("made")`) != "null" {
 		r.t.Errorf("want one gain, and the job's id as text:\n%s", text)
 	}
 }

@@ -104,6 +104,10 @@ func (w *world) lead() {
 			change := &pb.RouteChange{Time: timestamppb.New(w.began), Who: "private-name", What: "apply /home/private/routes.csv"}
 			return Routes{&pb.ListRoutersResponse{Routers: w.routers}, &pb.Rollout{Frozen: w.frozen}, []*pb.RouteChange{change}}
 		},
+		Report: func(context.Context, *pb.GetReportRequest) (*pb.GetReportResponse, error) {
+			kinds := []*pb.ReportKind{{Name: markup, Stopped: true}}
+			return &pb.GetReportResponse{Verdict: "Advice gains.", Ratio: &pb.Ratio{Estimate: 1.4, Low: 1.1, High: 1.8}, Kinds: kinds}, nil
+		},
 		Loads: func(at time.Time) []float64 {
 			if time.Since(at) > day {
 				return nil

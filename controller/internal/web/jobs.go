@@ -83,7 +83,9 @@ func user(uid *uint32) cell {
 
 // gain is the one gain that the page gives for a job: the range that its advice claims.
 func gain(j *ledger.Status) cell {
-	if j.Advice.Abstain {
+	if j.Advice.HeldOut {
+		return number(1, func(float64) string { return "held out" })
+	} else if j.Advice.Abstain {
 		return number(1, func(float64) string { return "left to Lustre" })
 	}
 	return number(j.Advice.Gain.Low, func(float64) string { return j.Advice.Gain.String() })

@@ -197,7 +197,8 @@ func (v *view) timeTicks(from, to time.Time, most int) (ticks []plot.Tick) {
 	}
 	_, offset := from.In(v.zone).Zone()
 	shift := time.Duration(offset) * time.Second
-	for t := from.Add(shift).Truncate(step).Add(step - shift); t.Before(to); t = t.Add(step) {
+	last := to.Add(-to.Sub(from) / time.Duration(3*most)) // A later label would be cut off at the edge.
+	for t := from.Add(shift).Truncate(step).Add(step - shift); t.Before(last); t = t.Add(step) {
 		ticks = append(ticks, plot.Tick{Value: seconds(t), Label: t.In(v.zone).Format(format)})
 	}
 	return ticks

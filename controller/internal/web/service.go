@@ -40,6 +40,7 @@ type Machine struct {
 	// Jobs lists the running and the finished jobs that were booked.
 	Jobs    func() []ledger.Status
 	History pb.HistoryServiceServer
+	Report  func(context.Context, *pb.GetReportRequest) (*pb.GetReportResponse, error)
 	// Loads returns each resource's load at a past time, with NaN where it is unknown, or nil if that time was not recorded.
 	Loads func(at time.Time) []float64
 }

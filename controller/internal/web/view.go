@@ -136,6 +136,7 @@ func (v *view) build() {
 	}{
 		{"", "Overview", true, v.overview}, {"osts", "OSTs", true, v.ostList}, {"routers", "Routers", len(v.site.Routers) > 0, v.routerList},
 		{"jobs", "Jobs", true, v.forAdmin(v.jobList)}, {"events", "Events", true, v.eventList},
+		{"gain", "Gain", true, v.forAdmin(v.gainReport)},
 	}
 	v.addSubject()
 	for _, tab := range tabs {

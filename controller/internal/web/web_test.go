@@ -58,8 +58,8 @@ func TestOnlyATokenShowsJobs(t *testing.T) {
 			}
 		}
 	}
-	if len(seen) < 20 {
-		t.Errorf("links led to %d kinds of view, want each of the ten now and in the past: %v", len(seen), seen)
+	if len(seen) < 22 {
+		t.Errorf("links led to %d kinds of view, want each of the eleven now and in the past: %v", len(seen), seen)
 	}
 	if !strings.Contains(w.get("", expired), "Your link has expired") {
 		t.Error("a reader is not told that their link has expired")
