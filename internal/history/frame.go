@@ -33,7 +33,7 @@ func (r *Rates) add(more Rates, weight float64) {
 	r.Read, r.Write, r.Operations = r.Read+weight*more.Read, r.Write+weight*more.Write, r.Operations+weight*more.Operations
 }
 
-// frame is the mean rates of a span of time. Hundreds are kept, so its figures are as narrow as they can be.
+// frame is the mean rates of a span of time. Over 200 are kept, so its figures are as narrow as they can be.
 type frame struct {
 	from, to time.Time
 	// fabric holds the loads of links and ports, which are most of a site's resources, in percent of their bandwidth.

@@ -262,7 +262,7 @@ func TestADayIsKeptInFewFrames(t *testing.T) {
 		}
 	}
 	kept := r.clock.Sub(r.Oldest())
-	if want := 1e6*kept.Seconds() + 80e6*3600; len(points) > 330 || kept < day || kept > day+11*time.Minute || !near(bytes, want) {
+	if want := 1e6*kept.Seconds() + 80e6*3600; len(points) > 245 || kept < day || kept > day+11*time.Minute || !near(bytes, want) {
 		t.Errorf("%d points cover %s and %g bytes, want a day and %g", len(points), kept, bytes, want)
 	}
 	if row := r.top(TopQuery{At: peak}).Rows[0]; row.Name != "peak" || !near(row.Write, 80e6) || row.Parts[0].Name != "scratch-OST0003" {

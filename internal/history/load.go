@@ -11,7 +11,7 @@ import (
 
 // grains holds the span of each tier's frames, and the age at which they are merged into the next tier's or dropped.
 var grains = [...]struct{ span, age time.Duration }{
-	{Step, time.Minute}, {10 * time.Second, 10 * time.Minute}, {time.Minute, 2 * time.Hour}, {10 * time.Minute, day},
+	{Step, 20 * time.Second}, {10 * time.Second, 5 * time.Minute}, {time.Minute, time.Hour}, {10 * time.Minute, day},
 }
 
 // keep adds the newest frame, and coarsens the old ones.

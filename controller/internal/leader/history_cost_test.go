@@ -30,7 +30,6 @@ type costRig struct {
 	tracker *telemetry.Tracker
 	now     time.Time
 	reports [][]byte // by server; the last is the MDS's
-	stored  int
 }
 
 // load makes the reports, in which every OST lists so many jobs. With 128, which is the most, every tenth is busy.
@@ -83,9 +82,7 @@ func (r *costRig) step(span time.Duration, from, to int) {
 
 func (r *costRig) sample() {
 	r.tracker.Tick(r.now)
-	for _, change := range r.add(&history.Sample{Snapshot: r.telemetry.snapshot(), Counts: r.counts}, false) {
-		r.stored += len(change.Value)
-	}
+	r.add(&history.Sample{Snapshot: r.telemetry.snapshot(), Counts: r.counts}, false)
 	r.counts = nil
 }
 
@@ -139,7 +136,7 @@ func BenchmarkHistory(b *testing.B) {
 		// One sample stands for each frame of a day, in which 1,500 jobs start every ten minutes.
 		// A frame that is kept is no larger for more than a few jobs on each OST.
 		first := 0
-		for _, tier := range []struct{ grain, span time.Duration }{{10 * time.Minute, 22 * time.Hour}, {time.Minute, 110 * time.Minute}, {10 * time.Second, 9 * time.Minute}, {history.Step, time.Minute}} {
+		for _, tier := range []struct{ grain, span time.Duration }{{10 * time.Minute, 23 * time.Hour}, {time.Minute, 55 * time.Minute}, {10 * time.Second, 5 * time.Minute}} {
 			for range tier.span / tier.grain {
 				first += int(1500 * tier.grain / (10 * time.Minute))
 				r.load(first, 5)
@@ -149,9 +146,7 @@ func BenchmarkHistory(b *testing.B) {
 		}
 		r.load(first, 128)
 		r.step(history.Step, 0, len(r.reports))
-		r.stored = 0
 		b.ReportMetric(r.run(time.Minute)-quiet, "cores-added")
-		b.ReportMetric(float64(r.stored)/(1<<20), "MiB-written/min")
 		r.reports = nil
 		b.ReportMetric(liveMebibytes()-before, "live-MiB-added")
 		for _, by := range []string{"job", "server"} {
