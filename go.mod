@@ -25,8 +25,6 @@ require (
 	google.golang.org/grpc v1.86.0
 )
 
-require gonum.org/v1/gonum v0.18.0
-
 require (
 	codeberg.org/go-fonts/liberation v0.5.0 // indirect
 	codeberg.org/go-latex/latex v0.2.0 // indirect

@@ -32,7 +32,7 @@ func apiMethods() map[string]string {
 // A new method fails this test until somebody has decided whom it is for.
 func TestEveryMethodIsOpenOnlyToItsCallers(t *testing.T) {
 	const ofUsers = "Advise GetAdvice Watch ReportLayouts Release GetJob ListJobs GetStatus ListAgents ListRouters GetRollout GetAudit GetSnapshot" +
-		" ListOsts GetTop GetWhy GetLoad ListEvents"
+		" ListOsts GetTop GetWhy GetLoad ListEvents GetReport ListLearned"
 	const ofAdmins = " ApplySite Backup ListChanges ApplyPlan Rollback SetApplying SetFrozen Drain Undrain SetSteeringGrant ListSteeringGrants" +
 		" SetMarking SetAvoided SetDrained CreatePageToken GetPage"
 	methods := apiMethods()
