@@ -238,7 +238,14 @@ func (m *marker) keep(ost, parameter string, wanted, kept bool) error {
 			m.disown(key)
 			return err
 		}
-		return m.write(ost, parameter, path, true)
+		if err := m.write(ost, parameter, path, true); err != nil {
+			// A claim that outlasted a failed write would take over the flag when somebody else sets it.
+			_, _, set, unread := m.readFlag(ost, parameter)
+			if unread == nil && !set {
+				m.disown(key)
+			}
+			return err
+		}
 	case !wanted && own:
 		// ZFS's event daemon wants the flag set while the pool is degraded, and leaves it alone if it finds it so.
 		if healthy, err := m.poolHealthy(ost, parameter); !healthy {

@@ -24,6 +24,7 @@ type server struct {
 	*apply.Applier
 	root, stateDir string
 	enabled        bool
+	readOnly       bool
 	sequence       uint64
 	stop           func()
 }
@@ -42,7 +43,11 @@ func (s *server) start() {
 	noTools := lustre.RunnerFunc(func(context.Context, string, ...string) (lustre.Output, error) {
 		return lustre.Output{}, fs.ErrNotExist
 	})
-	s.Applier = apply.New(apply.Config{Runner: noTools, Root: lustre.Root(s.root), Enabled: s.enabled, StateDir: s.stateDir})
+	var root fs.FS = lustre.Root(s.root)
+	if s.readOnly {
+		root = os.DirFS(s.root)
+	}
+	s.Applier = apply.New(apply.Config{Runner: noTools, Root: root, Enabled: s.enabled, StateDir: s.stateDir})
 	ctx, cancel := context.WithCancel(s.Context())
 	done := make(chan struct{})
 	go func() { s.Run(ctx); close(done) }()
@@ -184,6 +189,21 @@ func TestAFlagOfOthersIsNeverAdopted(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFlagThatCouldNotBeWrittenIsNotClaimed(t *testing.T) {
+	onServer(t, func(s *server) {
+		s.stop()
+		s.readOnly = true
+		s.start()
+		s.send(resource.Marks{Degraded: this})
+		s.wantAck("cannot be written")
+		s.must(lustre.Root(s.root).Set(ostFolder+"degraded", "1"))
+		s.stop()
+		s.readOnly = false
+		s.start()
+		s.want(2*time.Minute, "10")
+	})
 }
 
 func TestOnZFSAMarkIsLiftedOnlyWhileThePoolIsHealthy(t *testing.T) {
