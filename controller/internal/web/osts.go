@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"ostler.example/ostler/internal/osthealth"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/units"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -38,6 +39,8 @@ func (v *view) ostStates() []string {
 			states[id] = ost.GetVerdict()
 		case ost.GetState() != string(site.OSTActive):
 			states[id] = ost.GetState()
+		case ost.GetUsedRatio() >= osthealth.NearlyFull, ost.ExcessBytes != nil: // The status cuts a long list of findings short.
+			states[id] = inWords("ost-nearly-full")
 		}
 	}
 	for _, f := range v.status.GetFindings() {

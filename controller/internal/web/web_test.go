@@ -113,6 +113,14 @@ func TestReadsAreSetAgainstTheReadBandwidth(t *testing.T) {
 	}
 }
 
+func TestAFullOSTIsNotWellForLackOfAFinding(t *testing.T) {
+	w := newWorld(t, sitetest.Small())
+	w.change(func() { w.used[3], w.used[4] = 0.95, 0.999 })
+	if page := w.get("", ""); !strings.Contains(page, "14 of 16") {
+		t.Errorf("two full OSTs count as well:\n%s", page)
+	}
+}
+
 func TestUnknownFiguresSortLast(t *testing.T) {
 	for descending, want := range map[bool]string{false: "2 10 –", true: "10 2 –"} {
 		table := newTable("#Load")
