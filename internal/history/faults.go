@@ -201,7 +201,9 @@ func (q *inquiry) routesThrough(j *openJob, router site.RouterID) bool {
 func (h *History) routerReason(s *Sample, id site.RouterID) string {
 	state := s.State.Routers[id]
 	reason := string(state)
-	if e := h.lasting[eventKey{routerNotUp, h.site.Routers[id].Name}]; e != nil && (strings.HasPrefix(e.Reason, reason+": ") || state == site.RouterSuspect) {
+	// An earlier drain explains no fault, and its note is not for users.
+	recovering := func(e *Event) bool { return state == site.RouterSuspect && !strings.HasPrefix(e.Reason, "drain") }
+	if e := h.lasting[eventKey{routerNotUp, h.site.Routers[id].Name}]; e != nil && (strings.HasPrefix(e.Reason, reason+": ") || recovering(e)) {
 		return e.Reason
 	}
 	if int(id) < len(s.RouterReasons) && s.RouterReasons[id] != "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -195,6 +196,9 @@ func (d *historyDriver) ListEvents(ctx context.Context, asked *pb.ListEventsRequ
 		event := &pb.Event{
 			Kind: e.Kind, Subject: e.Subject, Time: stampOf(e.Time), Ended: stampOf(e.Ended), Reason: e.Reason, Action: e.Action,
 			JobCount: uint32(e.JobCount), ClientCount: uint32(e.ClientCount), Clients: e.Clients,
+		}
+		if state, reason, found := strings.Cut(e.Reason, ": "); found {
+			event.Reason = state + ": " + routerReasonFor(auth.Caller(ctx), state, reason)
 		}
 		if auth.Caller(ctx).Scheduler {
 			event.Jobs = e.Jobs

@@ -86,6 +86,27 @@ func TestAUserLearnsNothingOfAnother(t *testing.T) {
 	})
 }
 
+func TestOnlyAnAdministratorReadsADrainsNote(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, stop := leadSmallSite(t, &storetest.Memory{})
+		defer stop()
+		osts, routes := ostService{ostsDriver: l.osts}, l.routes.service()
+		must(osts.SetDrained(t.Context(), &pb.SetDrainedRequest{Osts: []string{"scratch-OST0001"}, Drained: true, Reason: "secret filled it"}))
+		must(routes.Drain(t.Context(), &pb.DrainRequest{Routers: "nid042", Reason: "secret broke it"}))
+		time.Sleep(time.Minute)
+		for _, caller := range []auth.Identity{{UID: new(uint32(1000))}, {Admin: true, Scheduler: true}} {
+			ctx := auth.WithCaller(t.Context(), caller)
+			for _, answer := range []any{
+				must(osts.ListOsts(ctx, nil)), must(routes.ListRouters(ctx, nil)), must(l.statusService().GetStatus(ctx, nil)), must(l.history.ListEvents(ctx, nil)),
+			} {
+				if text := fmt.Sprint(answer); strings.Contains(text, "secret") != caller.Admin || !strings.Contains(text, "drain") {
+					t.Errorf("%+v is told: %s", caller, text)
+				}
+			}
+		}
+	})
+}
+
 func TestHistoryOutlastsItsLeaderAndItsWritesDoNotGrowWithReports(t *testing.T) {
 	writes := map[int]int{}
 	for _, reports := range []int{12, 600} {

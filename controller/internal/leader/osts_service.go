@@ -57,10 +57,14 @@ func (s ostService) ListOsts(ctx context.Context, request *pb.ListOstsRequest) (
 	if err != nil {
 		return nil, err
 	}
+	admin := auth.Caller(ctx).Admin // An order's reason may name a user or a job, as the record of changes does.
 	for _, fs := range s.Site.Filesystems {
 		for _, id := range fs.OSTs {
 			if only == "" || only == fs.Name {
 				message := ostToProto(snapshot, id)
+				if why, order := snapshot.WhyUnusable(id); order.Given() && !admin {
+					message.Avoided = &why
+				}
 				message.Pending, response.Osts = unlessZero(pending[id]), append(response.Osts, message)
 			}
 		}

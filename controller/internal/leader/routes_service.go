@@ -88,7 +88,13 @@ func (s routeService) change(ctx context.Context, reason string, decide func(*ro
 
 func (s routeService) ListRouters(ctx context.Context, _ *pb.ListRoutersRequest) (response *pb.ListRoutersResponse, err error) {
 	err = s.loop.Do(ctx, func(now time.Time) { response = s.routersMessage(now) })
-	return response, err
+	if err != nil {
+		return nil, err
+	}
+	for _, router := range response.GetRouters() {
+		router.Reason = routerReasonFor(auth.Caller(ctx), router.GetState(), router.GetReason())
+	}
+	return response, nil
 }
 
 func (s routeService) GetRollout(ctx context.Context, _ *pb.GetRolloutRequest) (response *pb.GetRolloutResponse, err error) {

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/controller/internal/web"
 	"ostler.example/ostler/internal/rollout"
 	"ostler.example/ostler/internal/site"
@@ -44,6 +45,14 @@ func (d *routesDriver) routersMessage(now time.Time) *pb.ListRoutersResponse {
 		list.Routers = append(list.Routers, status)
 	}
 	return list
+}
+
+// routerReasonFor keeps a drain's note from users, since it may name a user or a job as the record of changes does.
+func routerReasonFor(caller auth.Identity, state, reason string) string {
+	if !caller.Admin && (state == string(site.RouterDraining) || state == string(site.RouterDrained)) {
+		return "by an administrator"
+	}
+	return reason
 }
 
 func (d *routesDriver) rolloutMessage(now time.Time) *pb.Rollout {

@@ -72,8 +72,8 @@ func (l statusService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*
 	for _, router := range routes.Routers.GetRouters() {
 		status.Routers[router.GetState()]++
 		if router.GetState() != string(site.RouterUp) {
-			findings = append(findings, telemetry.Finding{
-				Kind: "router-not-up", Subject: "router " + router.GetName(), Detail: router.GetState() + ": " + router.GetReason()})
+			reason := routerReasonFor(auth.Caller(ctx), router.GetState(), router.GetReason())
+			findings = append(findings, telemetry.Finding{Kind: "router-not-up", Subject: "router " + router.GetName(), Detail: router.GetState() + ": " + reason})
 		}
 	}
 	for _, ost := range s.State.OSTs {
