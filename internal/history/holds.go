@@ -123,6 +123,8 @@ type finding struct {
 	filled     int
 	filledRate float64
 	example    site.OSTID
+	// unseen says that it uses a file system with an OST of which nothing is known.
+	unseen bool
 }
 
 // findHolds adds to the holds of the jobs, and returns whom each faulty OST, server or router hurts.
@@ -145,6 +147,7 @@ func (h *History) findHolds(s *Sample, m *measurement, jobs []*openJob) map[stri
 	}
 	q.onMDTs()
 	q.onLostRouters()
+	q.onSilentOSTs()
 	for i, j := range jobs {
 		if j != nil {
 			q.conclude(j, i)
@@ -233,6 +236,22 @@ func (q *inquiry) onMDTs() {
 	}
 }
 
+// onSilentOSTs finds the jobs that may be using an OST whose server does not report, where no cause could be seen.
+func (q *inquiry) onSilentOSTs() {
+	silent := make([]bool, len(q.site.Filesystems))
+	for id, described := range q.site.OSTs {
+		_, known := q.m.ost(site.OSTID(id))
+		if !known && q.s.State.OSTs[id].Status != site.OSTInactive {
+			silent[described.Filesystem] = true
+		}
+	}
+	for _, p := range q.m.parts {
+		if silent[q.site.OSTs[p.ost].Filesystem] {
+			q.found[p.job].unseen = true
+		}
+	}
+}
+
 // blameNeighbours looks at the jobs that share a busy resource.
 func (q *inquiry) blameNeighbours(subject string, load float64, parts []part, matters func(part) bool) {
 	var first, second part
@@ -264,6 +283,9 @@ func (q *inquiry) blameNeighbours(subject string, load float64, parts []part, ma
 // conclude notes the holds that rest on all of a job's I/O.
 func (q *inquiry) conclude(j *openJob, i int) {
 	rates, d, f := q.m.jobs[i].rates(), &q.m.details[i], &q.found[i]
+	if f.unseen {
+		j.UnseenSeconds += q.m.seconds()
+	}
 	for _, h := range []*Hold{&f.neighbour, &f.lostRouter} {
 		if h.Kind != "" {
 			q.note(j, *h)

@@ -57,6 +57,8 @@ type Summary struct {
 	First       time.Time `json:"first"`
 	Last        time.Time `json:"last"`
 	BusySeconds float64   `json:"busy_seconds"`
+	// UnseenSeconds is the part of that in which an OST of its file systems was not reported on.
+	UnseenSeconds float64 `json:"unseen_seconds,omitempty"`
 	// Read and Written are bytes, moved in about so many Requests. Operations counts those on metadata.
 	Read       float64 `json:"read,omitempty"`
 	Written    float64 `json:"written,omitempty"`

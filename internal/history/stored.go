@@ -111,7 +111,7 @@ func (h *History) restore(key string, value []byte) (err error) {
 // rounded drops the digits that mean nothing, which would be most of a stored summary. It changes the summary's lists.
 func (s Summary) rounded() Summary {
 	s.First, s.Last = s.First.Truncate(time.Second), s.Last.Truncate(time.Second)
-	s.BusySeconds, s.Requests = math.Round(s.BusySeconds), math.Round(s.Requests)
+	s.BusySeconds, s.UnseenSeconds, s.Requests = math.Round(s.BusySeconds), math.Round(s.UnseenSeconds), math.Round(s.Requests)
 	for i := range s.Timeline {
 		for k, sum := range s.Timeline[i] {
 			s.Timeline[i][k] = float32(significant(float64(sum)))

@@ -16,6 +16,9 @@ import (
 // A fault of the storage is always told. Anything else must have held for a share of the job's busy time, or for long.
 const leastShare, leastSeconds = 0.1, 60
 
+// leastUnseen is the seconds for which servers may be silent without casting doubt. They do not all start to report at once.
+const leastUnseen = 10
+
 // noIO is the verdict on a booked job that job_stats has never shown.
 const noIO = "job_stats shows no I/O of this job. If it did any, check that its nodes set jobid_var and that the servers' agents report."
 
@@ -53,13 +56,18 @@ func Explain(s *history.Summary, admin bool) (a Answer) {
 		}
 	}
 	slices.SortStableFunc(a.Causes, func(a, b Cause) int { return cmp.Compare(b.Gravity(), a.Gravity()) })
-	a.Verdict = verdict(a.Causes)
+	storage := "Nothing was wrong with the storage"
+	if s.UnseenSeconds >= max(leastShare*s.BusySeconds, leastUnseen) {
+		storage = fmt.Sprintf("Whether the storage was well is unknown, since some OSTs' servers did not report for %s", duration(s.UnseenSeconds))
+	}
+	a.Verdict = verdict(a.Causes, storage)
 	return a
 }
 
-func verdict(causes []Cause) string {
+// verdict takes what is to be said of the storage if no cause lies there.
+func verdict(causes []Cause, storage string) string {
 	if len(causes) == 0 {
-		return "Nothing was wrong with the storage, and nothing in the job's I/O stands out."
+		return storage + ", and nothing in the job's I/O stands out."
 	}
 	first := &causes[0]
 	text := fmt.Sprintf("It was held back by %s, for %s.", first.title, first.extent())
@@ -68,7 +76,7 @@ func verdict(causes []Cause) string {
 	}
 	own := []history.Kind{history.FewStripes, history.SmallRequests, history.Metadata}
 	if !slices.ContainsFunc(causes, func(c Cause) bool { return !slices.Contains(own, c.Kind) }) {
-		text += " Nothing was wrong with the storage."
+		text += " " + storage + "."
 	}
 	return text
 }

@@ -36,6 +36,15 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestStorageThatWasNotSeenIsNotCalledWell(t *testing.T) {
+	for _, s := range []*history.Summary{summary(), summary(small)} {
+		s.UnseenSeconds = 40
+		if got := Explain(s, false).Verdict; strings.Contains(got, "Nothing was wrong") || !strings.Contains(got, "did not report for 40s") {
+			t.Errorf("got %q, want the silence named", got)
+		}
+	}
+}
+
 func TestOnlyAnAdministratorLearnsTheNeighbour(t *testing.T) {
 	for _, admin := range []bool{false, true} {
 		if text := fmt.Sprintf("%+v", Explain(summary(neighbour), admin)); strings.Contains(text, "secret") != admin || !strings.Contains(text, "800 MB/s") {
