@@ -132,6 +132,10 @@ func TestWhatHoldsAJobBack(t *testing.T) {
 			r.moved = map[int]string{1: "oss1", 5: "oss1", 9: "oss1", 13: "oss1"}
 			r.jobs["job"] = load{writes: on(r.site.Servers[0].Bandwidth / 8)}
 		}, "failover oss1"},
+		"one stripe on a doubled-up server": {func(r *rig) {
+			r.moved = map[int]string{1: "oss1", 5: "oss1", 9: "oss1", 13: "oss1"}
+			r.jobs["job"] = load{writes: on(0.95*r.capacity(), 1)}
+		}, "few-stripes scratch-OST0001"},
 	} {
 		r := newRig(t)
 		tt.play(r)

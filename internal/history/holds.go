@@ -179,6 +179,9 @@ func (q *inquiry) matters(p part, share float32) bool {
 func (q *inquiry) onOST(id site.OSTID, parts []part) {
 	o := &q.s.OSTs[id]
 	health, load := &o.Health, o.Read+o.Write
+	// These verdicts take the place of Busy, however great the load is.
+	hidden := health.Verdict == osthealth.DoubledUp || health.Verdict == osthealth.OnTrial
+	busy := health.Verdict == osthealth.Busy || hidden && load >= full*q.site.OSTs[id].Bandwidth
 	for _, p := range parts {
 		// A slow OST takes few bytes just because it is slow.
 		if !q.matters(p, 0.01) {
@@ -188,11 +191,11 @@ func (q *inquiry) onOST(id site.OSTID, parts []part) {
 		q.noteUse(j, id)
 		if health.Verdict == osthealth.Slow {
 			q.note(j, Hold{Kind: SlowOST, Subject: q.ostNames[id], Detail: health.Reason, Severity: 1 - 1/health.Slowness, Figure: health.Slowness, Own: rate})
-		} else if f := &q.found[p.job]; health.Verdict == osthealth.Busy && rate >= alone*load {
+		} else if f := &q.found[p.job]; busy && rate >= alone*load {
 			f.filled, f.filledRate, f.example = f.filled+1, f.filledRate+rate, id
 		}
 	}
-	if health.Verdict == osthealth.Busy {
+	if busy {
 		q.blameNeighbours(q.ostNames[id], load, parts, func(p part) bool { return q.matters(p, 0.25) })
 	}
 }
