@@ -53,12 +53,6 @@ static inline bool may_create(const char *path, int flags)
 	       (flags & DELAY) != DELAY && (flags & O_ACCMODE) != O_RDONLY && process.folder[0] && path;
 }
 
-// writes leaves out appending, which is what logs do.
-static inline bool writes(int flags)
-{
-	return (flags & O_ACCMODE) != O_RDONLY && !(flags & O_APPEND) && process.folder[0];
-}
-
 // A helper returns this in place of a descriptor or -1 if the program's own call is still to be made.
 enum { UNDECIDED = -2 };
 

@@ -36,8 +36,9 @@ void measure_now(int fd, int64_t position)
 	uint64_t size = regular ? status.stx_size : 0;
 	if (regular && position > (int64_t)size)
 		size = (uint64_t)position;
-	// The descriptor's number may have passed to another file behind the library's back.
-	if (size >= SMALL_FILE && (syscall(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) != O_RDONLY) {
+	// The library may not have seen this file opened: standard output is often a log that the whole job appends to,
+	// and any descriptor's number may have passed to another file.
+	if (size >= SMALL_FILE && writes((int)syscall(SYS_fcntl, fd, F_GETFL))) {
 		large++;
 		tally_add((struct event){
 			.kind = EVENT_LARGE,

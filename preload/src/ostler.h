@@ -141,6 +141,12 @@ struct creation *creation_begin(int dirfd, const char *path, int flags, mode_t m
 // creation_end returns false if fd is not the file that was made. The caller then makes the program's own call.
 bool creation_end(struct creation *creation, int fd);
 
+// writes leaves out appending, which is what logs do.
+static inline bool writes(int flags)
+{
+	return (flags & O_ACCMODE) != O_RDONLY && !(flags & O_APPEND) && process.folder[0];
+}
+
 static inline bool stat_at(int dirfd, const char *path, unsigned mask, struct statx *status)
 {
 	return syscall(SYS_statx, dirfd, path, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, mask, status) == 0;

@@ -12,6 +12,7 @@ func TestLargeFilesAreSeenWhateverTheirLayout(t *testing.T) {
 		// MPI-IO makes the file empty, and then has all ranks open it.
 		"shared":            {": >all; for r in 0 1 2; do PMI_RANK=$r" + write + ",nocreat of=all seek=$((8 * r + 7)); done", "1 files by 3: 24M by 3,"},
 		"left open at exit": {"bash -c 'exec 3>f; LD_PRELOAD= truncate -s 5M f 3>&-; exit'", "1 files by 1: 5M by 1,"},
+		"a log as stdout":   {"echo >small; LD_PRELOAD= truncate -s 8M log; /bin/echo step >>log", "0 files by 0:"},
 		"small, then read":  {"echo >small; LD_PRELOAD= truncate -s 8M input; cat input >/dev/null", "0 files by 0:"},
 	} {
 		for _, heldOut := range []bool{false, true} {
