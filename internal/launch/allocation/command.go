@@ -32,7 +32,7 @@ type Launch struct {
 	// at is the launcher's index in command.
 	at    int
 	parts []part
-	// fault is why the options could not be read.
+	// fault is why the launcher's options could not be read.
 	fault error
 }
 
@@ -53,6 +53,8 @@ var (
 	// wrappers run the rest of their command line.
 	wrappers     = []string{"env", "time", "timeout", "nice", "ionice", "nohup", "stdbuf", "setsid", "numactl", "taskset"}
 	launcherWord = regexp.MustCompile(`\b(srun|mpirun|mpiexec|aprun)\b`)
+	// mpiFlavour ends a name such as mpiexec.hydra. With any other ending, as in srun.sh or srun.log, the file is the user's own.
+	mpiFlavour = regexp.MustCompile(`\.(hydra|gforker|slurm|pals|mpich\w*|mvapich\w*|openmpi\w*)$`)
 	// unread are launchers whose options ostler does not know.
 	unread = []string{"jsrun", "lrun", "ibrun", "prun", "charmrun", "deepspeed", "accelerate", "horovodrun"}
 )
@@ -61,7 +63,7 @@ var (
 func ReadLaunch(command []string) Launch {
 	l := Launch{command: command}
 	for at, word := range command {
-		name, _, _ := strings.Cut(filepath.Base(word), ".") // mpiexec.hydra
+		name := mpiFlavour.ReplaceAllString(filepath.Base(word), "")
 		switch args := command[at+1:]; {
 		case name == Srun:
 			l.parts, l.fault = srunGrammar.parts(args)
@@ -87,14 +89,28 @@ func ReadLaunch(command []string) Launch {
 	if _, found := torchrunIn(command); found && l.Launcher == "" && !launcherWord.MatchString(strings.Join(command, " ")) {
 		l.Launcher, l.parts = Torchrun, []part{{program: command}}
 	}
+	if l.Launcher == "" {
+		l.fault = hiddenLauncher(command)
+	}
 	return l
+}
+
+// hiddenLauncher returns an error if a launcher with options follows a program that may or may not run it, such as a profiler.
+func hiddenLauncher(command []string) error {
+	for at := 1; at+1 < len(command); at++ {
+		name := mpiFlavour.ReplaceAllString(filepath.Base(command[at]), "")
+		if launcherWord.FindString(name) == name && isOption(command[at+1]) {
+			return fmt.Errorf("ostler does not read the options of %s behind %.40q", name, command[0])
+		}
+	}
+	return nil
 }
 
 // Place returns the part of an allocation that the command uses. The allocation may be empty, if the command names its
 // own hosts. Where the command cannot be understood, the error says why, and the allocation comes back as it was.
 func (l Launch) Place(a Allocation, getenv func(string) string) (Allocation, error) {
 	if l.Launcher == "" {
-		return a, nil
+		return a, l.fault
 	}
 	ranks, err := l.ranks(a, l.environment(getenv))
 	if err != nil {

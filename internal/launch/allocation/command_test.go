@@ -95,6 +95,9 @@ func TestSpellingsOfOptions(t *testing.T) {
 		srun --container-image=x --site-flag -n2 app => 12
 		/usr/bin/time -v env A=1 /opt/bin/srun -n2 app => 12
 		env SLURM_NTASKS=2 srun app => 12
+		./srun.sh -n2 => 111122223333
+		time -o srun.log srun -n2 app => 12
+		perf stat srun -n2 app => options of srun behind "perf"
 		srun --site-option x -n2 app => may or may not take "x"
 		srun -n 2k app => "2k" is no count
 		srun -n 99999999999 app => is no count up to
@@ -123,6 +126,8 @@ func TestMpiexec(t *testing.T) {
 		mpirun --map-by ppr:2:node --rank-by node app => 123123
 		mpirun --pernode app => 123
 		mpirun -H n3:2,n2,n3 app => 3332
+		mpirun -H n3:2 -H n2 app => 332
+		mpirun.openmpi --host n3 --host n1 -np 2 app => 31
 		mpirun -H n3,n2 -np 4 --oversubscribe app => 3322
 		mpirun --hostfile ranks -np 3 app => 422
 		mpirun -np 3 a : -np 2 b => 11112
@@ -153,6 +158,7 @@ func TestChoose(t *testing.T) {
 	for _, tt := range []struct{ job, command, want string }{
 		{"-N3 --exclusive", "srun app", "n[1-3] [1 1 1] 1"},
 		{"-N3 --exclusive", "./script", "n[1-3] [1 1 1] 1"},
+		{"-N3 --exclusive", "perf stat srun -l app", "n[1-3] [1 1 1] 1"},
 		{"-N3 --exclusive", "mpirun app", "n[1-3] [4 4 4] 4"},
 		{"-N3 --exclusive", "srun -N2 -n4 -m cyclic app", "n[1-3] [2 2 2] cyclic 2"},
 		{"-N3 --exclusive", "srun --ntasks-per-gpu=1 app", "n[1-3] [2 2 2] 2"},

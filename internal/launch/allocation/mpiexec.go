@@ -15,6 +15,7 @@ import (
 
 // mpiexecGrammar holds the options of Open MPI, of Hydra (MPICH, MVAPICH and Intel MPI) and of HPE's PALS, which share a name.
 var mpiexecGrammar = grammar{
+	lists: []string{"H", "host"},
 	pairs: "mca|gmca|omca|prtemca|pmixmca genv env",
 	valued: `np|n|c ppn|perhost|grr npernode|N npersocket map-by rank-by ppr H host|hosts|hostlist|machine|machines|machinelist
 		hostfile|machinefile|default-hostfile f rankfile|rf rankmap app|configfile output-filename output display runtime-options

@@ -17,6 +17,8 @@ type grammar struct {
 	optional string
 	// pairs take two words, as in "--mca name value", or one, as in "-genv NAME=value".
 	pairs string
+	// lists are the options whose values add up when they are given again.
+	lists []string
 	// getopt says that one dash starts a run of letters, and that a long name may be cut short.
 	// Otherwise one dash and two are alike.
 	getopt bool
@@ -114,6 +116,9 @@ func (g grammar) scan(args []string) (part, error) {
 		}
 		if takes == pair && !strings.Contains(value, "=") && len(rest) > 0 {
 			name, value, rest = name+" "+value, rest[0], rest[1:]
+		}
+		if earlier := found[name]; earlier != "" && slices.Contains(g.lists, name) {
+			value = earlier + "," + value
 		}
 		found[name] = value
 	}

@@ -29,10 +29,10 @@ var taskOptions = map[string]struct{ all, perNode []string }{
 // Movable says why the command's ranks cannot be moved to so many nodes of ostler's choice, if they cannot.
 func (l Launch) Movable(writers int) error {
 	switch {
+	case l.Launcher == "":
+		return nil
 	case l.fault != nil:
 		return l.fault
-	case len(l.parts) == 0:
-		return nil
 	case len(l.parts) > 1:
 		return fmt.Errorf("%s starts several programs", l.Launcher)
 	}
