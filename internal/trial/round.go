@@ -125,13 +125,20 @@ func setPlain(dir string, plain job.Plain) error {
 	return layout.Set(file, layout.Layout{{End: layout.EOF, Count: plain.StripeCount, Size: plain.StripeSize, Start: layout.AnyOST, Pool: plain.Pool}})
 }
 
+// shellVariable looks like the placeholder, but is a script's own.
+const shellVariable = "$" + Placeholder
+
+func hasPlaceholder(word string) bool {
+	return strings.Count(word, Placeholder) > strings.Count(word, shellVariable)
+}
+
 // commandIn returns a round's command and where it starts. One that has the placeholder starts here.
 // Any other starts in the round's directory, and so the programs that it names by a relative path get their whole one.
 func commandIn(dir string, command []string) (words []string, workDir string) {
 	words = slices.Clone(command)
-	if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, Placeholder) }) {
+	if slices.ContainsFunc(words, hasPlaceholder) {
 		for i, word := range words {
-			words[i] = strings.ReplaceAll(word, Placeholder, dir)
+			words[i] = strings.NewReplacer(shellVariable, shellVariable, Placeholder, dir).Replace(word)
 		}
 		return words, ""
 	}

@@ -33,6 +33,9 @@ var ways = []Way{Default, Plain, Advised}
 // Placeholder, in a command's words, stands for the round's directory.
 const Placeholder = "{dir}"
 
+// shellSyntax holds the characters that a shell does not take as part of a path.
+const shellSyntax = " \t\n\"'`\\$&|;<>()*?[{"
+
 // Trial is a command and how to try it.
 type Trial struct {
 	// Run has the command, and says what is known of its files and nodes.
@@ -107,6 +110,11 @@ func (t *Trial) check() (err error) {
 	}
 	if _, err := layout.Filesystem(t.Dir); err != nil {
 		return fmt.Errorf("%w; give --dir a directory on Lustre", err)
+	}
+	// In "sh -c 'rm -r {dir}/tmp'", a path with a space would name somebody's other directory.
+	inScript := func(word string) bool { return hasPlaceholder(word) && strings.ContainsAny(word, " \t\n<>") }
+	if strings.ContainsAny(t.Dir, shellSyntax) && slices.ContainsFunc(t.Run.Command, inScript) {
+		return fmt.Errorf("a shell would misread %q in place of %s; give --dir a plainer path, or pass %[2]s as a word of its own", t.Dir, Placeholder)
 	}
 	for i, template := range t.Run.Request.Files {
 		t.Run.Request.Files[i] = strings.TrimPrefix(template, Placeholder+"/")

@@ -101,6 +101,31 @@ func TestWhichRoundsAreTimed(t *testing.T) {
 	}
 }
 
+func TestAScriptsOwnVariableIsNoPlaceholder(t *testing.T) {
+	for script, want := range map[string][2]string{
+		"dir=a; rm -r ${dir}":       {"dir=a; rm -r ${dir}", "/round"},
+		"dir={dir}/a; rm -r ${dir}": {"dir=/round/a; rm -r ${dir}", ""},
+	} {
+		words, workDir := commandIn("/round", []string{"sh", "-c", script})
+		if got := [2]string{words[2], workDir}; got != want {
+			t.Errorf("%s: got %q, want %q", script, got, want)
+		}
+	}
+}
+
+func TestADirectoryThatAShellWouldSplitIsKeptOutOfScripts(t *testing.T) {
+	dir := layouttest.Install(t).Path() + "/my data"
+	if err := os.Mkdir(dir, 0o777); err != nil {
+		t.Fatal(err)
+	}
+	for word, refused := range map[string]bool{"rm -r {dir}/tmp": true, "--output={dir}/out": false, "echo >out": false} {
+		trial := Trial{Dir: dir, Run: launch.Run{Command: []string{"program", word}}}
+		if err := trial.check(); (err != nil) != refused {
+			t.Errorf("%s: got %v", word, err)
+		}
+	}
+}
+
 func TestAnInterruptEndsTheCommandAndLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
