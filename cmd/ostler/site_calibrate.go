@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/rogpeppe/go-internal/diff"
@@ -217,6 +218,11 @@ func replaceFile(path string, old, text []byte) error {
 		return err
 	}
 	defer os.Remove(file.Name())
+	// A controller may read the file as its owner or by its group. Each is kept if this user is allowed to.
+	if owner, ok := info.Sys().(*syscall.Stat_t); ok {
+		_ = file.Chown(-1, int(owner.Gid))
+		_ = file.Chown(int(owner.Uid), -1)
+	}
 	_, err = file.Write(text)
 	if err = errors.Join(err, file.Chmod(info.Mode()), file.Sync(), file.Close()); err != nil {
 		return err
