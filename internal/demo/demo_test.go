@@ -30,7 +30,7 @@ func story(t *testing.T, config Config, patterns ...string) string {
 
 func TestASiteWithRouters(t *testing.T) {
 	story(t, Config{Site: "preset:blue-waters"}, `Guesses: where the routers stand`, `Bandwidths are modelled`,
-		`checkpoint +writes on 512 nodes +[\d.]+ GB/s +[\d.]+ GB/s +\d\.\dx`, `Router nid\d+, which job checkpoint uses, loses power`, `is pushed new advice`)
+		`checkpoint +writes on 512 nodes +[\d.]+ GB/s +[\d.]+ GB/s +\d\.\d+ to \d\.\d+ times`, `Router nid\d+, which job checkpoint uses, loses power`, `is pushed new advice`)
 }
 
 func TestASiteWithoutRouters(t *testing.T) {

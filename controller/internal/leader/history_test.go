@@ -114,7 +114,7 @@ func TestHistoryOutlastsItsLeaderAndItsWritesDoNotGrowWithReports(t *testing.T) 
 			kv := &storetest.Memory{}
 			l, stop := leadSmallSite(t, kv)
 			crowdOST(l, reports)
-			writes[reports] = int(kv.Writes())
+			writes[reports] = kv.Writes()
 			stop()
 			l, stop = leadSmallSite(t, kv)
 			defer stop()

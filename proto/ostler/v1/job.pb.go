@@ -1543,11 +1543,451 @@ func (x *ListSteeringGrantsResponse) GetUids() []uint32 {
 	return nil
 }
 
+type GetReportRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReportRequest) Reset() {
+	*x = GetReportRequest{}
+	mi := &file_ostler_v1_job_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReportRequest) ProtoMessage() {}
+
+func (x *GetReportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReportRequest.ProtoReflect.Descriptor instead.
+func (*GetReportRequest) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{24}
+}
+
+// GetReportResponse compares advised jobs with those that were held out. Its rates and ratios are measured.
+type GetReportResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The share of new jobs that the controller holds out.
+	Holdout float64      `protobuf:"fixed64,1,opt,name=holdout,proto3" json:"holdout,omitempty"`
+	Advised *ReportGroup `protobuf:"bytes,2,opt,name=advised,proto3" json:"advised,omitempty"`
+	HeldOut *ReportGroup `protobuf:"bytes,3,opt,name=held_out,json=heldOut,proto3" json:"held_out,omitempty"`
+	// Advised jobs' rate over that of held-out jobs of the same kind. Absent with too little data.
+	Ratio *Ratio `protobuf:"bytes,4,opt,name=ratio,proto3" json:"ratio,omitempty"`
+	// The same for the rate that the slowest tenth stay below.
+	TailRatio *Ratio `protobuf:"bytes,5,opt,name=tail_ratio,json=tailRatio,proto3" json:"tail_ratio,omitempty"`
+	// The interval of ratio, only once all of it lies above 1.
+	Gain  *Gain        `protobuf:"bytes,6,opt,name=gain,proto3" json:"gain,omitempty"`
+	Model *ModelRecord `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
+	// About how many more measured jobs it takes to show a gain of 20%. It is 0 with enough data, and with no hold-out.
+	MoreJobs uint32 `protobuf:"varint,8,opt,name=more_jobs,json=moreJobs,proto3" json:"more_jobs,omitempty"`
+	// The result in one sentence.
+	Verdict string `protobuf:"bytes,9,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// The caller's kinds of job that have both groups, or everyone's for an administrator. Up to 200, stopped ones first.
+	Kinds         []*ReportKind `protobuf:"bytes,10,rep,name=kinds,proto3" json:"kinds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReportResponse) Reset() {
+	*x = GetReportResponse{}
+	mi := &file_ostler_v1_job_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReportResponse) ProtoMessage() {}
+
+func (x *GetReportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReportResponse.ProtoReflect.Descriptor instead.
+func (*GetReportResponse) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *GetReportResponse) GetHoldout() float64 {
+	if x != nil {
+		return x.Holdout
+	}
+	return 0
+}
+
+func (x *GetReportResponse) GetAdvised() *ReportGroup {
+	if x != nil {
+		return x.Advised
+	}
+	return nil
+}
+
+func (x *GetReportResponse) GetHeldOut() *ReportGroup {
+	if x != nil {
+		return x.HeldOut
+	}
+	return nil
+}
+
+func (x *GetReportResponse) GetRatio() *Ratio {
+	if x != nil {
+		return x.Ratio
+	}
+	return nil
+}
+
+func (x *GetReportResponse) GetTailRatio() *Ratio {
+	if x != nil {
+		return x.TailRatio
+	}
+	return nil
+}
+
+func (x *GetReportResponse) GetGain() *Gain {
+	if x != nil {
+		return x.Gain
+	}
+	return nil
+}
+
+func (x *GetReportResponse) GetModel() *ModelRecord {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
+func (x *GetReportResponse) GetMoreJobs() uint32 {
+	if x != nil {
+		return x.MoreJobs
+	}
+	return 0
+}
+
+func (x *GetReportResponse) GetVerdict() string {
+	if x != nil {
+		return x.Verdict
+	}
+	return ""
+}
+
+func (x *GetReportResponse) GetKinds() []*ReportKind {
+	if x != nil {
+		return x.Kinds
+	}
+	return nil
+}
+
+type ReportGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Running jobs count too.
+	Jobs uint32 `protobuf:"varint,1,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	// Those that have ended, and that job_stats gave a rate.
+	Measured uint32 `protobuf:"varint,2,opt,name=measured,proto3" json:"measured,omitempty"`
+	// Those of them whose kind has a measured job in the other group.
+	Compared uint32 `protobuf:"varint,3,opt,name=compared,proto3" json:"compared,omitempty"`
+	// Over the measured jobs of all kinds, so not like with like.
+	MedianBytesPerSecond float64 `protobuf:"fixed64,4,opt,name=median_bytes_per_second,json=medianBytesPerSecond,proto3" json:"median_bytes_per_second,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *ReportGroup) Reset() {
+	*x = ReportGroup{}
+	mi := &file_ostler_v1_job_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportGroup) ProtoMessage() {}
+
+func (x *ReportGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportGroup.ProtoReflect.Descriptor instead.
+func (*ReportGroup) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ReportGroup) GetJobs() uint32 {
+	if x != nil {
+		return x.Jobs
+	}
+	return 0
+}
+
+func (x *ReportGroup) GetMeasured() uint32 {
+	if x != nil {
+		return x.Measured
+	}
+	return 0
+}
+
+func (x *ReportGroup) GetCompared() uint32 {
+	if x != nil {
+		return x.Compared
+	}
+	return 0
+}
+
+func (x *ReportGroup) GetMedianBytesPerSecond() float64 {
+	if x != nil {
+		return x.MedianBytesPerSecond
+	}
+	return 0
+}
+
+// Ratio has a 95% interval.
+type Ratio struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Estimate      float64                `protobuf:"fixed64,1,opt,name=estimate,proto3" json:"estimate,omitempty"`
+	Low           float64                `protobuf:"fixed64,2,opt,name=low,proto3" json:"low,omitempty"`
+	High          float64                `protobuf:"fixed64,3,opt,name=high,proto3" json:"high,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ratio) Reset() {
+	*x = Ratio{}
+	mi := &file_ostler_v1_job_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ratio) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ratio) ProtoMessage() {}
+
+func (x *Ratio) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ratio.ProtoReflect.Descriptor instead.
+func (*Ratio) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Ratio) GetEstimate() float64 {
+	if x != nil {
+		return x.Estimate
+	}
+	return 0
+}
+
+func (x *Ratio) GetLow() float64 {
+	if x != nil {
+		return x.Low
+	}
+	return 0
+}
+
+func (x *Ratio) GetHigh() float64 {
+	if x != nil {
+		return x.High
+	}
+	return 0
+}
+
+// ModelRecord counts advised jobs by where their measured gain lay beside their modelled range.
+type ModelRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Below         uint32                 `protobuf:"varint,1,opt,name=below,proto3" json:"below,omitempty"`
+	Within        uint32                 `protobuf:"varint,2,opt,name=within,proto3" json:"within,omitempty"`
+	Above         uint32                 `protobuf:"varint,3,opt,name=above,proto3" json:"above,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelRecord) Reset() {
+	*x = ModelRecord{}
+	mi := &file_ostler_v1_job_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelRecord) ProtoMessage() {}
+
+func (x *ModelRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelRecord.ProtoReflect.Descriptor instead.
+func (*ModelRecord) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ModelRecord) GetBelow() uint32 {
+	if x != nil {
+		return x.Below
+	}
+	return 0
+}
+
+func (x *ModelRecord) GetWithin() uint32 {
+	if x != nil {
+		return x.Within
+	}
+	return 0
+}
+
+func (x *ModelRecord) GetAbove() uint32 {
+	if x != nil {
+		return x.Above
+	}
+	return 0
+}
+
+type ReportKind struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Uid   *uint32                `protobuf:"varint,1,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Measured jobs.
+	Advised uint32 `protobuf:"varint,3,opt,name=advised,proto3" json:"advised,omitempty"`
+	HeldOut uint32 `protobuf:"varint,4,opt,name=held_out,json=heldOut,proto3" json:"held_out,omitempty"`
+	Ratio   *Ratio `protobuf:"bytes,5,opt,name=ratio,proto3" json:"ratio,omitempty"`
+	// It was measured to lose, and gets no advice.
+	Stopped       bool `protobuf:"varint,6,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportKind) Reset() {
+	*x = ReportKind{}
+	mi := &file_ostler_v1_job_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportKind) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportKind) ProtoMessage() {}
+
+func (x *ReportKind) ProtoReflect() protoreflect.Message {
+	mi := &file_ostler_v1_job_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportKind.ProtoReflect.Descriptor instead.
+func (*ReportKind) Descriptor() ([]byte, []int) {
+	return file_ostler_v1_job_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ReportKind) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
+func (x *ReportKind) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReportKind) GetAdvised() uint32 {
+	if x != nil {
+		return x.Advised
+	}
+	return 0
+}
+
+func (x *ReportKind) GetHeldOut() uint32 {
+	if x != nil {
+		return x.HeldOut
+	}
+	return 0
+}
+
+func (x *ReportKind) GetRatio() *Ratio {
+	if x != nil {
+		return x.Ratio
+	}
+	return nil
+}
+
+func (x *ReportKind) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
 var File_ostler_v1_job_proto protoreflect.FileDescriptor
 
 const file_ostler_v1_job_proto_rawDesc = "" +
 	"\n" +
-	"\x13ostler/v1/job.proto\x12\tostler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ostler/v1/advice.proto\x1a\x16ostler/v1/report.proto\"\xdd\x03\n" +
+	"\x13ostler/v1/job.proto\x12\tostler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16ostler/v1/advice.proto\"\xdd\x03\n" +
 	"\rAdviseRequest\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.ostler.v1.JobSpecR\x04spec\x12+\n" +
@@ -1670,7 +2110,43 @@ const file_ostler_v1_job_proto_rawDesc = "" +
 	"\x18SetSteeringGrantResponse\"\x1b\n" +
 	"\x19ListSteeringGrantsRequest\"0\n" +
 	"\x1aListSteeringGrantsResponse\x12\x12\n" +
-	"\x04uids\x18\x01 \x03(\rR\x04uids*k\n" +
+	"\x04uids\x18\x01 \x03(\rR\x04uids\"\x12\n" +
+	"\x10GetReportRequest\"\xa2\x03\n" +
+	"\x11GetReportResponse\x12\x18\n" +
+	"\aholdout\x18\x01 \x01(\x01R\aholdout\x120\n" +
+	"\aadvised\x18\x02 \x01(\v2\x16.ostler.v1.ReportGroupR\aadvised\x121\n" +
+	"\bheld_out\x18\x03 \x01(\v2\x16.ostler.v1.ReportGroupR\aheldOut\x12&\n" +
+	"\x05ratio\x18\x04 \x01(\v2\x10.ostler.v1.RatioR\x05ratio\x12/\n" +
+	"\n" +
+	"tail_ratio\x18\x05 \x01(\v2\x10.ostler.v1.RatioR\ttailRatio\x12#\n" +
+	"\x04gain\x18\x06 \x01(\v2\x0f.ostler.v1.GainR\x04gain\x12,\n" +
+	"\x05model\x18\a \x01(\v2\x16.ostler.v1.ModelRecordR\x05model\x12\x1b\n" +
+	"\tmore_jobs\x18\b \x01(\rR\bmoreJobs\x12\x18\n" +
+	"\averdict\x18\t \x01(\tR\averdict\x12+\n" +
+	"\x05kinds\x18\n" +
+	" \x03(\v2\x15.ostler.v1.ReportKindR\x05kinds\"\x90\x01\n" +
+	"\vReportGroup\x12\x12\n" +
+	"\x04jobs\x18\x01 \x01(\rR\x04jobs\x12\x1a\n" +
+	"\bmeasured\x18\x02 \x01(\rR\bmeasured\x12\x1a\n" +
+	"\bcompared\x18\x03 \x01(\rR\bcompared\x125\n" +
+	"\x17median_bytes_per_second\x18\x04 \x01(\x01R\x14medianBytesPerSecond\"I\n" +
+	"\x05Ratio\x12\x1a\n" +
+	"\bestimate\x18\x01 \x01(\x01R\bestimate\x12\x10\n" +
+	"\x03low\x18\x02 \x01(\x01R\x03low\x12\x12\n" +
+	"\x04high\x18\x03 \x01(\x01R\x04high\"Q\n" +
+	"\vModelRecord\x12\x14\n" +
+	"\x05below\x18\x01 \x01(\rR\x05below\x12\x16\n" +
+	"\x06within\x18\x02 \x01(\rR\x06within\x12\x14\n" +
+	"\x05above\x18\x03 \x01(\rR\x05above\"\xb6\x01\n" +
+	"\n" +
+	"ReportKind\x12\x15\n" +
+	"\x03uid\x18\x01 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\aadvised\x18\x03 \x01(\rR\aadvised\x12\x19\n" +
+	"\bheld_out\x18\x04 \x01(\rR\aheldOut\x12&\n" +
+	"\x05ratio\x18\x05 \x01(\v2\x10.ostler.v1.RatioR\x05ratio\x12\x18\n" +
+	"\astopped\x18\x06 \x01(\bR\astoppedB\x06\n" +
+	"\x04_uid*k\n" +
 	"\bJobState\x12\x19\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11JOB_STATE_RUNNING\x10\x01\x12\x16\n" +
@@ -1703,7 +2179,7 @@ func file_ostler_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_ostler_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ostler_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_ostler_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_ostler_v1_job_proto_goTypes = []any{
 	(JobState)(0),                      // 0: ostler.v1.JobState
 	(*AdviseRequest)(nil),              // 1: ostler.v1.AdviseRequest
@@ -1730,66 +2206,79 @@ var file_ostler_v1_job_proto_goTypes = []any{
 	(*SetSteeringGrantResponse)(nil),   // 22: ostler.v1.SetSteeringGrantResponse
 	(*ListSteeringGrantsRequest)(nil),  // 23: ostler.v1.ListSteeringGrantsRequest
 	(*ListSteeringGrantsResponse)(nil), // 24: ostler.v1.ListSteeringGrantsResponse
-	nil,                                // 25: ostler.v1.AdviseRequest.NotesEntry
-	nil,                                // 26: ostler.v1.GetAdviceResponse.NotesEntry
-	nil,                                // 27: ostler.v1.GetJobResponse.NotesEntry
-	(*JobSpec)(nil),                    // 28: ostler.v1.JobSpec
-	(*durationpb.Duration)(nil),        // 29: google.protobuf.Duration
-	(*AdvicePart)(nil),                 // 30: ostler.v1.AdvicePart
-	(*FileLayout)(nil),                 // 31: ostler.v1.FileLayout
-	(*AdviceSummary)(nil),              // 32: ostler.v1.AdviceSummary
-	(*timestamppb.Timestamp)(nil),      // 33: google.protobuf.Timestamp
-	(*GetReportRequest)(nil),           // 34: ostler.v1.GetReportRequest
-	(*GetReportResponse)(nil),          // 35: ostler.v1.GetReportResponse
+	(*GetReportRequest)(nil),           // 25: ostler.v1.GetReportRequest
+	(*GetReportResponse)(nil),          // 26: ostler.v1.GetReportResponse
+	(*ReportGroup)(nil),                // 27: ostler.v1.ReportGroup
+	(*Ratio)(nil),                      // 28: ostler.v1.Ratio
+	(*ModelRecord)(nil),                // 29: ostler.v1.ModelRecord
+	(*ReportKind)(nil),                 // 30: ostler.v1.ReportKind
+	nil,                                // 31: ostler.v1.AdviseRequest.NotesEntry
+	nil,                                // 32: ostler.v1.GetAdviceResponse.NotesEntry
+	nil,                                // 33: ostler.v1.GetJobResponse.NotesEntry
+	(*JobSpec)(nil),                    // 34: ostler.v1.JobSpec
+	(*durationpb.Duration)(nil),        // 35: google.protobuf.Duration
+	(*AdvicePart)(nil),                 // 36: ostler.v1.AdvicePart
+	(*FileLayout)(nil),                 // 37: ostler.v1.FileLayout
+	(*AdviceSummary)(nil),              // 38: ostler.v1.AdviceSummary
+	(*timestamppb.Timestamp)(nil),      // 39: google.protobuf.Timestamp
+	(*Gain)(nil),                       // 40: ostler.v1.Gain
 }
 var file_ostler_v1_job_proto_depIdxs = []int32{
-	28, // 0: ostler.v1.AdviseRequest.spec:type_name -> ostler.v1.JobSpec
-	29, // 1: ostler.v1.AdviseRequest.ttl:type_name -> google.protobuf.Duration
-	25, // 2: ostler.v1.AdviseRequest.notes:type_name -> ostler.v1.AdviseRequest.NotesEntry
-	30, // 3: ostler.v1.AdviseResponse.part:type_name -> ostler.v1.AdvicePart
-	30, // 4: ostler.v1.GetAdviceResponse.part:type_name -> ostler.v1.AdvicePart
-	28, // 5: ostler.v1.GetAdviceResponse.spec:type_name -> ostler.v1.JobSpec
-	26, // 6: ostler.v1.GetAdviceResponse.notes:type_name -> ostler.v1.GetAdviceResponse.NotesEntry
-	30, // 7: ostler.v1.WatchResponse.part:type_name -> ostler.v1.AdvicePart
-	31, // 8: ostler.v1.ReportLayoutsRequest.deviations:type_name -> ostler.v1.FileLayout
+	34, // 0: ostler.v1.AdviseRequest.spec:type_name -> ostler.v1.JobSpec
+	35, // 1: ostler.v1.AdviseRequest.ttl:type_name -> google.protobuf.Duration
+	31, // 2: ostler.v1.AdviseRequest.notes:type_name -> ostler.v1.AdviseRequest.NotesEntry
+	36, // 3: ostler.v1.AdviseResponse.part:type_name -> ostler.v1.AdvicePart
+	36, // 4: ostler.v1.GetAdviceResponse.part:type_name -> ostler.v1.AdvicePart
+	34, // 5: ostler.v1.GetAdviceResponse.spec:type_name -> ostler.v1.JobSpec
+	32, // 6: ostler.v1.GetAdviceResponse.notes:type_name -> ostler.v1.GetAdviceResponse.NotesEntry
+	36, // 7: ostler.v1.WatchResponse.part:type_name -> ostler.v1.AdvicePart
+	37, // 8: ostler.v1.ReportLayoutsRequest.deviations:type_name -> ostler.v1.FileLayout
 	8,  // 9: ostler.v1.ReportLayoutsRequest.written:type_name -> ostler.v1.WrittenFiles
 	9,  // 10: ostler.v1.WrittenFiles.largest:type_name -> ostler.v1.WrittenFile
 	17, // 11: ostler.v1.GetJobResponse.job:type_name -> ostler.v1.JobStatus
-	27, // 12: ostler.v1.GetJobResponse.notes:type_name -> ostler.v1.GetJobResponse.NotesEntry
+	33, // 12: ostler.v1.GetJobResponse.notes:type_name -> ostler.v1.GetJobResponse.NotesEntry
 	17, // 13: ostler.v1.ListJobsResponse.jobs:type_name -> ostler.v1.JobStatus
 	0,  // 14: ostler.v1.JobStatus.state:type_name -> ostler.v1.JobState
-	32, // 15: ostler.v1.JobStatus.advice:type_name -> ostler.v1.AdviceSummary
-	33, // 16: ostler.v1.JobStatus.started:type_name -> google.protobuf.Timestamp
-	33, // 17: ostler.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	38, // 15: ostler.v1.JobStatus.advice:type_name -> ostler.v1.AdviceSummary
+	39, // 16: ostler.v1.JobStatus.started:type_name -> google.protobuf.Timestamp
+	39, // 17: ostler.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
 	20, // 18: ostler.v1.ListLearnedResponse.programs:type_name -> ostler.v1.LearnedProgram
-	33, // 19: ostler.v1.LearnedProgram.seen:type_name -> google.protobuf.Timestamp
-	1,  // 20: ostler.v1.JobService.Advise:input_type -> ostler.v1.AdviseRequest
-	3,  // 21: ostler.v1.JobService.GetAdvice:input_type -> ostler.v1.GetAdviceRequest
-	5,  // 22: ostler.v1.JobService.Watch:input_type -> ostler.v1.WatchRequest
-	7,  // 23: ostler.v1.JobService.ReportLayouts:input_type -> ostler.v1.ReportLayoutsRequest
-	11, // 24: ostler.v1.JobService.Release:input_type -> ostler.v1.ReleaseRequest
-	13, // 25: ostler.v1.JobService.GetJob:input_type -> ostler.v1.GetJobRequest
-	15, // 26: ostler.v1.JobService.ListJobs:input_type -> ostler.v1.ListJobsRequest
-	18, // 27: ostler.v1.JobService.ListLearned:input_type -> ostler.v1.ListLearnedRequest
-	34, // 28: ostler.v1.JobService.GetReport:input_type -> ostler.v1.GetReportRequest
-	21, // 29: ostler.v1.JobService.SetSteeringGrant:input_type -> ostler.v1.SetSteeringGrantRequest
-	23, // 30: ostler.v1.JobService.ListSteeringGrants:input_type -> ostler.v1.ListSteeringGrantsRequest
-	2,  // 31: ostler.v1.JobService.Advise:output_type -> ostler.v1.AdviseResponse
-	4,  // 32: ostler.v1.JobService.GetAdvice:output_type -> ostler.v1.GetAdviceResponse
-	6,  // 33: ostler.v1.JobService.Watch:output_type -> ostler.v1.WatchResponse
-	10, // 34: ostler.v1.JobService.ReportLayouts:output_type -> ostler.v1.ReportLayoutsResponse
-	12, // 35: ostler.v1.JobService.Release:output_type -> ostler.v1.ReleaseResponse
-	14, // 36: ostler.v1.JobService.GetJob:output_type -> ostler.v1.GetJobResponse
-	16, // 37: ostler.v1.JobService.ListJobs:output_type -> ostler.v1.ListJobsResponse
-	19, // 38: ostler.v1.JobService.ListLearned:output_type -> ostler.v1.ListLearnedResponse
-	35, // 39: ostler.v1.JobService.GetReport:output_type -> ostler.v1.GetReportResponse
-	22, // 40: ostler.v1.JobService.SetSteeringGrant:output_type -> ostler.v1.SetSteeringGrantResponse
-	24, // 41: ostler.v1.JobService.ListSteeringGrants:output_type -> ostler.v1.ListSteeringGrantsResponse
-	31, // [31:42] is the sub-list for method output_type
-	20, // [20:31] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	39, // 19: ostler.v1.LearnedProgram.seen:type_name -> google.protobuf.Timestamp
+	27, // 20: ostler.v1.GetReportResponse.advised:type_name -> ostler.v1.ReportGroup
+	27, // 21: ostler.v1.GetReportResponse.held_out:type_name -> ostler.v1.ReportGroup
+	28, // 22: ostler.v1.GetReportResponse.ratio:type_name -> ostler.v1.Ratio
+	28, // 23: ostler.v1.GetReportResponse.tail_ratio:type_name -> ostler.v1.Ratio
+	40, // 24: ostler.v1.GetReportResponse.gain:type_name -> ostler.v1.Gain
+	29, // 25: ostler.v1.GetReportResponse.model:type_name -> ostler.v1.ModelRecord
+	30, // 26: ostler.v1.GetReportResponse.kinds:type_name -> ostler.v1.ReportKind
+	28, // 27: ostler.v1.ReportKind.ratio:type_name -> ostler.v1.Ratio
+	1,  // 28: ostler.v1.JobService.Advise:input_type -> ostler.v1.AdviseRequest
+	3,  // 29: ostler.v1.JobService.GetAdvice:input_type -> ostler.v1.GetAdviceRequest
+	5,  // 30: ostler.v1.JobService.Watch:input_type -> ostler.v1.WatchRequest
+	7,  // 31: ostler.v1.JobService.ReportLayouts:input_type -> ostler.v1.ReportLayoutsRequest
+	11, // 32: ostler.v1.JobService.Release:input_type -> ostler.v1.ReleaseRequest
+	13, // 33: ostler.v1.JobService.GetJob:input_type -> ostler.v1.GetJobRequest
+	15, // 34: ostler.v1.JobService.ListJobs:input_type -> ostler.v1.ListJobsRequest
+	18, // 35: ostler.v1.JobService.ListLearned:input_type -> ostler.v1.ListLearnedRequest
+	25, // 36: ostler.v1.JobService.GetReport:input_type -> ostler.v1.GetReportRequest
+	21, // 37: ostler.v1.JobService.SetSteeringGrant:input_type -> ostler.v1.SetSteeringGrantRequest
+	23, // 38: ostler.v1.JobService.ListSteeringGrants:input_type -> ostler.v1.ListSteeringGrantsRequest
+	2,  // 39: ostler.v1.JobService.Advise:output_type -> ostler.v1.AdviseResponse
+	4,  // 40: ostler.v1.JobService.GetAdvice:output_type -> ostler.v1.GetAdviceResponse
+	6,  // 41: ostler.v1.JobService.Watch:output_type -> ostler.v1.WatchResponse
+	10, // 42: ostler.v1.JobService.ReportLayouts:output_type -> ostler.v1.ReportLayoutsResponse
+	12, // 43: ostler.v1.JobService.Release:output_type -> ostler.v1.ReleaseResponse
+	14, // 44: ostler.v1.JobService.GetJob:output_type -> ostler.v1.GetJobResponse
+	16, // 45: ostler.v1.JobService.ListJobs:output_type -> ostler.v1.ListJobsResponse
+	19, // 46: ostler.v1.JobService.ListLearned:output_type -> ostler.v1.ListLearnedResponse
+	26, // 47: ostler.v1.JobService.GetReport:output_type -> ostler.v1.GetReportResponse
+	22, // 48: ostler.v1.JobService.SetSteeringGrant:output_type -> ostler.v1.SetSteeringGrantResponse
+	24, // 49: ostler.v1.JobService.ListSteeringGrants:output_type -> ostler.v1.ListSteeringGrantsResponse
+	39, // [39:50] is the sub-list for method output_type
+	28, // [28:39] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_ostler_v1_job_proto_init() }
@@ -1798,17 +2287,17 @@ func file_ostler_v1_job_proto_init() {
 		return
 	}
 	file_ostler_v1_advice_proto_init()
-	file_ostler_v1_report_proto_init()
 	file_ostler_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	file_ostler_v1_job_proto_msgTypes[16].OneofWrappers = []any{}
 	file_ostler_v1_job_proto_msgTypes[19].OneofWrappers = []any{}
+	file_ostler_v1_job_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ostler_v1_job_proto_rawDesc), len(file_ostler_v1_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
