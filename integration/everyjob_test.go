@@ -35,6 +35,7 @@ func newHookedNode(b *testing.B) *hookedNode {
 	n.lustre, err = layouttest.New(b.TempDir(), "scratch")
 	mustDo(b, err)
 	mustDo(b, os.CopyFS(n.hooks, os.DirFS(filepath.Join(testenv.Root(b), "deploy", "slurm"))))
+	built(b, "cmd/ostler-hook", "standin") // The scripts find it beside ostler.
 	mustDo(b, os.WriteFile(n.hooks+"/slurm.env", []byte("limit=70; ostler="+built(b, "cmd/ostler", "standin")), 0o644))
 	n.environment = append(rig.Environment(), "OSTLER_CONTROLLER="+n.controller.Address, "OSTLER_INSECURE=true", "OSTLER_EVERY_JOB=all", "OSTLER_DEADLINE=1m",
 		"OSTLER_NODE_DIR="+b.TempDir(), layouttest.Variable+"="+n.lustre.Dir, fmt.Sprint("SLURM_JOB_UID=", os.Geteuid()), fmt.Sprint("SLURM_TASK_PID=", os.Getpid()),
@@ -115,7 +116,7 @@ func BenchmarkFollower(b *testing.B) {
 	n := newHookedNode(b)
 	task := n.begin(1, "OSTLER_IO=on")
 	defer n.end(task)
-	follower := exec.CommandContext(b.Context(), built(b, "cmd/ostler", "standin"), "hook", "follow")
+	follower := exec.CommandContext(b.Context(), built(b, "cmd/ostler-hook", "standin"), "hook", "follow")
 	follower.Dir, follower.Env = n.lustre.Path(), slices.Concat(n.environment, task, []string{"GOMAXPROCS=1"})
 	mustDo(b, follower.Start())
 	b.Cleanup(func() { _ = follower.Wait() }) // The end of the context has killed it.

@@ -48,7 +48,7 @@ func TestPackagesHoldWhatTheyShould(t *testing.T) {
 			contains(t, program, shell(t, dist, fmt.Sprintf("go version -m %s_*_linux_%s", program, arch)), "CGO_ENABLED=0", "GOARCH="+arch)
 		}
 		for _, list := range []string{"rpm -qlp ostler*." + machine + ".rpm", "for deb in ostler*_" + arch + ".deb; do dpkg-deb -c $deb; done"} {
-			contains(t, list, shell(t, dist, list), "/usr/bin/ostler-agent", "/etc/ostler/controller.yaml", "/ostler-agent.service",
+			contains(t, list, shell(t, dist, list), "/usr/bin/ostler-agent", "/usr/bin/ostler-hook", "/etc/ostler/controller.yaml", "/ostler-agent.service",
 				"/man1/ostler-routes-audit.1", "/completions/ostler", "/usr/libexec/ostler/slurm/task-prolog", "/usr/lib/ostler/libostler.so")
 		}
 		contains(t, "the library", shell(t, t.TempDir(), "dpkg-deb -x "+dist+"/ostler_*_"+arch+".deb .; readelf -h usr/lib/ostler/libostler.so | tr A-Z- a-z_"), machine)

@@ -68,6 +68,7 @@ func startSlurm(t *testing.T, controller string) *slurmCluster {
 	mustDo(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	mustDo(t, os.Chmod(dir, 0o755))
+	built(t, "cmd/ostler-hook", "standin") // The hooks' scripts find it beside ostler.
 	s := &slurmCluster{dir: dir, ostler: built(t, "cmd/ostler", "standin")}
 	for _, name := range []string{"state", "hooks", "lustre", "node"} {
 		mustDo(t, os.Mkdir(filepath.Join(dir, name), 0o755))

@@ -97,7 +97,7 @@ func (r *release) result(name string) string {
 }
 
 func (r *release) binaries(arch string) error {
-	err := r.goTool([]string{"GOOS=linux", "GOARCH=" + arch}, "build", r.linkFlags(), "-o", r.binary(arch, "")+"/", "./cmd/ostler", "./cmd/ostler-agent", "./deploy/etcd")
+	err := r.goTool([]string{"GOOS=linux", "GOARCH=" + arch}, "build", r.linkFlags(), "-o", r.binary(arch, "")+"/", "./cmd/ostler", "./cmd/ostler-agent", "./cmd/ostler-hook", "./deploy/etcd")
 	if err != nil {
 		return err
 	}

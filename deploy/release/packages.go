@@ -16,6 +16,7 @@ import (
 func (r *release) packages(arch string) error {
 	for _, format := range []string{"deb", "rpm"} {
 		whole := slices.Concat(r.common(arch, format, "ostler", "ostler-controller", "controller", "client"), files.Contents{
+			r.file(r.binary(arch, "ostler-hook"), "/usr/bin/ostler-hook", 0o755),
 			r.file(r.binary(arch, "libostler.so"), "/usr/lib/ostler/libostler.so", 0o644),
 			r.file("deploy/systemd/ostler.sysusers", "/usr/lib/sysusers.d/ostler.conf", 0o644),
 			r.file("deploy/slurm/hook", "/usr/libexec/ostler/slurm/hook", 0o755),
