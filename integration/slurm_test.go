@@ -231,6 +231,16 @@ func TestSlurm(t *testing.T) {
 		}
 	})
 	t.Run("real programs get their layouts", func(t *testing.T) { testRealPrograms(t, s) })
+	t.Run("a trial times srun on two nodes, and leaves nothing behind", func(t *testing.T) {
+		script := "ostler trial --dir out --repeat 2 --files 'f.{rank}' --size 1GiB --stripe-count 2 --min-gain 0 -o json -- " +
+			"srun sh -c 'echo data >f.$SLURM_PROCID' >trial.json\nls -A out >left"
+		j := s.submit(t, script, "sbatch", "-N2", "--ntasks-per-node=2", "--comment=ostler: on")
+		j.wait()
+		result := j.read("trial.json")
+		if strings.Count(result, "4 of 4 as planned") != 2 || strings.Contains(result, `"problem"`) || j.read("left") != "" {
+			t.Errorf("want two advised rounds of four files and no problem; the trial left %q and gave:\n%s", j.read("left"), result)
+		}
+	})
 	t.Run("chosen writers run on the chosen nodes", func(t *testing.T) {
 		// Someone else fills the ports of the first nodes, so that the choice is not Slurm's own.
 		busy, err := jobs.Advise(t.Context(), &pb.AdviseRequest{JobId: "busy", Spec: &pb.JobSpec{Nodes: "nid[000-001]", RanksPerNode: 8, BytesPerRank: 1 << 40}})
