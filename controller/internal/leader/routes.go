@@ -235,7 +235,7 @@ func (d *routesDriver) write(write rollout.Write) {
 	}
 	d.loop.Write(func(now time.Time, err error) {
 		d.machine.Stored(now, write.Request, err)
-		d.summaryDue = true
+		d.summarize(now) // The caller may ask for the status as soon as it has its answer, and must see its change there.
 		d.carryOut(now)
 	}, changes...)
 }

@@ -86,7 +86,11 @@ func (c *Candidate) try(ctx context.Context) (*Leadership, Leader, error) {
 	case seen.leader.Revision != 0:
 		return nil, seen.leader, nil
 	}
-	leadership, err := c.claim(ctx)
+	// A claim that was cancelled on its way could still win, and leave a key that blocks everyone until its lease ends.
+	// So it runs to its end, and a replica that is stopping then resigns.
+	claiming, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout())
+	defer cancel()
+	leadership, err := c.claim(claiming)
 	return leadership, Leader{}, err
 }
 
