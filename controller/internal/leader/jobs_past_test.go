@@ -162,8 +162,10 @@ func TestTheReportMeasuresTheGain(t *testing.T) {
 	withJobs(t, func(b *bench) {
 		b.runJobs(1)
 		b.lead(ledger.Options{})
-		if r := b.measuredGain(); r.GetGain().GetLow() < 1.5 || r.GetGain().GetLow() > 2 || r.GetGain().GetHigh() < 2 || len(r.GetKinds()) != 1 {
-			b.t.Errorf("got %v, want a gain of 2", r)
+		// Snapshots time a job only to a quarter of a second, so 2 s over 1 s may show as 1.75 over 1.25 or as 2.25 over 0.75.
+		r := b.measuredGain()
+		if ratio := r.GetRatio().GetEstimate(); ratio < 1.4 || ratio > 3 || r.GetGain().GetLow() <= 1 || len(r.GetKinds()) != 1 {
+			b.t.Errorf("got %v, want a gain of about 2", r)
 		}
 		if r, _ := b.GetReport(b.as(1001), &pb.GetReportRequest{}); len(r.GetKinds()) > 0 || r.GetGain() == nil {
 			b.t.Errorf("a user got %v, want the gain without others' kinds", r)
