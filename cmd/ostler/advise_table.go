@@ -27,9 +27,12 @@ func printAdviceTable(w io.Writer, a *job.Advice) error {
 	if a.Gain.High > 1.05*a.Gain.Low {
 		fmt.Fprintln(table, "\tThe bandwidths below take other jobs' load as firm; the range covers its giving way too.")
 	}
-	fmt.Fprintf(table, "this plan\t%s, modelled\n", units.Rate(a.Predicted))
-	printComparisons(table, a)
-	fmt.Fprintf(table, "upper bound\t%s\n", units.Rate(a.UpperBound))
+	modelled := a.Predicted > 0 // The model has no bandwidth for files that stay on the MDT.
+	if modelled {
+		fmt.Fprintf(table, "this plan\t%s, modelled\n", units.Rate(a.Predicted))
+		printComparisons(table, a)
+		fmt.Fprintf(table, "upper bound\t%s\n", units.Rate(a.UpperBound))
+	}
 	fmt.Fprintf(table, "bottleneck\t%s\n", a.Bottleneck)
 	if a.Writers != "" {
 		fmt.Fprintf(table, "writers\t%s\n", shortList(a.Writers))
@@ -58,7 +61,7 @@ func printAdviceTable(w io.Writer, a *job.Advice) error {
 		}
 		printRest(table, len(a.Steering), "rules")
 	}
-	if a.Explanation != nil {
+	if a.Explanation != nil && modelled {
 		printExplanation(table, a.Explanation)
 	}
 	return table.Flush()

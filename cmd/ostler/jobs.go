@@ -105,8 +105,9 @@ func printJobs(w io.Writer, list []*pb.JobStatus) error {
 	fmt.Fprintln(table, "JOB\tUID\tSTATE\tNODES\tFILES\tADVICE\tGAIN\tDEFAULT\tADVISED\tMEASURED\tLAYOUTS")
 	for _, j := range list {
 		owner, advice := uidOrDash(j.OwnerUid), j.GetAdvice()
+		usual, advised := modelledRates(advice)
 		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\tv%d\t%s\t%s\t%s\t%s\t%s\n", j.GetJobId(), owner, jobState(j), j.GetNodes(), j.GetFiles(), advice.GetVersion(),
-			jobGain(advice), units.Rate(advice.GetDefaultBytesPerSecond()), units.Rate(advice.GetPredictedBytesPerSecond()), measuredRate(j), appliedLayouts(j))
+			jobGain(advice), usual, advised, measuredRate(j), appliedLayouts(j))
 	}
 	gap := "\n"
 	for _, j := range list {
@@ -149,7 +150,8 @@ func printJob(w io.Writer, j *pb.JobStatus, problem string) error {
 	}
 	fmt.Fprintf(table, "advice\tversion %d: %s\n", advice.GetVersion(), advice.GetReason())
 	fmt.Fprintf(table, "gain\t%s\n", jobGain(advice))
-	fmt.Fprintf(table, "modelled\t%s advised, %s by default\n", units.Rate(advice.GetPredictedBytesPerSecond()), units.Rate(advice.GetDefaultBytesPerSecond()))
+	usual, advised := modelledRates(advice)
+	fmt.Fprintf(table, "modelled\t%s advised, %s by default\n", advised, usual)
 	fmt.Fprintf(table, "bottleneck\t%s\n", advice.GetBottleneck())
 	fmt.Fprintf(table, "measured\t%s, %s in all\n", measuredRate(j), units.Size(int64(j.GetMeasuredBytes())))
 	fmt.Fprintf(table, "layouts\t%s\n", appliedLayouts(j))
@@ -171,6 +173,14 @@ func jobGain(advice *pb.AdviceSummary) string {
 		return "none"
 	}
 	return wire.GainFromProto(advice.GetGain()).String()
+}
+
+// modelledRates has no figures for a job that was not planned, or whose files stay on the MDT.
+func modelledRates(advice *pb.AdviceSummary) (usual, advised string) {
+	if advice.GetPredictedBytesPerSecond() == 0 {
+		return "unknown", "unknown"
+	}
+	return units.Rate(advice.GetDefaultBytesPerSecond()), units.Rate(advice.GetPredictedBytesPerSecond())
 }
 
 func jobState(j *pb.JobStatus) string {

@@ -139,7 +139,7 @@ func (r *request) explain(found result) *job.Explanation {
 		})
 	}
 	if found.baseline.plan != nil {
-		e.DefaultBottleneck = r.site.Describe(found.baseline.score.Bottleneck)
+		e.DefaultBottleneck = r.bottleneck(found.baseline.score)
 	}
 	avoid := func(what, format string, args ...any) {
 		e.Avoided = append(e.Avoided, job.Avoidance{What: what, Why: fmt.Sprintf(format, args...)})

@@ -96,7 +96,7 @@ func (r *request) advise(found result) *job.Advice {
 		Filesystem: r.fs.Name, Pattern: r.spec.Pattern, Ranks: r.ranks, Pool: r.spec.Pool,
 		Predicted: found.score.Rate, Default: found.baseline.score.Rate,
 		UpperBound: found.bound.rate, Gain: r.gain(found), OneStripe: found.oneStripe,
-		Bottleneck: r.site.Describe(found.score.Bottleneck),
+		Bottleneck: r.bottleneck(found.score),
 		Existing:   len(r.spec.Existing) > 0,
 		Writers:    r.hostList(found.writers),
 		Steering:   r.rules(found.steering),
@@ -118,6 +118,14 @@ func (r *request) advise(found result) *job.Advice {
 		a.Explanation = r.explain(found)
 	}
 	return a
+}
+
+// bottleneck names a plan's busiest resource. Files that send nothing to an OST have none in the model.
+func (r *request) bottleneck(score Score) string {
+	if score.Total == 0 {
+		return "the MDT"
+	}
+	return r.site.Describe(score.Bottleneck)
 }
 
 func (r *request) listFiles(p *plan) []job.File {
