@@ -145,7 +145,7 @@ groups:
           summary: "An OST of {{ $labels.filesystem }} will be full within three days."
           runbook: "`ostler osts list` names it, and `ostler top --by ost` the jobs that write to it."
       - alert: OstlerOSTSaturated
-        expr: max by (job, namespace, filesystem) (ostler_ost_load_bytes_per_second / ostler_ost_capacity_bytes_per_second) > 0.95
+        expr: max by (job, namespace, filesystem) (ostler_ost_utilization_ratio) > 0.95
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -381,15 +381,13 @@ tests:
   - name: OstlerOSTSaturated when healthy
     interval: 1m
     input_series:
-      - {series: 'ostler_ost_load_bytes_per_second{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 50+0x65}
-      - {series: 'ostler_ost_capacity_bytes_per_second{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 100+0x65}
+      - {series: 'ostler_ost_utilization_ratio{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 0.5+0x65}
     alert_rule_test:
       - {eval_time: 65m, alertname: OstlerOSTSaturated}
   - name: OstlerOSTSaturated when sick
     interval: 1m
     input_series:
-      - {series: 'ostler_ost_load_bytes_per_second{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 99+0x65}
-      - {series: 'ostler_ost_capacity_bytes_per_second{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 100+0x65}
+      - {series: 'ostler_ost_utilization_ratio{job="ostler",instance="a",filesystem="scratch",ost="3"}', values: 0.99+0x65}
     alert_rule_test:
       - {eval_time: 59m, alertname: OstlerOSTSaturated}
       - eval_time: 65m

@@ -181,7 +181,7 @@ func (q *inquiry) onOST(id site.OSTID, parts []part) {
 	health, load := &o.Health, o.Read+o.Write
 	// These verdicts take the place of Busy, however great the load is.
 	hidden := health.Verdict == osthealth.DoubledUp || health.Verdict == osthealth.OnTrial
-	busy := health.Verdict == osthealth.Busy || hidden && load >= full*q.site.OSTs[id].Bandwidth
+	busy := health.Verdict == osthealth.Busy || hidden && q.site.OSTs[id].Use(o.Read, o.Write) >= full
 	for _, p := range parts {
 		// A slow OST takes few bytes just because it is slow.
 		if !q.matters(p, 0.01) {

@@ -22,7 +22,7 @@ type Verdict string
 
 // The verdicts.
 const (
-	// Unknown is for an OST whose server does not report.
+	// Unknown is for an OST whose server does not report, or that has load and no timings to judge it by.
 	Unknown Verdict = "unknown"
 	Idle    Verdict = "idle"
 	Well    Verdict = "ok"
@@ -52,10 +52,11 @@ const (
 // Facts is what agents have reported of an OST, beside its timings.
 type Facts struct {
 	site.OSTState
-	Load      float64
-	LoadKnown bool
-	Medium    Medium
-	Degraded  Flag
+	// Load is its reads and writes together, and Reads the part of that which is reads.
+	Load, Reads float64
+	LoadKnown   bool
+	Medium      Medium
+	Degraded    Flag
 }
 
 // Health is what a Monitor makes of one OST.
@@ -194,10 +195,12 @@ func (m *Monitor) judge(now time.Time, id site.OSTID, crowding float64) {
 			m.site.Servers[o.Server].Name, crowding)
 	case !o.LoadKnown:
 		verdict = Unknown
-	case o.Load >= busyShare*described.Bandwidth, o.depth >= busyDepth && now.Sub(o.depthAt) < 10*time.Second:
+	case described.Use(o.Reads, o.Load-o.Reads) >= busyShare, o.depth >= busyDepth && now.Sub(o.depthAt) < 10*time.Second:
 		verdict = Busy
 	case o.Load < idleShare*described.Bandwidth:
 		verdict = Idle
+	case now.Sub(o.timed) > diskMemory:
+		verdict = Unknown
 	}
 	if verdict != h.Verdict {
 		h.Verdict, h.Since = verdict, now

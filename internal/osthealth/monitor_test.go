@@ -40,6 +40,24 @@ func TestSlowIsToldFromBusyAndFromIdle(t *testing.T) {
 	}
 }
 
+func TestLoadWithoutTimingsIsUnknownUnlessItShowsTheSpeed(t *testing.T) {
+	s := newSite(4, 4)
+	rated := s.OSTs[3].Bandwidth
+	s.OSTs[3].ReadBandwidth = 2 * rated
+	for _, tt := range []struct {
+		reads, writes float64
+		want          Verdict
+	}{{0, 0, Idle}, {0, 0.3, Unknown}, {0, 1, Busy}, {1, 0, Unknown}, {2, 0, Busy}} {
+		r := newRig(t, s)
+		r.facts[3].Reads, r.facts[3].Load = tt.reads*rated, (tt.reads+tt.writes)*rated
+		r.Update(3, r.facts[3])
+		r.Tick(r.now, nil)
+		if got := r.Health(3).Verdict; got != tt.want {
+			t.Errorf("with reads of %g and writes of %g times its write bandwidth, it is %s, want %s", tt.reads, tt.writes, got, tt.want)
+		}
+	}
+}
+
 func TestASlowOSTHasItsMeasuredCapacityAlsoForTheNextLeader(t *testing.T) {
 	r := newRig(t, newSite(4, 4))
 	r.loads[3] = light.times(10)

@@ -75,6 +75,8 @@ type speed struct {
 	// depth is that of the disks' last timing.
 	depth   float64
 	depthAt time.Time
+	// timed is when the disks or a client last gave a timing.
+	timed time.Time
 	// trials counts those that the OST has had lately, the last of which began at tried.
 	trials int
 	tried  time.Time
@@ -114,7 +116,7 @@ func (m *Monitor) Observe(now time.Time, client string, timings []Timed) {
 		} else {
 			continue
 		}
-		usable = append(usable, t)
+		o.timed, usable = now, append(usable, t)
 	}
 	for _, t := range usable {
 		slowness, known := m.compare(now, client, t)

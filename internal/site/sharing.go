@@ -1,6 +1,9 @@
 package site
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // Reading is how to take a load that does not give its streams. The truth lies between the two readings.
 type Reading uint8
@@ -117,6 +120,11 @@ func (s *State) Capacity(r Resource, direction Direction) float64 {
 		return ost.ReadBandwidth
 	}
 	return ost.Bandwidth
+}
+
+// Use is the share of an OST that these rates take, by the site's figures. Many OSTs read faster than they write.
+func (o *OST) Use(read, write float64) float64 {
+	return read/cmp.Or(o.ReadBandwidth, o.Bandwidth) + write/o.Bandwidth
 }
 
 // Available is the least that a writer gets from a resource, however few streams it has.

@@ -113,7 +113,7 @@ func (t *Tracker) observe(now time.Time, n *Node, timings timed) {
 func (o *ost) facts(now time.Time) osthealth.Facts {
 	facts := osthealth.Facts{OSTState: o.OSTState, Medium: o.medium, Degraded: o.Degraded}
 	if within(o.heard, fresh, now) {
-		facts.Load, facts.LoadKnown = o.Read+o.Write, true
+		facts.Load, facts.Reads, facts.LoadKnown = o.Read+o.Write, o.Read, true
 	}
 	return facts
 }

@@ -70,14 +70,14 @@ func (l statusService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*
 	}
 	var findings []telemetry.Finding
 	for _, router := range routes.Routers.GetRouters() {
-		status.Routers[router.GetState()]++
+		status.Routers[ifHeard(router.GetState(), string(site.RouterUp), router.GetReporting())]++
 		if router.GetState() != string(site.RouterUp) {
 			reason := routerReasonFor(auth.Caller(ctx), router.GetState(), router.GetReason())
 			findings = append(findings, telemetry.Finding{Kind: "router-not-up", Subject: "router " + router.GetName(), Detail: router.GetState() + ": " + reason})
 		}
 	}
-	for _, ost := range s.State.OSTs {
-		status.Osts[string(ost.Status)]++
+	for id, ost := range s.State.OSTs {
+		status.Osts[ifHeard(string(ost.Status), string(site.OSTActive), s.Fresh(l.site.Resource(site.KindOST, id)))]++
 	}
 	findings = slices.Concat(findings, l.osts.findings(), s.Findings())
 	status.FindingCount = uint32(len(findings))
@@ -90,6 +90,24 @@ func (l statusService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*
 		}
 	}
 	return status, nil
+}
+
+// ifHeard returns a state as people should see it. Routers and OSTs are taken to be well until there is evidence
+// against them, so that state says nothing of one on which nobody reports.
+func ifHeard(state, well string, heard bool) string {
+	if state == well && !heard {
+		return "unknown"
+	}
+	return state
+}
+
+// utilization is the share of a resource that its load takes. An OST's reads count against what it can read.
+func utilization(s *telemetry.Snapshot, r site.Resource) float64 {
+	state := s.State
+	if id := int(r - state.Site.Resource(site.KindOST, 0)); id >= 0 {
+		return s.OSTs[id].Read/state.Capacity(r, site.Read) + s.OSTs[id].Write/state.Capacity(r, site.Write)
+	}
+	return state.Load[r] / state.Capacity(r, site.Write)
 }
 
 // countAgents gives the nodes and the agents of each role.
@@ -123,7 +141,7 @@ func busiest(s *telemetry.Snapshot) []*pb.ResourceLoad {
 		kind, id := state.Site.Identify(r)
 		return s.Fresh(r) && (kind != site.KindRouter || state.Routers[id] != site.RouterDown)
 	}
-	use := func(r site.Resource) float64 { return state.Load[r] / state.Capacity(r, site.Write) }
+	use := func(r site.Resource) float64 { return utilization(s, r) }
 	var top []site.Resource // the busiest first
 	for i, load := range state.Load {
 		if r := site.Resource(i); load > 0 && (len(top) < maxBusiest || use(r) > use(top[maxBusiest-1])) && current(r) {

@@ -32,6 +32,7 @@ var (
 	routerUseDesc  = describeSnapshot("ostler_router_utilization_ratio", "A router's load over its bandwidth; absent if unknown.", "router")
 	ostsDesc       = describeSnapshot("ostler_osts", "OSTs by state.", "filesystem", "state")
 	ostLoadDesc    = describeSnapshot("ostler_ost_load_bytes_per_second", "What an OST reads and writes; absent if unknown.", "filesystem", "ost")
+	ostUseDesc     = describeSnapshot("ostler_ost_utilization_ratio", "An OST's reads over what it can read, plus its writes over what it can write; absent if unknown.", "filesystem", "ost")
 	ostFullDesc    = describeSnapshot("ostler_ost_used_ratio", "The share of an OST's space that is not free; absent if unknown.", "filesystem", "ost")
 	findingsDesc   = describeSnapshot("ostler_ost_findings", "OSTs that are far slower than their like or commit their journal synchronously, and servers that have taken over another's.", "kind")
 )
@@ -103,6 +104,7 @@ func (m *telemetryMetrics) Collect(out chan<- prometheus.Metric) {
 			counts[ost.Status]++
 			if r := machine.Resource(site.KindOST, int(id)); s.Fresh(r) {
 				gauge(ostLoadDesc, s.State.Load[r], fs.Name, index)
+				gauge(ostUseDesc, utilization(s, r), fs.Name, index)
 			}
 			if ost.Capacity > 0 && ost.Free >= 0 {
 				gauge(ostFullDesc, 1-float64(ost.Free)/float64(ost.Capacity), fs.Name, index)

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -212,7 +211,7 @@ func (v *view) saturation(r site.Resource) *pb.Event {
 
 // findUnknown lists the routers and OSTs on which nobody reports, and returns how many they are, in words.
 func (v *view) findUnknown() (unheard []string) {
-	group := func(noun, detail string, silent []string) {
+	group := func(noun, about, detail string, silent []string) {
 		if len(silent) == 0 {
 			return
 		}
@@ -221,21 +220,24 @@ func (v *view) findUnknown() (unheard []string) {
 			first = append(first, v.named(name))
 		}
 		v.find("unknown", listed(first, len(silent)), detail)
-		unheard = append(unheard, counted(len(silent), noun))
+		unheard = append(unheard, counted(len(silent), noun)+about)
 	}
-	var routers, osts []string
+	var routers []string
 	for id, state := range v.routerStates() {
 		if state == stateUnknown {
 			routers = append(routers, "router "+v.site.Routers[id].Name)
 		}
 	}
-	for id, name := range v.service.names.osts {
-		if math.IsNaN(v.loads[v.site.Resource(site.KindOST, id)]) {
-			osts = append(osts, name)
-		}
+	osts := map[string][]string{}
+	for _, ost := range v.osts.GetOsts() {
+		lacking := v.lacking(ost)
+		osts[lacking] = append(osts[lacking], ost.GetName())
 	}
-	group("router", "no agent reports on them; ostler counts on them, but cannot tell whether they work", routers)
-	group("OST", "no agent reports their load, speed or space", osts)
+	group("router", "", "no agent reports on them; ostler counts on them, but cannot tell whether they work", routers)
+	group("OST", "", "no agent reports their load, speed or space", osts["load"])
+	for _, what := range []string{"speed or space", "speed", "space"} {
+		group("OST", " on "+what, "their load is reported, but not their "+what+"; “ostler-agent probe” on their server shows what it can read", osts[what])
+	}
 	return unheard
 }
 

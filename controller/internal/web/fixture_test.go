@@ -43,10 +43,12 @@ type world struct {
 	began   time.Time
 
 	// mu is held while a view is drawn, so holding it stops the controller.
-	mu       sync.Mutex
-	state    *site.State
-	used     []float64
-	reads    float64 // of every OST, which then writes nothing
+	mu    sync.Mutex
+	state *site.State
+	used  []float64
+	reads float64 // of every OST, which then writes nothing
+	// amend, if set, changes what the leader says of each OST.
+	amend    func(*pb.OstStatus)
 	routers  []*pb.RouterStatus
 	frozen   bool
 	findings []*pb.Finding
@@ -188,6 +190,9 @@ func (w *world) listOSTs(context.Context, *pb.ListOstsRequest) (*pb.ListOstsResp
 			Name: w.ost(id), Filesystem: w.site.Filesystems[ost.Filesystem].Name, Server: w.site.Servers[ost.Server].Name, State: "active", Verdict: "ok",
 			CapacityBytesPerSecond: ost.Bandwidth, UsedRatio: new(w.used[id]), ReadBytesPerSecond: new(w.reads),
 		})
+		if w.amend != nil {
+			w.amend(list.Osts[id])
+		}
 	}
 	list.Osts[0].Avoided = new("avoided by private-name: private note")
 	return list, nil

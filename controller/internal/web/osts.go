@@ -41,14 +41,33 @@ func (v *view) ostStates() []string {
 			states[id] = ost.GetState()
 		case ost.GetUsedRatio() >= osthealth.NearlyFull, ost.ExcessBytes != nil: // The status cuts a long list of findings short.
 			states[id] = inWords("ost-nearly-full")
+		case v.lacking(ost) != "":
+			states[id] = stateUnknown
 		}
 	}
 	for _, f := range v.status.GetFindings() {
-		if found := v.service.names.all[f.GetSubject()]; found.kind == "ost" && states[found.id] == stateWell {
+		if found := v.service.names.all[f.GetSubject()]; found.kind == "ost" && (states[found.id] == stateWell || states[found.id] == stateUnknown) {
 			states[found.id] = inWords(f.GetKind())
 		}
 	}
 	return states
+}
+
+// lacking says which of the facts that an OST is judged by nobody reports. Of the past, only its load is kept.
+func (v *view) lacking(ost *pb.OstStatus) string {
+	untimed := ost.GetVerdict() == string(osthealth.Unknown)
+	switch {
+	case math.IsNaN(v.loads[v.site.Resource(site.KindOST, v.service.names.all[ost.GetName()].id)]):
+		return "load"
+	case v.past:
+	case untimed && ost.UsedRatio == nil:
+		return "speed or space"
+	case untimed:
+		return "speed"
+	case ost.UsedRatio == nil:
+		return "space"
+	}
+	return ""
 }
 
 // applyEvents gives each subject of a kind the state that an event of the time shown says.

@@ -121,6 +121,26 @@ func TestAFullOSTIsNotWellForLackOfAFinding(t *testing.T) {
 	}
 }
 
+func TestAnOSTWithLoadAloneIsUnknown(t *testing.T) {
+	w := newWorld(t, sitetest.Small())
+	for want, amend := range map[string]func(*pb.OstStatus){
+		"on speed":          func(o *pb.OstStatus) { o.Verdict = "unknown" },
+		"on space":          func(o *pb.OstStatus) { o.UsedRatio = nil },
+		"on speed or space": func(o *pb.OstStatus) { o.Verdict, o.UsedRatio = "unknown", nil },
+	} {
+		w.change(func() {
+			w.amend = func(o *pb.OstStatus) {
+				if o.GetName() == w.ost(3) {
+					amend(o)
+				}
+			}
+		})
+		if page := w.get("", ""); !strings.Contains(page, `"Unknown: no word from 1 OST `+want+`"`) || !strings.Contains(page, "15 of 16, 1 unknown") {
+			t.Errorf("the page does not say that it has no word from one OST %s:\n%.200s", want, page)
+		}
+	}
+}
+
 func TestUnknownFiguresSortLast(t *testing.T) {
 	for descending, want := range map[bool]string{false: "2 10 –", true: "10 2 –"} {
 		table := newTable("#Load")
