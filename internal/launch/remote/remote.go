@@ -2,14 +2,15 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"math/rand/v2"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -77,29 +78,29 @@ func (c *Controller) Watch(ctx context.Context, jobID string, after uint64) iter
 	return func(yield func(*job.Advice, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		after, seen := after, false
-		for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		after, seen, pauses := after, false, newPauses()
+		_, err := backoff.Retry(ctx, func() (any, error) {
 			stream, err := c.jobs.Watch(ctx, &pb.WatchRequest{JobId: jobID, AfterVersion: after})
 			for err == nil {
 				var advice *job.Advice
 				if advice, err = receive(stream.Recv); err == nil && advice.Version > after {
-					after, seen, pause = advice.Version, true, firstPause
+					after, seen = advice.Version, true
+					pauses.Reset()
 					if !yield(advice, nil) {
-						return
+						return nil, nil
 					}
 				}
 			}
-			code := status.Code(err)
-			switch {
+			switch code := status.Code(err); {
 			case errors.Is(err, io.EOF), code == codes.NotFound && seen:
-				return
-			case ctx.Err() == nil && code != codes.Unavailable && code != codes.ResourceExhausted:
-				yield(nil, err)
-				return
-			case !sleep(ctx, pause):
-				yield(nil, ctx.Err())
-				return
+				return nil, nil
+			case code == codes.Unavailable, code == codes.ResourceExhausted:
+				return nil, err
 			}
+			return nil, backoff.Permanent(err)
+		}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+		if err != nil {
+			yield(nil, cmp.Or(ctx.Err(), err))
 		}
 	}
 }
@@ -182,27 +183,22 @@ func whole(err error) error {
 	return err
 }
 
-const (
-	firstPause   = 50 * time.Millisecond
-	longestPause = 2 * time.Second
-)
-
-// retry prefers the reason why the controller was unavailable to the bare news that time ran out.
-func (c *Controller) retry(ctx context.Context, call func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx) // ends streams that were not read to their end
-	defer cancel()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		if err := call(ctx); c.Once || status.Code(err) != codes.Unavailable || !sleep(ctx, pause) {
-			return err
-		}
-	}
+// newPauses spreads the calls of launchers that have all lost the same controller.
+func newPauses() backoff.BackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, MaxInterval: 2 * time.Second, RandomizationFactor: 0.5}
 }
 
-// sleep waits for about pause, and reports whether ctx still lasts.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause/2 + rand.N(pause)):
-	}
-	return ctx.Err() == nil
+// retry returns the last call's own error, since why the controller was unavailable says more than that time ran out.
+// gRPC's retries would not do: they stop after five attempts, and once a stream has begun.
+func (c *Controller) retry(ctx context.Context, call func(context.Context) error) (err error) {
+	ctx, cancel := context.WithCancel(ctx) // ends streams that were not read to their end
+	defer cancel()
+	_, _ = backoff.Retry(ctx, func() (any, error) {
+		err = call(ctx)
+		if c.Once || status.Code(err) != codes.Unavailable {
+			return nil, nil
+		}
+		return nil, err
+	}, backoff.WithBackOff(newPauses()), backoff.WithMaxElapsedTime(0))
+	return err
 }
