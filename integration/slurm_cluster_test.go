@@ -56,7 +56,8 @@ func mustDo(t testing.TB, err error) {
 	}
 }
 
-func startSlurm(t *testing.T, controller string) *slurmCluster {
+// startSlurm lets each of amendments change the configuration before Slurm reads it.
+func startSlurm(t *testing.T, controller string, amendments ...func(*testing.T, *slurmCluster)) *slurmCluster {
 	if os.Geteuid() != 0 {
 		testenv.Missing(t, "root, to start Slurm")
 	}
@@ -83,6 +84,9 @@ func startSlurm(t *testing.T, controller string) *slurmCluster {
 	s.environment = append(settings, "SLURM_CONF="+dir+"/slurm.conf", "PATH="+path, "UCX_TLS=sm,self", "OSTLER_PLAN_DIR="+dir+"/node", "OSTLER_TIMEOUT=1m")
 	s.setDeadline(t, "60s")
 	s.configure(t)
+	for _, amend := range amendments {
+		amend(t, s)
+	}
 
 	munge := []string{"--key-file=" + dir + "/munge.key", "--socket=" + dir + "/munge.socket", "--pid-file=" + dir + "/munge.pid", "--seed-file=" + dir + "/munge.seed"}
 	mustDo(t, exec.Command("mungekey", "-c", "-k", dir+"/munge.key").Run())
