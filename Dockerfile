@@ -9,6 +9,8 @@ COPY . .
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
     -ldflags="-s -w -X ostler.example/ostler/internal/version.Version=$VERSION" \
     -o /out/ ./cmd/ostler ./cmd/ostler-agent ./deploy/etcd
+RUN mkdir /doc && cp LICENSE /doc/copyright && \
+    go run ./deploy/licenses /doc/third-party-licenses.txt ./cmd/ostler ./cmd/ostler-agent ./deploy/etcd
 RUN compiler=gcc; \
     if [ "$TARGETARCH" != "$(go env GOHOSTARCH)" ]; then \
         apt-get update && apt-get install -y --no-install-recommends crossbuild-essential-$TARGETARCH || exit 1; \
@@ -20,6 +22,7 @@ RUN compiler=gcc; \
 FROM scratch
 COPY --from=build /out/ /usr/bin/
 COPY --from=build /library/ /usr/lib/ostler/
+COPY --from=build /doc/ /usr/share/doc/ostler/
 ENV PATH=/usr/bin
 USER 65532:65532
 ENTRYPOINT ["/usr/bin/ostler"]

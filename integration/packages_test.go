@@ -43,19 +43,24 @@ func contains(t *testing.T, what, got string, wants ...string) {
 func TestPackagesHoldWhatTheyShould(t *testing.T) {
 	dist := filepath.Join(testenv.Root(t), "dist")
 	shell(t, dist, "sha256sum --check SHA256SUMS")
+	// The binaries' own record of their modules is the measure of the list.
+	modules := strings.Fields(shell(t, dist, `go version -m ostler*_linux_* | awk '$1 == "dep" {print $2 "@" $3 "/"}'`))
+	contains(t, "the licences", shell(t, dist, "cat third-party-licenses.txt"), append(modules, "SIL OPEN FONT LICENSE", "The FreeType Project LICENSE")...)
 	for arch, machine := range map[string]string{"amd64": "x86_64", "arm64": "aarch64"} {
 		for _, program := range []string{"ostler", "ostler-agent"} {
 			contains(t, program, shell(t, dist, fmt.Sprintf("go version -m %s_*_linux_%s", program, arch)), "CGO_ENABLED=0", "GOARCH="+arch)
 		}
 		for _, list := range []string{"rpm -qlp ostler*." + machine + ".rpm", "for deb in ostler*_" + arch + ".deb; do dpkg-deb -c $deb; done"} {
 			contains(t, list, shell(t, dist, list), "/usr/bin/ostler-agent", "/usr/bin/ostler-hook", "/etc/ostler/controller.yaml", "/ostler-agent.service",
-				"/man1/ostler-routes-audit.1", "/completions/ostler", "/usr/libexec/ostler/slurm/task-prolog", "/usr/lib/ostler/libostler.so")
+				"/man1/ostler-routes-audit.1", "/completions/ostler", "/usr/libexec/ostler/slurm/task-prolog", "/usr/lib/ostler/libostler.so",
+				"/usr/share/ostler/slurm/spank.c", "/doc/ostler/third-party-licenses.txt", "/doc/ostler-agent/third-party-licenses.txt")
 		}
 		contains(t, "the library", shell(t, t.TempDir(), "dpkg-deb -x "+dist+"/ostler_*_"+arch+".deb .; readelf -h usr/lib/ostler/libostler.so | tr A-Z- a-z_"), machine)
 	}
 	image := fmt.Sprintf("oci-archive:%s/$(cd %[1]s; ls ostler_*_%s.oci.tar)", dist, runtime.GOARCH)
 	contains(t, "the image", shell(t, t.TempDir(), "skopeo --insecure-policy copy "+image+" oci:image:tag; umoci unpack --image image:tag pod; "+
-		"chroot pod/rootfs /usr/bin/ostler-agent --version; chroot pod/rootfs /usr/bin/etcd --version; cat pod/config.json; ls pod/rootfs/usr/lib/ostler"),
+		"chroot pod/rootfs /usr/bin/ostler-agent --version; chroot pod/rootfs /usr/bin/etcd --version; cat pod/config.json; ls pod/rootfs/usr/lib/ostler; "+
+		"cmp pod/rootfs/usr/share/doc/ostler/third-party-licenses.txt "+dist+"/third-party-licenses.txt"),
 		"ostler-agent version", "etcd Version", `"/usr/bin/ostler"`, `"uid": 65532`, "libostler.so")
 }
 

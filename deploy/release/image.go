@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// image writes an OCI archive that holds what the Dockerfile's image does: three static programs, the library, and no base.
+// image writes an OCI archive that holds what the Dockerfile's image does: three static programs, the library, their licences, and no base.
 func (r *release) image(arch string) error {
 	layer, err := r.layer(arch)
 	if err != nil {
@@ -59,15 +59,20 @@ func (r *release) layer(arch string) (v1.Layer, error) {
 	var buffer bytes.Buffer
 	archive := tar.NewWriter(&buffer)
 	var errs []error
-	for _, dir := range []string{"usr/", "usr/bin/", "usr/lib/", "usr/lib/ostler/"} {
+	for _, dir := range []string{"usr/", "usr/bin/", "usr/lib/", "usr/lib/ostler/", "usr/share/", "usr/share/doc/", "usr/share/doc/ostler/"} {
 		errs = append(errs, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: dir, Mode: 0o755}))
 	}
-	for _, name := range []string{"usr/bin/ostler", "usr/bin/ostler-agent", "usr/bin/etcd", "usr/lib/ostler/libostler.so"} {
-		content, err := os.ReadFile(r.binary(arch, filepath.Base(name)))
-		errs = append(errs, err, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}))
+	add := func(source, name string, mode int64) {
+		content, err := os.ReadFile(source)
+		errs = append(errs, err, archive.WriteHeader(&tar.Header{Name: name, Mode: mode, Size: int64(len(content))}))
 		_, err = archive.Write(content)
 		errs = append(errs, err)
 	}
+	for _, name := range []string{"usr/bin/ostler", "usr/bin/ostler-agent", "usr/bin/etcd", "usr/lib/ostler/libostler.so"} {
+		add(r.binary(arch, filepath.Base(name)), name, 0o755)
+	}
+	add(filepath.Join(r.root, "LICENSE"), "usr/share/doc/ostler/copyright", 0o644)
+	add(filepath.Join(r.out, licenses), "usr/share/doc/ostler/"+licenses, 0o644)
 	path := filepath.Join(r.scratch, arch+"-layer.tar")
 	if err := errors.Join(append(errs, archive.Close(), os.WriteFile(path, buffer.Bytes(), 0o600))...); err != nil {
 		return nil, err

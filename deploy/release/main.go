@@ -17,6 +17,12 @@ import (
 	"strings"
 )
 
+// programs is all that a release builds from Go.
+var programs = []string{"./cmd/ostler", "./cmd/ostler-agent", "./cmd/ostler-hook", "./deploy/etcd"}
+
+// licenses names the file with the licences of what those link. Every package and image holds it.
+const licenses = "third-party-licenses.txt"
+
 // release is one run of the tool.
 type release struct {
 	version   string
@@ -63,6 +69,9 @@ func (r *release) run(architectures []string) (err error) {
 			return err
 		}
 	}
+	if err := r.goTool(nil, "run", append([]string{"./deploy/licenses", r.result(licenses)}, programs...)...); err != nil {
+		return err
+	}
 	for _, arch := range architectures {
 		for _, step := range []func(string) error{r.binaries, r.library, r.packages, r.image} {
 			if err := step(arch); err != nil {
@@ -97,7 +106,7 @@ func (r *release) result(name string) string {
 }
 
 func (r *release) binaries(arch string) error {
-	err := r.goTool([]string{"GOOS=linux", "GOARCH=" + arch}, "build", r.linkFlags(), "-o", r.binary(arch, "")+"/", "./cmd/ostler", "./cmd/ostler-agent", "./cmd/ostler-hook", "./deploy/etcd")
+	err := r.goTool([]string{"GOOS=linux", "GOARCH=" + arch}, "build", append([]string{r.linkFlags(), "-o", r.binary(arch, "") + "/"}, programs...)...)
 	if err != nil {
 		return err
 	}
