@@ -41,7 +41,7 @@ func TestEveryAlertIsTestedAndHasARunbookLine(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(read(t, "rules.yaml")), &rules); err != nil || len(rules.Groups) == 0 {
 		t.Fatalf("rules.yaml has %d groups: %v", len(rules.Groups), err)
 	}
-	tests, manual := read(t, "rules_test.yaml"), read(t, "../../docs/monitoring.md")
+	tests, manual := read(t, "rules_test.yaml"), read(t, "../../docs/runbook.md")
 	for _, group := range rules.Groups {
 		for _, rule := range group.Rules {
 			if !strings.Contains(tests, "alertname: "+rule.Alert+"\n        exp_alerts:") {
@@ -49,7 +49,7 @@ func TestEveryAlertIsTestedAndHasARunbookLine(t *testing.T) {
 			}
 			_, row, _ := strings.Cut(manual, fmt.Sprintf("| `%s` | %s |", rule.Alert, rule.Labels["severity"]))
 			if row, _, _ = strings.Cut(row, "\n"); rule.Annotations["runbook"] == "" || !strings.Contains(row, rule.Annotations["runbook"]) {
-				t.Errorf("docs/monitoring.md lacks %s with its severity and its runbook line", rule.Alert)
+				t.Errorf("docs/runbook.md lacks %s with its severity and its runbook line", rule.Alert)
 			}
 		}
 	}

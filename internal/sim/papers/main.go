@@ -1,4 +1,5 @@
-// Command papers reruns the experiments of the papers behind ostler on the presets, and prints the tables of docs/papers.md.
+// Command papers reruns the experiments of the papers behind ostler on the presets, and prints a table for each.
+// docs/simulator.md sums them up.
 package main
 
 import (
