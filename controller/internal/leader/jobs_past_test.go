@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/ledger"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -136,7 +137,11 @@ func TestTheDrawIsFixedForAJob(t *testing.T) {
 
 // runJobs runs jobs of one kind until each group has eight. Each writes 1 GB, and the advised ones take so many seconds to the others' 2.
 func (b *bench) runJobs(seconds int) (last *job.Advice) {
+	// A leader takes the secret of the draw from the store, so with this one every run holds out the same jobs.
+	b.check(b.store.Apply(b.t.Context(), store.Change{Key: secretKey, Value: []byte("the same in every run")}))
 	b.lead(ledger.Options{MinGain: job.AnyGain, Holdout: 0.5})
+	// Reports come between the loop's ticks. At the very time of one, chance would decide which snapshot had them.
+	time.Sleep(tick / 5)
 	for i, count := 0, map[bool]int{}; min(count[false], count[true]) < 8; i++ {
 		id, took := fmt.Sprint(i), seconds
 		if last = b.ask(id, smallJob("nid000")); last.Stopped {
@@ -162,10 +167,8 @@ func TestTheReportMeasuresTheGain(t *testing.T) {
 	withJobs(t, func(b *bench) {
 		b.runJobs(1)
 		b.lead(ledger.Options{})
-		// Snapshots time a job only to a quarter of a second, so 2 s over 1 s may show as 1.75 over 1.25 or as 2.25 over 0.75.
-		r := b.measuredGain()
-		if ratio := r.GetRatio().GetEstimate(); ratio < 1.4 || ratio > 3 || r.GetGain().GetLow() <= 1 || len(r.GetKinds()) != 1 {
-			b.t.Errorf("got %v, want a gain of about 2", r)
+		if r := b.measuredGain(); r.GetGain().GetLow() < 1.5 || r.GetGain().GetLow() > 2 || r.GetGain().GetHigh() < 2 || len(r.GetKinds()) != 1 {
+			b.t.Errorf("got %v, want a gain of 2", r)
 		}
 		if r, _ := b.GetReport(b.as(1001), &pb.GetReportRequest{}); len(r.GetKinds()) > 0 || r.GetGain() == nil {
 			b.t.Errorf("a user got %v, want the gain without others' kinds", r)
