@@ -1,62 +1,137 @@
 package ledger
 
 import (
+	"errors"
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
 	"ostler.example/ostler/internal/hostlist"
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/place"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitefile"
 	"ostler.example/ostler/internal/telemetry"
 )
 
-// BenchmarkBlueWaters shows what the leader's loop spends on each snapshot, and what the promises add to each plan,
-// with 500 jobs whose promises are all whole and every link measured.
-func BenchmarkBlueWaters(b *testing.B) {
-	s, now := must(sitefile.Load("preset:blue-waters")), time.Unix(1e9, 0)
-	tracker, report := telemetry.New(now, s), &telemetry.Report{Sent: new(1e6), Received: new(1e6)}
+// largeMachine is Blue Waters with every link measured, and 500 jobs of 128 ranks that all show in job_stats.
+type largeMachine struct {
+	*Ledger
+	b       *testing.B
+	now     time.Time
+	site    *site.Site
+	tracker *telemetry.Tracker
+	compute []string
+	// reports holds what each node and server sends in one interval.
+	reports map[string]*telemetry.Report
+}
+
+func newLargeMachine(b *testing.B) *largeMachine {
+	m := &largeMachine{b: b, now: time.Unix(1e9, 0), site: must(sitefile.Load("preset:blue-waters")), reports: map[string]*telemetry.Report{}}
+	m.tracker, m.Ledger = telemetry.New(m.now, m.site), New(m.now, Options{MinGain: job.AnyGain}, nil, nil, nil)
+	network := &telemetry.Report{Sent: new(1e6), Received: new(1e6)}
 	for _, direction := range []string{"x+", "x-", "y+", "y-", "z+", "z-"} {
-		report.Links = append(report.Links, telemetry.LinkRate{Direction: direction, Arriving: 1e6})
+		network.Links = append(network.Links, telemetry.LinkRate{Direction: direction, Arriving: 1e6})
 	}
-	var compute []string
-	for _, node := range s.Nodes {
-		_, _, _ = tracker.Register(now, telemetry.Registration{Name: node.Name})
-		if err := tracker.Report(now, node.Name, report); err != nil {
-			b.Fatal(err)
-		}
+	for _, node := range m.site.Nodes {
+		m.reports[node.Name] = network
 		if node.Role == site.RoleCompute {
-			compute = append(compute, node.Name)
+			m.compute = append(m.compute, node.Name)
 		}
 	}
-	snapshot := func() *telemetry.Snapshot { return tracker.Snapshot(now, func(*site.State) {}) }
-	l := New(now, Options{MinGain: job.AnyGain}, nil, nil, nil)
-	l.Observe(snapshot())
-	for i := range 500 {
-		spec := job.Spec{Filesystem: s.Filesystems[0].Name, Nodes: hostlist.Compress(compute[32*i : 32*i+32]), RanksPerNode: 4, BytesPerRank: 1 << 30, StripeCount: 1, Effort: 1}
-		request := &Request{ID: fmt.Sprint(i), Spec: spec}
-		if err := request.Check(); err != nil {
-			b.Fatal(err)
+	m.Observe(m.snapshot())
+
+	const rateOfAFile = 4e6
+	jobsOn := map[int][]telemetry.JobRate{}
+	for n := range 500 {
+		task := m.ask(n)
+		m.Done(m.now, task, task.Run(b.Context()))
+		ready, _ := m.Ready()
+		m.Stored(m.now, ready.Writes[0], nil)
+		for _, index := range ostsOf(task.advice) {
+			jobsOn[index] = append(jobsOn[index], telemetry.JobRate{ID: fmt.Sprint(n), Write: rateOfAFile, Bytes: 5 * rateOfAFile})
 		}
-		l.Advise(now, Launch{Call: 1, Caller: admin, Request: request})
-		ready, _ := l.Ready()
-		l.Done(now, ready.Tasks[0], ready.Tasks[0].Run(b.Context()))
-		ready, _ = l.Ready()
-		l.Stored(now, ready.Writes[0], nil)
 	}
-	latest := snapshot()
-	for name, work := range map[string]func(){
-		"report":   func() { _ = tracker.Report(now, compute[0], report) },
-		"snapshot": func() { snapshot() },
-		"observe":  func() { l.Observe(latest) },
-		"forecast": func() { l.Forecast().State() },
-	} {
+	for _, server := range m.site.Servers {
+		m.reports[server.Name] = &telemetry.Report{}
+	}
+	for _, id := range m.site.Filesystems[0].OSTs {
+		ost := m.site.OSTs[id]
+		report := m.reports[m.site.Servers[ost.Server].Name]
+		report.OSTs = append(report.OSTs, telemetry.OSTReport{
+			Filesystem: m.site.Filesystems[0].Name, Index: ost.Index, Source: telemetry.FromServer,
+			Write: new(rateOfAFile * float64(len(jobsOn[ost.Index]))), Jobs: jobsOn[ost.Index],
+		})
+	}
+	for name := range m.reports {
+		_, _, _ = m.tracker.Register(m.now, telemetry.Registration{Name: name})
+	}
+	m.report()
+	m.Observe(m.snapshot())
+	return m
+}
+
+// ask starts the launch of the nth job, and returns its task.
+func (m *largeMachine) ask(n int) *Task {
+	nodes := hostlist.Compress(m.compute[32*n : 32*n+32])
+	spec := job.Spec{Filesystem: m.site.Filesystems[0].Name, Nodes: nodes, RanksPerNode: 4, BytesPerRank: 1 << 30, StripeCount: 1, Effort: 1}
+	request := &Request{ID: fmt.Sprint(n), StatsID: fmt.Sprint(n), Spec: spec}
+	must(0, request.Check())
+	m.Advise(m.now, Launch{Call: 1, Caller: admin, Request: request})
+	ready, _ := m.Ready()
+	return ready.Tasks[0]
+}
+
+func (m *largeMachine) report() {
+	for name, report := range m.reports {
+		must(0, m.tracker.Report(m.now, name, report))
+	}
+}
+
+func (m *largeMachine) snapshot() *telemetry.Snapshot {
+	return m.tracker.Snapshot(m.now, func(*site.State) {})
+}
+
+// BenchmarkBlueWaters shows what the leader's loop spends on reports and snapshots, and what a launch costs.
+// The ledger's own part of a launch is "launch" less "plan", and consists of "forecast" and "trace".
+func BenchmarkBlueWaters(b *testing.B) {
+	m := newLargeMachine(b)
+	run := func(name string, work func()) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
+			before := cpuTime()
 			for b.Loop() {
 				work()
 			}
+			b.ReportMetric((cpuTime()-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
+	run("every report of one interval", m.report)
+	run("snapshot", func() { m.snapshot() })
+	latest := m.snapshot()
+	run("observe", func() { m.Observe(latest) })
+	run("tick", func() { m.Tick(m.now) })
+	state := m.Forecast().State()
+	var task *Task
+	run("launch", func() {
+		task = m.ask(500)
+		must(0, task.Run(b.Context()))
+		m.Done(m.now, task, errors.New("the job is not to be booked"))
+	})
+	run("plan", func() { must(place.Plan(b.Context(), state, task.spec, task.options)) })
+	run("trace", func() { must(trace(state, state, task.spec, task.advice, nil)) })
+	run("forecast", func() {
+		forecast := m.borrowForecast()
+		m.addPromises(forecast, &Request{})
+		forecast.State()
+		m.spareForecasts = append(m.spareForecasts, forecast)
+	})
+}
+
+// cpuTime is what the process has used, garbage collection included.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

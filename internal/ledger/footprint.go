@@ -3,6 +3,7 @@ package ledger
 import (
 	"math"
 	"slices"
+	"sort"
 
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/place"
@@ -17,7 +18,8 @@ type footprint struct {
 	direction site.Direction
 	// alone is its rate on an idle machine, and room what others' measured traffic left it when it was traced.
 	alone, room float64
-	// heavy holds the uses that a full resource would slow. It ends with those of OSTs, which are osts.
+	// heavy holds the uses that a full resource would slow. They are in the order of resources, so those of OSTs
+	// come last, and osts is that part.
 	heavy, osts []heavyUse
 	// needs holds the routers and OSTs without which the plan that the advice lists is invalid.
 	needs []site.Resource
@@ -62,14 +64,15 @@ func trace(state, others *site.State, spec job.Spec, advice, made *job.Advice) (
 	}
 	for i, use := range f.Bytes {
 		share, capacity := use.Share/f.Total, state.Capacity(use.Resource, f.direction)
-		heavy := heavyUse{use.Resource, float32(share), float32(f.Streams[i]), float32(capacity), float32(others.Load[use.Resource])}
-		if ostOf(s, use.Resource) >= 0 {
-			f.osts = append(f.osts, heavy)
-		} else if share*f.alone > site.LeastShare*capacity { // Even a full resource yields its least share.
-			f.heavy = append(f.heavy, heavy)
+		// Even a full resource yields its least share, so one of which the job needs less can never slow it.
+		if ostOf(s, use.Resource) >= 0 || share*f.alone > site.LeastShare*capacity {
+			f.heavy = append(f.heavy, heavyUse{use.Resource, float32(share), float32(f.Streams[i]), float32(capacity), float32(others.Load[use.Resource])})
 		}
 	}
-	f.heavy, f.Bytes, f.Streams = slices.Concat(f.heavy, f.osts), nil, nil
+	f.heavy, f.Bytes, f.Streams = slices.Clone(f.heavy), nil, nil // The clone has no spare room.
+	slices.SortFunc(f.heavy, func(a, b heavyUse) int { return int(a.resource - b.resource) })
+	firstOST := sort.Search(len(f.heavy), func(i int) bool { return ostOf(s, f.heavy[i].resource) >= 0 })
+	f.osts = f.heavy[firstOST:]
 	f.room, _ = f.roomLeft(state, nil, 0)
 	return f, nil
 }
@@ -77,19 +80,21 @@ func trace(state, others *site.State, spec job.Spec, advice, made *job.Advice) (
 // roomLeft is the rate that others' load leaves the job if that load yields nothing, and the use that limits it.
 // Loads holds the measured ones, with the job's own rate in them. Where it has none, the baseline holds.
 func (f *footprint) roomLeft(state *site.State, loads []float32, ownRate float32) (float64, heavyUse) {
-	rate, tightest := float32(math.MaxFloat32), heavyUse{}
-	for i, use := range f.heavy {
-		others := use.baseline
+	rate, tightest, firstOST := float32(math.MaxFloat32), heavyUse{}, len(f.heavy)-len(f.osts)
+	for i := range f.heavy {
+		use := &f.heavy[i]
+		others, capacity := use.baseline, use.capacity
 		if loads != nil && loads[use.resource] != unmeasured {
 			others = loads[use.resource] - ownRate*use.share
 		}
-		if i >= len(f.heavy)-len(f.osts) { // An OST may have turned slow.
-			use.capacity = float32(state.Capacity(use.resource, f.direction))
+		if i >= firstOST { // An OST may have turned slow.
+			capacity = float32(state.Capacity(use.resource, f.direction))
 		}
-		if use.capacity-others < rate*use.share {
-			if left := max(use.capacity-max(others, 0), use.capacity*site.LeastShare) / use.share; left < rate {
-				rate, tightest = left, use
-			}
+		if capacity-others >= rate*use.share {
+			continue
+		}
+		if left := max(capacity-max(others, 0), capacity*site.LeastShare) / use.share; left < rate {
+			rate, tightest = left, *use
 		}
 	}
 	return float64(rate), tightest

@@ -58,6 +58,13 @@ type Ledger struct {
 	// loads holds the snapshot's fresh loads by resource, and lost its routers and OSTs that new files cannot use.
 	loads []float32
 	lost  []bool
+	// ostStreams holds the streams in each OST's measured load. Forecasts share it, so it is replaced and never changed.
+	ostStreams []site.Streams
+
+	// promises holds each job's promise as it stands in sums.
+	promises       map[*footprint]promise
+	sums           promiseSums
+	spareForecasts []*Forecast
 
 	running  []*booking // by id
 	finished []*Status  // oldest first

@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// TickEvery is how late the ledger may notice that a deadline has passed.
+	TickEvery = 250 * time.Millisecond
 	// promiseHalfLife is how fast a promise fades while the job's servers are reporting.
 	promiseHalfLife = time.Minute
 	// confirmAfter is how long a job must look slowed, which lets the servers' job_stats of the same interval arrive.
@@ -50,8 +52,9 @@ const (
 type reviewState struct {
 	// invalid says why the advice must be replaced.
 	invalid string
-	// slowSince is when the job began to look slowed, and slowed is set once that has lasted.
+	// slowSince is when the job began to look slowed, and slowed is set once that has lasted for confirmAfter.
 	slowSince              time.Time
+	confirmAfter           time.Duration
 	slowed, stale, running bool
 	// No review starts before notBefore, and none that can wait before restUntil.
 	notBefore, restUntil time.Time
@@ -77,26 +80,43 @@ func (b *booking) urgency() urgency {
 	return settled
 }
 
-// Observe compares every job with the newest snapshot, and does what is due by its time.
+// Observe compares every job with the newest snapshot, and then does what Tick does.
 // It must be given every snapshot, since each holds the bytes that jobs have moved since the last.
 func (l *Ledger) Observe(s *telemetry.Snapshot) {
-	now, before := s.Time, cmp.Or(l.snapshot, s)
+	before := cmp.Or(l.snapshot, s)
+	now, elapsed := s.Time, s.Time.Sub(before.Time)
+	if l.snapshot == nil {
+		l.sums = promiseSums{bandwidth: make([]promised, len(s.State.Load)), space: make([]int64, len(s.OSTs))}
+	}
 	l.snapshot, l.site = s, s.State.Site
+	l.tabulate(s)
+	l.credit(now, elapsed)
+	l.meter(now, elapsed)
+	improved := improved(before.State, s.State)
+	for _, b := range l.running {
+		if b.footprint != nil && !b.light {
+			l.measure(now, elapsed, b)
+			l.check(now, b, improved)
+		}
+	}
+	if s.ServersReported {
+		l.ostStreams = l.countStreams()
+	}
+	l.updatePromises() // The next launch would do this too, but somebody is waiting for that.
+	l.Tick(now)
+}
+
+// Tick does what is due by a time: it ends waits, expires jobs, stores their progress and queues their reviews.
+// It costs little. Call it every TickEvery.
+func (l *Ledger) Tick(now time.Time) {
 	maps.DeleteFunc(l.refusals, func(_ refusal, until time.Time) bool { return now.After(until) })
 	l.stopWaitingForServers(now)
-	l.tabulate(s)
-	l.credit(now, now.Sub(before.Time))
-	l.meter(now, now.Sub(before.Time))
 	l.expirePast(now)
-	improved := improved(before.State, s.State)
 
 	l.queue.reviews = l.queue.reviews[:0]
 	var expired []*booking
 	for _, b := range l.running {
-		if b.footprint != nil && !b.light {
-			l.measure(now, now.Sub(before.Time), b)
-			l.check(now, b, improved)
-		}
+		b.review.slowed = !b.review.slowSince.IsZero() && now.Sub(b.review.slowSince) >= b.review.confirmAfter
 		if l.changes[b.ID] != nil || now.Before(b.review.notBefore) {
 			continue
 		}
@@ -185,15 +205,14 @@ func (l *Ledger) check(now time.Time, b *booking, improved bool) {
 	room, tightest := f.roomLeft(s.State, l.loads, float32(b.traffic.rate))
 	v.stale = v.stale || improved || f.room > 0 && room > eased*f.room || len(b.Advice.Files) == 0 && now.Sub(v.restUntil) > replanEvery
 	if !f.slowedBy(room, l.options.MoveGain) {
-		v.slowSince, v.slowed = time.Time{}, false
+		v.slowSince = time.Time{}
 		return
 	}
 	if v.slowSince.IsZero() {
 		v.slowSince = now
 	}
-	wait := confirmAfter
+	v.confirmAfter = confirmAfter
 	if b.traffic.source == fromNetwork && f.plausible(float64(l.loads[tightest.resource]/tightest.share)) {
-		wait = confirmBlind
+		v.confirmAfter = confirmBlind
 	}
-	v.slowed = now.Sub(v.slowSince) >= wait
 }

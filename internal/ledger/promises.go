@@ -8,11 +8,13 @@ import (
 	"ostler.example/ostler/internal/telemetry"
 )
 
-// promise is what one booking adds to the measured machine.
+// Counters show only what jobs are doing now. A job that was advised a moment ago is in none of them, and the next
+// would be sent to the same idle OSTs. So each job is promised the bandwidth and space that its plan needs, and a
+// new plan is made against a Forecast: the measured loads, with the other jobs' promises on top.
+
+// promise is what one job adds to the measured machine. Its footprint says on which resources.
 type promise struct {
-	*footprint
-	statsID string
-	// moving is how fast the job is seen to move data, and expected how much more is set aside for it.
+	// moving is how fast the job is seen to move data, and expected is how much more is set aside for it.
 	moving, expected float64
 	// bytes is what it has yet to write. That stays promised however long the job computes first.
 	bytes float64
@@ -24,11 +26,18 @@ func (b *booking) promise() (p promise, ok bool) {
 	if b.footprint == nil || b.Advice.Abstain {
 		return p, false
 	}
-	p = promise{b.footprint, b.StatsID, b.traffic.rate, max(0, b.Promise*b.footprint.Rate-b.traffic.rate), 0}
-	if p.direction == site.Write {
-		p.bytes = max(0, p.Total-float64(b.Written))
+	p = promise{moving: b.traffic.rate, expected: max(0, b.Promise*b.footprint.Rate-b.traffic.rate)}
+	if b.footprint.direction == site.Write {
+		p.bytes = max(0, b.footprint.Total-float64(b.Written))
 	}
 	return p, true
+}
+
+// near reports whether two promises differ by less than the model can tell. Promises fade and rates jitter all
+// the time, and following each small change would cost a pass over every footprint with each snapshot.
+func (p promise) near(other promise) bool {
+	near := func(a, b float64) bool { return math.Abs(a-b) <= 0.03*max(a, b) }
+	return near(p.moving, other.moving) && near(p.expected, other.expected) && near(p.bytes, other.bytes)
 }
 
 // Totals returns the number of running jobs, and the bandwidth that is set aside for them and is not in the counters.
@@ -40,92 +49,151 @@ func (l *Ledger) Totals() (jobs int, promised float64) {
 	return len(l.running), promised
 }
 
-// Forecast is what a new job can expect to find. It never changes.
-type Forecast struct {
-	snapshot *telemetry.Snapshot
-	promises []promise
-	// refusing holds the OSTs that have lately refused a file.
-	refusing []site.OSTID
+// promiseSums adds up many promises. The sums are whole numbers, so taking a promise out leaves no rounding error.
+type promiseSums struct {
+	jobs      int
+	bandwidth []promised // by resource
+	space     []int64    // in bytes, by OST
 }
 
-// Forecast returns what a job of nobody's would be planned against.
-func (l *Ledger) Forecast() Forecast { return l.forecastFor(&Request{}) }
+// promised is what the promises put on one resource, in bytes per second and in parts of oneStream.
+type promised struct {
+	moving, movingStreams, expected, expectedStreams int64
+}
 
-// forecastFor leaves out the promise to the job that the request would replace.
-func (l *Ledger) forecastFor(r *Request) Forecast {
-	f := Forecast{snapshot: l.snapshot}
-	add := func(b *booking) {
-		if p, ok := b.promise(); ok && b.ID != r.ID {
-			f.promises = append(f.promises, p)
-		}
+const (
+	// oneStream is the unit of the sums of streams. A stream that splits over routers counts on each by its share.
+	oneStream = 1 << 20
+	// maxSpace bounds one job's bytes on one OST, so that maxJobs of them cannot overflow a sum.
+	maxSpace = 1 << 48
+)
+
+// add enters a promise if sign is 1, and takes it out again if sign is -1.
+func (sums *promiseSums) add(s *site.Site, f *footprint, p promise, sign int64) {
+	sums.jobs += int(sign)
+	for _, use := range f.osts {
+		sums.space[ostOf(s, use.resource)] += sign * int64(min(float64(use.share)*p.bytes, maxSpace))
 	}
+	if p.moving+p.expected == 0 {
+		return // The job has been computing for minutes, as most are.
+	}
+	// A job that is moving data has all of its streams, and one that is expected has them as far as its promise goes.
+	active, waiting := float64(oneStream), 0.0
+	if p.moving == 0 {
+		active, waiting = 0, oneStream*p.expected/f.Rate
+	}
+	for _, use := range f.heavy {
+		sum, share, streams := &sums.bandwidth[use.resource], float64(use.share), float64(use.streams)
+		sum.moving += sign * int64(share*p.moving)
+		sum.expected += sign * int64(share*p.expected)
+		sum.movingStreams += sign * int64(streams*active)
+		sum.expectedStreams += sign * int64(streams*waiting)
+	}
+}
+
+// updatePromises brings the ledger's sums up to date with its jobs. Only the promises that have changed cost anything,
+// which matters because 500 small jobs on a large torus have a million uses of links between them.
+func (l *Ledger) updatePromises() {
+	before := l.promises
+	l.promises = make(map[*footprint]promise, len(before))
+	enter := func(b *booking) {
+		p, ok := b.promise()
+		if !ok {
+			return
+		}
+		if entered, found := before[b.footprint]; found && entered.near(p) {
+			l.promises[b.footprint] = entered
+			delete(before, b.footprint)
+			return
+		}
+		l.promises[b.footprint] = p
+		l.sums.add(l.site, b.footprint, p, 1)
+	}
+	// A plan's promise counts from when it is made, and replaces the job's old one, while it is still being stored.
 	for _, b := range l.running {
 		if c := l.changes[b.ID]; c == nil || c.planned == nil {
-			add(b)
+			enter(b)
 		}
 	}
 	for _, c := range l.changes {
 		if c.planned != nil {
-			add(c.next(c.planned.started))
+			enter(c.next(c.planned.started))
 		}
 	}
+	for f, outdated := range before {
+		l.sums.add(l.site, f, outdated, -1)
+	}
+}
+
+// Forecast is what a job can expect to find. It shares nothing that the ledger changes, so it may go to another goroutine.
+type Forecast struct {
+	snapshot *telemetry.Snapshot
+	sums     promiseSums
+	// ostStreams holds the streams in each OST's measured load.
+	ostStreams []site.Streams
+	// refusing holds the OSTs that have lately refused a file.
+	refusing []site.OSTID
+	// state is the memory that State fills, and others is that in which a review takes out a job's own traffic.
+	state, others site.State
+}
+
+// Forecast returns what a job of nobody's would be planned against.
+func (l *Ledger) Forecast() *Forecast {
+	f := &Forecast{snapshot: l.snapshot}
+	l.addPromises(f, &Request{})
+	return f
+}
+
+// borrowForecast returns a forecast of the latest snapshot, as yet without promises. Done takes it back for the
+// next task, since its tables have 10 MB on a large machine.
+func (l *Ledger) borrowForecast() *Forecast {
+	f := &Forecast{}
+	if last := len(l.spareForecasts) - 1; last >= 0 {
+		f, l.spareForecasts = l.spareForecasts[last], l.spareForecasts[:last]
+	}
+	f.snapshot, f.sums.jobs, f.refusing = l.snapshot, 0, nil
+	return f
+}
+
+// addPromises gives a forecast every promise but that to the job which the request would replace.
+func (l *Ledger) addPromises(f *Forecast, r *Request) {
+	l.updatePromises()
+	f.sums = promiseSums{l.sums.jobs, append(f.sums.bandwidth[:0], l.sums.bandwidth...), append(f.sums.space[:0], l.sums.space...)}
+	if own := l.booking(r.ID); own != nil {
+		if p, entered := l.promises[own.footprint]; entered {
+			f.sums.add(l.site, own.footprint, p, -1)
+		}
+	}
+	f.ostStreams = l.ostStreams
 	for refused := range l.refusals {
 		if refused.user == nobody || refused.user == userOf(r.Owner) {
 			f.refusing = append(f.refusing, refused.ost)
 		}
 	}
-	return f
 }
 
-// State returns measured load with the promises on top of it. The caller may change it.
-func (f Forecast) State() *site.State { return f.addTo(f.snapshot.State) }
+// State returns the measured loads with the promises on top of them. Call it once. The caller may change the result.
+func (f *Forecast) State() *site.State { return f.onTopOf(f.snapshot.State) }
 
-// booked is what the promises put on one resource. There is one for each resource of the machine, so it is small.
-type booked struct {
-	moving, movingStreams, expected, expectedStreams float32
-}
-
-// addTo returns a copy of a measured state with the promises added, and with the streams that the bookings account for.
+// onTopOf returns a copy of a measured state with the promises added, and with the streams that the bookings account for.
 //
 // A promise rests on a job's word alone, and no user's word may shut others out. So all promises together
 // never take more than half of the bandwidth or the space that measurement leaves.
-func (f Forecast) addTo(measured *site.State) *site.State {
-	state, s := measured.Clone(), measured.Site
+func (f *Forecast) onTopOf(measured *site.State) *site.State {
+	state, s := &f.state, measured.Site
+	state.CopyFrom(measured)
 	for _, id := range f.refusing {
 		if state.OSTs[id].Status == site.OSTActive {
 			state.OSTs[id].Status = site.OSTClosed
 		}
 	}
-	if len(f.promises) == 0 {
+	if f.sums.jobs == 0 {
 		return state
 	}
-	sums := f.sum()
-	f.countStorageStreams(state, sums)
-	for i, sum := range sums {
-		if sum == (booked{}) {
-			continue
-		}
-		r, load, added := site.Resource(i), state.Load[i], float64(sum.expected)
-		unexplained := max(0, load-float64(sum.moving))
-		if load == 0 && !f.snapshot.Fresh(r) { // No counter shows the jobs that are seen elsewhere.
-			added += float64(sum.moving)
-		}
-		// A small promise counts in full. Larger ones count ever less, but still tell the planner where most is promised.
-		left := state.Capacity(r, site.Write) - load
-		if left > 0 {
-			state.Load[r] += added * left / (left + 2*added)
-		}
-		if left < load { // Here a job lives on its share of the streams, which promises may no more than halve.
-			sum.expectedStreams = min(sum.expectedStreams, sum.movingStreams+1)
-		}
-		if count := float64(sum.movingStreams + sum.expectedStreams); count > 0 {
-			state.Streams[r] = site.Streams{Count: count, AtLeast: unexplained > (1-telemetry.Explained)*state.Load[r]}
-		}
-	}
-	for _, p := range f.promises {
-		for _, use := range p.osts {
-			ost := &state.OSTs[ostOf(s, use.resource)]
-			ost.Promised = int64(min(float64(ost.Promised)+float64(use.share)*p.bytes, math.MaxInt64/2))
+	f.useServersCounts(state)
+	for r := range f.sums.bandwidth {
+		if sum := &f.sums.bandwidth[r]; sum.moving|sum.movingStreams|sum.expected|sum.expectedStreams != 0 {
+			f.addBandwidth(state, site.Resource(r), sum)
 		}
 	}
 	for id := range state.OSTs {
@@ -134,63 +202,51 @@ func (f Forecast) addTo(measured *site.State) *site.State {
 			free = cmp.Or(ost.Capacity, math.MaxInt64)
 		}
 		reserve := int64(s.Filesystems[s.OSTs[id].Filesystem].Reserve * float64(ost.Capacity))
-		ost.Promised = max(0, min(ost.Promised, (free-reserve)/2))
+		ost.Promised = max(0, min(f.sums.space[id], (free-reserve)/2))
 	}
 	return state
 }
 
-// sum adds up the promises by resource. Most jobs are computing, and have nothing to add.
-func (f Forecast) sum() []booked {
-	sums := make([]booked, len(f.snapshot.State.Load))
-	for _, p := range f.promises {
-		if p.moving+p.expected == 0 {
-			continue
-		}
-		// A job that is moving data has all of its streams, and one that is expected has them as far as its promise goes.
-		moving, expected, active, waiting := float32(p.moving), float32(p.expected), float32(1), float32(0)
-		if moving == 0 {
-			active, waiting = 0, float32(p.expected/p.Rate)
-		}
-		for _, use := range p.heavy {
-			sum := &sums[use.resource]
-			sum.moving, sum.movingStreams = sum.moving+use.share*moving, sum.movingStreams+use.streams*active
-			sum.expected, sum.expectedStreams = sum.expected+use.share*expected, sum.expectedStreams+use.streams*waiting
-		}
+// addBandwidth puts what is promised of one resource on top of its measured load.
+func (f *Forecast) addBandwidth(state *site.State, r site.Resource, sum *promised) {
+	load, added, expectedStreams := state.Load[r], float64(sum.expected), sum.expectedStreams
+	unexplained := load - float64(sum.moving)
+	if load == 0 && !f.snapshot.Fresh(r) {
+		added += float64(sum.moving) // No counter here shows the jobs that are seen moving data elsewhere.
 	}
-	return sums
+	// A small promise counts in full. Larger ones count ever less, but still tell the planner where most is promised.
+	left := state.Capacity(r, site.Write) - load
+	if left > 0 {
+		state.Load[r] += added * left / (left + 2*added)
+	}
+	// On a resource that is mostly taken, a job lives on its share of the streams, which promises may no more than halve.
+	if left < load {
+		expectedStreams = min(expectedStreams, sum.movingStreams+oneStream)
+	}
+	if count := sum.movingStreams + expectedStreams; count > 0 {
+		state.Streams[r] = site.Streams{Count: float64(count) / oneStream, AtLeast: unexplained > (1-telemetry.Explained)*state.Load[r]}
+	}
 }
 
-// countStorageStreams replaces what the sums say is moving on OSTs, servers and their controllers with what the
-// servers have counted there. That covers every job, and the bookings only tell how many nodes some of them have.
-func (f Forecast) countStorageStreams(state *site.State, sums []booked) {
-	type jobOnOST struct {
-		statsID string
-		ost     site.Resource
-	}
-	nodes, s := map[jobOnOST]float64{}, state.Site
-	for _, p := range f.promises {
-		if f.snapshot.Jobs[p.statsID] != nil {
-			for _, use := range p.osts {
-				nodes[jobOnOST{p.statsID, use.resource}] += float64(use.streams)
-			}
-		}
-	}
+// useServersCounts replaces what the sums say is moving on OSTs, servers and their controllers with what the
+// servers have counted there, since that covers every job, booked or not.
+func (f *Forecast) useServersCounts(state *site.State) {
+	s, sums := state.Site, f.sums.bandwidth
 	for r := s.Resource(site.KindServer, 0); int(r) < len(sums); r++ {
 		if state.Load[r] > 0 {
 			sums[r].moving, sums[r].movingStreams = 0, 0
 		}
 	}
-	for id := range f.snapshot.OSTs {
-		r := s.Resource(site.KindOST, id)
-		if state.Load[r] == 0 {
+	for id, streams := range f.ostStreams {
+		load := state.Load[s.Resource(site.KindOST, id)]
+		if load == 0 {
 			continue
 		}
-		streams := f.snapshot.OSTs[id].CountStreams(func(statsID string) float64 { return nodes[jobOnOST{statsID, r}] })
 		var path [3]site.Use
 		for _, use := range state.StoragePath(path[:0], site.OSTID(id)) {
-			sums[use.Resource].movingStreams += float32(streams.Count)
+			sums[use.Resource].movingStreams += int64(streams.Count * oneStream)
 			if streams.Count > 0 && !streams.AtLeast {
-				sums[use.Resource].moving += float32(state.Load[r])
+				sums[use.Resource].moving += int64(load)
 			}
 		}
 	}

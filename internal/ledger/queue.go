@@ -110,6 +110,8 @@ func (l *Ledger) Done(now time.Time, t *Task, err error) {
 	q := &l.queue
 	q.planning = slices.DeleteFunc(q.planning, func(other *Task) bool { return other == t })
 	t.took, q.reviewsFirst = now.Sub(t.started), t.review == nil
+	t.forecast.snapshot = nil
+	l.spareForecasts, t.forecast = append(l.spareForecasts, t.forecast), nil
 	switch {
 	case t.review != nil:
 		q.headStart = max(0, q.headStart-1)

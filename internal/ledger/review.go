@@ -46,14 +46,14 @@ type review struct {
 
 func (l *Ledger) reviewTask(b *booking) *Task {
 	t := &Task{
-		Size: b.size, spec: b.Spec, forecast: Forecast{snapshot: l.snapshot},
+		Size: b.size, spec: b.Spec, forecast: l.borrowForecast(),
 		verdict: verdict{heldOut: b.Advice.HeldOut, stopped: b.Advice.Stopped, settled: true}, learned: b.Advice.Learned,
 		review:  &review{b.Record, b, b.urgency(), b.review, b.footprint, b.traffic, maps.Clone(b.layouts.deviations), l.options.MoveGain},
 		options: place.Options{MinGain: l.options.MinGain, LoadMayEnd: true, NoSteering: cmp.Or(b.steering.refused, l.whyNoSteering(b.Request, b.MaySteer))},
 	}
 	b.review.running = true
 	if b.footprint != nil {
-		t.forecast = l.forecastFor(b.Request)
+		l.addPromises(t.forecast, b.Request)
 		b.review.stale, b.layouts.changed = false, false
 	}
 	return t
@@ -102,8 +102,8 @@ func (t *Task) resume(state *site.State) {
 
 // runReview traces the job's advice through the machine as it is now, and plans anew if there is cause.
 func (t *Task) runReview(ctx context.Context) error {
-	r, s := t.review, t.forecast.snapshot
-	others := s.State.Clone()
+	r, s, others := t.review, t.forecast.snapshot, &t.forecast.others
+	others.CopyFrom(s.State)
 	if r.urgency == untraced {
 		t.resume(others)
 		return nil
@@ -149,7 +149,7 @@ func (t *Task) replan(ctx context.Context, others *site.State, made *job.Advice,
 	if t.cause != Gain && len(old.Files) > 0 && old.Files[0].Components == nil {
 		t.options.UsualStripes = len(old.Files[0].OSTs)
 	}
-	state := t.forecast.addTo(others)
+	state := t.forecast.onTopOf(others)
 	err := t.plan(ctx, state, others)
 	_, hopeless := errors.AsType[*job.Fault](err)
 	switch {

@@ -17,7 +17,7 @@ const (
 	// It leaves the servers' agents time to find a new leader.
 	steeringTimeout = 100 * time.Second
 	// leastReserve is the least of a caller's time that is kept back from the servers. The end of a wait is noticed
-	// only with the next snapshot, and the unsteered plan must then still be stored and sent.
+	// only at the next Tick, and the unsteered plan must then still be stored and sent.
 	leastReserve = 600 * time.Millisecond
 )
 

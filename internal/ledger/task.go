@@ -18,7 +18,7 @@ type Task struct {
 	// Size is roughly how much work it is, in ranks.
 	Size int
 
-	forecast Forecast
+	forecast *Forecast
 	spec     job.Spec
 	options  place.Options
 	verdict  verdict
@@ -36,8 +36,10 @@ type Task struct {
 }
 
 func (l *Ledger) launchTask(c *change) *Task {
+	forecast := l.borrowForecast()
+	l.addPromises(forecast, c.Request)
 	return &Task{
-		Call: c.Call, Size: c.size, launch: c, forecast: l.forecastFor(c.Request), spec: c.Spec, verdict: l.verdictFor(c.Request), learned: c.learned,
+		Call: c.Call, Size: c.size, launch: c, forecast: forecast, spec: c.Spec, verdict: l.verdictFor(c.Request), learned: c.learned,
 		options: place.Options{MinGain: l.options.MinGain, LoadMayEnd: true, NoSteering: cmp.Or(c.noSteering, l.whyNoSteering(c.Request, c.Caller.Admin))},
 	}
 }

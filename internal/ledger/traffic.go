@@ -104,6 +104,36 @@ func (l *Ledger) split(group []*booking, all []telemetry.IO, give func(b *bookin
 	}
 }
 
+// countStreams returns the streams in each OST's measured load. Where a server knows only which jobs it serves,
+// their bookings tell from how many nodes.
+func (l *Ledger) countStreams() []site.Streams {
+	// For each job, unseen holds what is left of its bookings' uses of OSTs. Both those and the loop below go in order.
+	s, unseen := l.snapshot, map[string][][]heavyUse{}
+	for _, b := range l.running {
+		if _, promised := b.promise(); promised && s.Jobs[b.StatsID] != nil {
+			unseen[b.StatsID] = append(unseen[b.StatsID], b.footprint.osts)
+		}
+	}
+	streams := make([]site.Streams, len(s.OSTs))
+	for id := range s.OSTs {
+		r := l.site.Resource(site.KindOST, id)
+		streams[id] = s.OSTs[id].CountStreams(func(statsID string) (nodes float64) {
+			bookings := unseen[statsID]
+			for i, uses := range bookings {
+				for len(uses) > 0 && uses[0].resource < r {
+					uses = uses[1:]
+				}
+				bookings[i] = uses
+				if len(uses) > 0 && uses[0].resource == r {
+					nodes += float64(uses[0].streams)
+				}
+			}
+			return nodes
+		})
+	}
+	return streams
+}
+
 // medianOf is how many of a job's resources, evenly spaced, are enough to estimate its rate from.
 const medianOf = 64
 

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	step           = 250 * time.Millisecond
+	step           = TickEvery
 	reportInterval = 5 * time.Second
 )
 
@@ -183,7 +183,11 @@ func (w *world) wait(span time.Duration) {
 		}
 		w.now = w.now.Add(step)
 		w.tracker.Tick(w.now)
-		w.observe()
+		if w.tracker.SnapshotDue(w.now) {
+			w.observe()
+		}
+		w.Tick(w.now)
+		w.settle()
 	}
 }
 

@@ -122,7 +122,7 @@ func (t *Tracker) Register(now time.Time, registration Registration) (n *Node, c
 	if n, err = t.Remember(registration); err != nil {
 		return nil, false, err
 	}
-	n.Connected, n.Since = true, now
+	n.Connected, n.Since, t.nextSnapshot = true, now, time.Time{}
 	changed = old == nil || !reflect.DeepEqual(old.Registration, registration)
 	if changed && len(n.Warnings) > 0 {
 		t.logf("the agent on %s disagrees with the site: %s", n.Name, strings.Join(n.Warnings, "; "))
@@ -177,7 +177,7 @@ func (t *Tracker) learnNIDs(n *Node, nids []string) {
 func (t *Tracker) Disconnect(now time.Time, name string) {
 	if n := t.Node(name); n != nil {
 		n = t.edit(n)
-		n.Connected, n.Since = false, now
+		n.Connected, n.Since, t.nextSnapshot = false, now, time.Time{}
 		t.endDuties(name)
 	}
 }

@@ -55,6 +55,9 @@ func (t *Tracker) Report(now time.Time, name string, report *Report) error {
 	}
 	n = t.edit(n)
 	n.LastReport = now
+	if n.Server != site.None {
+		t.nextSnapshot = time.Time{}
+	}
 	err := errors.Join(t.takeStatus(n, report), t.takeNetwork(now, n, report), t.takeOSTs(now, n, report.OSTs),
 		t.takeMDTs(now, n, report.MDTs), t.takePools(n, report.Pools))
 	if err != nil {

@@ -22,11 +22,11 @@ type Snapshot struct {
 	Moved map[string][]IO
 	// Operations holds the metadata operations that each job has made in the same time.
 	Operations map[string]float64
+	// ServersReported says that OSTs' traffic, and so Jobs, may differ from the snapshot before this one.
+	ServersReported bool
 	registry
 
-	// heard holds when each resource was measured, and now is Time. Both count from the tracker's epoch.
-	heard []time.Duration
-	now   time.Duration
+	fresh []bool // by resource
 	// routerLow holds each router's lowest load of the last seconds, from the resource firstRouter on.
 	routerLow   []float64
 	firstRouter site.Resource
@@ -55,20 +55,27 @@ type OST struct {
 	Avoided, Drained osthealth.Order
 }
 
+// SnapshotDue reports whether the last snapshot is too old. It is so at once when an agent has come or gone, or
+// when a server has reported, since jobs are timed by their servers' reports. Servers all report together.
+func (t *Tracker) SnapshotDue(now time.Time) bool { return !now.Before(t.nextSnapshot) }
+
 // Snapshot returns the machine as it is now. Overlay adds the routers' health and the routes, which are
 // decided elsewhere. Whoever counts jobs' bytes must see every snapshot, since each has only the newest.
 func (t *Tracker) Snapshot(now time.Time, overlay func(*site.State)) *Snapshot {
+	serversReported := t.jobs == nil
 	s := &Snapshot{
 		Time: now, State: site.NewState(t.site), OSTs: make([]OST, len(t.osts)), Jobs: t.ratesByJob(), Moved: t.moved,
-		MDTs: slices.Clone(t.mdts), Operations: t.operations,
+		MDTs: slices.Clone(t.mdts), Operations: t.operations, ServersReported: serversReported,
 		registry: registry{t.slots, slices.Clone(t.nodes)},
-		heard:    slices.Clone(t.heard), now: now.Sub(t.epoch), firstRouter: t.site.Resource(site.KindRouter, 0),
+		fresh:    make([]bool, len(t.heard)), firstRouter: t.site.Resource(site.KindRouter, 0),
 	}
 	t.moved, t.operations = map[string][]IO{}, map[string]float64{}
+	t.nextSnapshot = now.Add(snapshotEvery)
 	s.State.Pools, s.State.LoadMayEnd = t.pools, true
+	sinceEpoch := now.Sub(t.epoch)
 	for r, heard := range t.heard {
-		if s.now-heard <= remembered {
-			s.State.Load[r] = t.load[r]
+		if age := sinceEpoch - heard; age <= remembered {
+			s.State.Load[r], s.fresh[r] = t.load[r], age <= fresh
 		}
 	}
 	for _, low := range t.routerLow {
@@ -83,7 +90,7 @@ func (t *Tracker) Snapshot(now time.Time, overlay func(*site.State)) *Snapshot {
 		var path [3]site.Use
 		for _, use := range s.State.StoragePath(path[:0], id) {
 			s.State.Load[use.Resource] += o.Read + o.Write
-			s.heard[use.Resource] = max(s.heard[use.Resource], o.heard.Sub(t.epoch))
+			s.fresh[use.Resource] = s.fresh[use.Resource] || within(o.heard, fresh, now)
 		}
 		s.State.Streams[t.site.Resource(site.KindOST, i)] = o.CountStreams(func(string) float64 { return 0 })
 	}
@@ -154,13 +161,8 @@ func (o *OST) CountStreams(booked func(statsID string) float64) site.Streams {
 	return site.Streams{Count: count, AtLeast: count > 0 && counted < Explained*(o.Read+o.Write)}
 }
 
-// Age returns how long ago a resource's load was measured, if it ever was.
-func (s *Snapshot) Age(r site.Resource) (age time.Duration, measured bool) {
-	return s.now - s.heard[r], s.heard[r] != 0
-}
-
 // Fresh reports whether a resource's load was measured just now, and is not remembered or unknown.
-func (s *Snapshot) Fresh(r site.Resource) bool { return s.now-s.heard[r] <= fresh }
+func (s *Snapshot) Fresh(r site.Resource) bool { return s.fresh[r] }
 
 // SteadyLoad is a resource's load, but for a router its lowest of the last seconds. Routers report ten times
 // as often as servers, so their newest load may be that of a job which job_stats does not show yet.

@@ -18,6 +18,8 @@ const (
 	fresh = 20 * time.Second
 	// remembered is how long plans go on assuming the last rate of a resource whose agent is silent.
 	remembered = 5 * time.Minute
+	// snapshotEvery is how old a snapshot may grow. One of a large machine takes megabytes, and nodes report only every 5 s.
+	snapshotEvery = time.Second
 )
 
 // Tracker holds what agents have reported.
@@ -47,7 +49,9 @@ type Tracker struct {
 	operations map[string]float64
 	// revision rises when an OST changes its state, its server or its capacity.
 	revision uint64
-	ready    Ready
+	// nextSnapshot is when a snapshot is due. News that should not wait sets it to the zero time.
+	nextSnapshot time.Time
+	ready        Ready
 }
 
 // Ready is what the owner of a Tracker must do after a Tick.
@@ -87,7 +91,7 @@ func (t *Tracker) Tick(now time.Time) Ready {
 	for id := range t.osts {
 		t.updateStatus(now, site.OSTID(id))
 		if o := &t.osts[id]; len(o.Jobs)+len(o.EarlierJobs) > 0 && !within(o.heard, fresh, now) {
-			o.Jobs, o.EarlierJobs, t.jobs = nil, nil, nil
+			o.Jobs, o.EarlierJobs, t.jobs, t.nextSnapshot = nil, nil, nil, time.Time{}
 		}
 	}
 	t.mdts = slices.DeleteFunc(t.mdts, func(m MDT) bool { return !within(m.heard, fresh, now) })

@@ -112,13 +112,35 @@ func TestSilentLoadsAreRememberedThenForgotten(t *testing.T) {
 	r := newRig(t, "nid000")
 	r.report("nid000", linkReport("x+", 1e9))
 	link := site.Resource(slices.Index(r.snapshot().State.Load, 1e9))
+	if !r.snapshot().Fresh(link) {
+		t.Error("a load that was just reported is not fresh")
+	}
 	r.wait(time.Minute)
-	if age, _ := r.snapshot().Age(link); len(r.loads()) != 1 || r.snapshot().Fresh(link) || age != time.Minute {
-		t.Errorf("after a minute the load is %s old, and should be remembered but not fresh; loads = %v", age, r.loads())
+	if len(r.loads()) != 1 || r.snapshot().Fresh(link) {
+		t.Errorf("after a minute the load should be remembered but not fresh; loads = %v", r.loads())
 	}
 	r.wait(remembered)
 	if got := r.loads(); len(got) != 0 {
 		t.Errorf("loads = %v long after the last report, want none", got)
+	}
+}
+
+func TestOnlyServersAndConnectionsHastenASnapshot(t *testing.T) {
+	r := newRig(t, "nid000", "oss1")
+	for name, tt := range map[string]struct {
+		event func()
+		due   bool
+	}{
+		"a client's report": {func() { r.report("nid000", linkReport("x+", 1e9)) }, false},
+		"a server's report": {func() { r.report("oss1", trafficReport(1, 0)) }, true},
+		"a lost connection": {func() { r.Disconnect(r.now, "nid000") }, true},
+		"a second":          {func() { r.wait(time.Second) }, true},
+	} {
+		r.snapshot()
+		tt.event()
+		if got := r.SnapshotDue(r.now); got != tt.due {
+			t.Errorf("after %s SnapshotDue = %t, want %t", name, got, tt.due)
+		}
 	}
 }
 

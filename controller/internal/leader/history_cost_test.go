@@ -88,11 +88,11 @@ func (r *costRig) sample() {
 
 // run returns the cores that a time takes in which the servers' reports are spread over their interval.
 func (r *costRig) run(span time.Duration) float64 {
-	const slots = int(costInterval / snapshotEvery)
+	const slots = int(costInterval / newsDelay)
 	start := cpuTime()
-	for i := range int(span / snapshotEvery) {
-		r.step(snapshotEvery, len(r.reports)*(i%slots)/slots, len(r.reports)*(i%slots+1)/slots)
-		if i%int(history.Step/snapshotEvery) == 0 {
+	for i := range int(span / newsDelay) {
+		r.step(newsDelay, len(r.reports)*(i%slots)/slots, len(r.reports)*(i%slots+1)/slots)
+		if i%int(history.Step/newsDelay) == 0 {
 			r.sample()
 		}
 	}

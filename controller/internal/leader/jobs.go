@@ -125,6 +125,10 @@ func openJobs(ctx context.Context, e env, t *telemetryDriver, routes jobRoutes) 
 		d.flush(s.Time)
 		d.metrics.setTotals(d.ledger.Totals())
 	})
+	e.Loop.Every(ledger.TickEvery, func(now time.Time) {
+		d.ledger.Tick(now)
+		d.flush(now)
+	})
 	e.Loop.OnStop(func(now time.Time) {
 		t.publish(now)
 		d.ledger.Flush(now.Add(time.Hour))
@@ -288,7 +292,7 @@ func await[T any](ctx context.Context, loop *Loop, answers <-chan T) (answer T, 
 
 // view returns measured load with what is promised on top of it. Any goroutine may call it.
 func (d *jobsDriver) view() *site.State {
-	var forecast ledger.Forecast
+	var forecast *ledger.Forecast
 	err := d.do(context.Background(), func(time.Time) error { forecast = d.ledger.Forecast(); return nil })
 	if err != nil {
 		return d.telemetry.measured()

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	snapshotEvery = 250 * time.Millisecond
+	// newsDelay is how long news that should not wait may still wait for a snapshot. It gathers the servers' reports into one.
+	newsDelay = 250 * time.Millisecond
 	// maxRegistration bounds what one agent can make the controller store.
 	maxRegistration = 4096
 	// Compute nodes return no faster than one core can greet them, or their handshakes would time out and start
@@ -79,7 +80,13 @@ func openTelemetry(ctx context.Context, e env) (*telemetryDriver, error) {
 func (d *telemetryDriver) start(routes routesView, observe func(*telemetry.Snapshot)) {
 	d.routes, d.observers = routes, append(d.observers, observe)
 	d.Loop.Post(d.publish) // It comes before any call.
-	d.Loop.Every(snapshotEvery, d.publish)
+	d.Loop.Every(newsDelay, func(now time.Time) {
+		if d.tracker.SnapshotDue(now) {
+			d.publish(now)
+		} else {
+			d.refresh(now)
+		}
+	})
 }
 
 func (d *telemetryDriver) publish(now time.Time) {
