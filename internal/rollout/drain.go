@@ -151,31 +151,24 @@ func (m *Machine) followDrains() {
 	}
 }
 
-// checkDrains has a Task look through every node's table for the routers that are being drained.
-func (m *Machine) checkDrains() {
-	if !slices.ContainsFunc(m.routers, func(r router) bool { return r.drain.unfinished() }) {
-		return
+// checkDrains looks through every node's table for the routers that are being drained.
+func (m *Machine) checkDrains(s *Snapshot) (finish func()) {
+	found, alike := map[site.RouterID]drainStep{}, s.alike()
+	for id, r := range s.routers {
+		if r.drain.unfinished() {
+			found[site.RouterID(id)] = s.drainStep(site.RouterID(id), alike)
+		}
 	}
-	health := m.outbox.health
-	started := m.start(&m.drainCheck, func(s *Snapshot) func() {
-		found, alike := map[site.RouterID]drainStep{}, s.alike()
-		for id, r := range s.routers {
-			if r.drain.unfinished() {
-				found[site.RouterID(id)] = s.drainStep(site.RouterID(id), alike)
-			}
+	return func() {
+		// If a drain, the freeze or a router's state has changed meanwhile, the tables are changing too.
+		if m.health != s.health || m.outbox.healthStale {
+			m.reviewDue = true
+			return
 		}
-		return func() {
-			// If a drain, the freeze or a router's state has changed meanwhile, the tables are changing too.
-			if m.outbox.health != health || m.outbox.healthStale {
-				m.reviewDue = true
-				return
-			}
-			for _, id := range slices.Sorted(maps.Keys(found)) {
-				m.advanceDrain(id, found[id])
-			}
+		for _, id := range slices.Sorted(maps.Keys(found)) {
+			m.advanceDrain(id, found[id])
 		}
-	})
-	m.reviewDue = m.reviewDue || !started
+	}
 }
 
 // drainStep is how far the nodes' tables let a drain go.

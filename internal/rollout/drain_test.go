@@ -40,6 +40,16 @@ func TestDrainWaitsForTrafficAndProtectsMetadata(t *testing.T) {
 	}
 }
 
+func TestATaskThatFailsIsRunAgain(t *testing.T) {
+	r := newRig(t)
+	r.failingTasks = 3
+	r.leadAndApply()
+	r.failingTasks = 3
+	r.must(r.drain("nid042"))
+	r.pass(10 * time.Second)
+	r.wantRouter("nid042", site.RouterDrained, "by admin")
+}
+
 func TestARouterThatReportsRarelyIsNotIdleBetweenItsReports(t *testing.T) {
 	r := newRig(t)
 	r.leadAndApply()

@@ -51,21 +51,14 @@ type cohort struct {
 type grouping struct {
 	groups
 	recurring
-	stale bool
 }
 
 // upToDate reports whether the servers' plans follow what the clients hold now.
-func (g *grouping) upToDate() bool { return !g.stale && !g.running }
+func (g *grouping) upToDate() bool { return !g.due && !g.running }
 
-func (m *Machine) regroupIfDue() {
-	if !m.grouping.stale {
-		return
-	}
-	started := m.start(&m.grouping.recurring, func(s *Snapshot) func() {
-		result := s.group(true)
-		return func() { m.setGroups(result) }
-	})
-	m.grouping.stale = !started
+func (m *Machine) regroup(s *Snapshot) (finish func()) {
+	result := s.group(true)
+	return func() { m.setGroups(result) }
 }
 
 func (m *Machine) setGroups(next groups) {

@@ -1,5 +1,8 @@
 package rollout
 
+// This file is the leader's whole part in a failover, in order: RouterReport and watchRouters give route.Monitor the
+// evidence, takeTransitions takes its verdicts, and broadcastHealth tells every agent.
+
 import (
 	"fmt"
 	"slices"
@@ -10,20 +13,18 @@ import (
 	"ostler.example/ostler/internal/site"
 )
 
-const (
-	// maxInterval is the longest time between a router's reports that is believed, in seconds.
-	maxInterval = 3600
-	// slowestFailover is when a failover that some node has not finished is counted anyway.
-	slowestFailover = 2 * time.Minute
-)
+// maxInterval is the longest time between a router's reports that is believed, in seconds.
+const maxInterval = 3600
 
 // router is what is known of a router beside its health.
 type router struct {
-	since time.Time // of its state
+	// since is when it entered its present state.
+	since time.Time
 	// forwarded is its bytes per second as last reported, or negative if that is unknown.
 	forwarded float64
-	busyAt    time.Time // when it last reported traffic
-	drain     drain
+	// busyAt is when it last reported traffic. A drain waits for that to lie in the past.
+	busyAt time.Time
+	drain  drain
 	// trialSeconds is how long its next end-to-end check may take, or 0 for the usual time.
 	trialSeconds int
 }
@@ -41,9 +42,10 @@ func (m *Machine) RouterReport(now time.Time, name string, vitals route.Vitals, 
 	if vitals.Bytes > idleBelow {
 		r.busyAt = now
 	}
-	if !(interval >= 0 && interval <= maxInterval) {
+	if !(interval >= 0 && interval <= maxInterval) { // This form refuses NaN too.
 		interval = 0
 	}
+	// The next leader must know that this router has an agent, or its silence would mean nothing there.
 	if known := m.monitor.Health(n.router); !known.Expected || known.Interval != interval {
 		m.monitor.SetInterval(n.router, interval)
 		m.save(progress)
@@ -63,7 +65,8 @@ func (m *Machine) Heard(now time.Time, name string) {
 	}
 }
 
-// watchRouters ends the probes that have a verdict, and starts those that the monitor asks for.
+// watchRouters runs at every tick. Silence alone takes no router out of service, since it may be only its agent
+// that has stopped. The monitor asks for other nodes to ping it (pings.go), and judges it by their answers.
 func (m *Machine) watchRouters() {
 	m.probes.rounds = slices.DeleteFunc(m.probes.rounds, m.finishRound)
 	m.probes.trials = slices.DeleteFunc(m.probes.trials, m.advanceTrial)
@@ -82,8 +85,13 @@ func (m *Machine) watchRouters() {
 	case wasMass && !mass:
 		m.event("most routers are reporting again")
 	}
+	// Routers often fail together, so all changes since the last tick share one message.
+	if m.outbox.healthStale {
+		m.broadcastHealth()
+	}
 }
 
+// takeTransitions records the monitor's verdicts. Those on a drained router change nothing, since it is out anyway.
 func (m *Machine) takeTransitions() {
 	transitions := m.monitor.Transitions()
 	for _, t := range transitions {
@@ -126,6 +134,26 @@ func (m *Machine) updateStates() {
 	}
 }
 
+// health is a resource.Health with its States, which are kept so that they are worked out once.
+type health struct {
+	resource.Health
+	states []site.RouterState
+}
+
+// broadcastHealth is all that a failover sends: one small message, from which each agent works out its own table.
+// It waits for no write, so failover goes on without etcd.
+func (m *Machine) broadcastHealth() {
+	h := &health{Health: resource.Health{Site: m.siteID, Frozen: m.settings.Frozen, Out: map[site.RouterID]resource.Outage{}}}
+	for id, state := range m.states {
+		if state != site.RouterUp {
+			h.Out[site.RouterID(id)] = resource.Outage{Suspect: state == site.RouterSuspect, Stage: m.routers[id].drain.Stage}
+		}
+	}
+	h.states = h.States(len(m.states))
+	m.health, m.outbox.healthStale = h, false
+	m.broadcast(resource.KindHealth, resource.Encode(&h.Health))
+}
+
 // countComplaints tells the monitor how many nodes' LNet holds each router to be down.
 func (m *Machine) countComplaints() {
 	counts := make([]int, len(m.routers))
@@ -151,54 +179,4 @@ func (m *Machine) complaint(n *node) string {
 		}
 	}
 	return n.flag
-}
-
-// failover times how long nodes take to leave a router.
-type failover struct {
-	onset time.Time
-	// Every version of Health from sequence on has the router out.
-	sequence uint64
-	// users holds the nodes that were sending through it, and have yet to apply such a version.
-	users []*node
-	last  time.Time // when the last of the others did
-}
-
-// startFailover must be called while the router still counts as up. Clients that only have it as a backup
-// are no part of the failover.
-func (m *Machine) startFailover(t route.Transition) {
-	f := &failover{onset: m.started.Add(time.Duration(t.Onset * float64(time.Second))), sequence: m.outbox.sequence + 1}
-	for _, net := range m.site.Routers[t.Router].Nets {
-		f.users = append(f.users, m.servers[net]...)
-		for _, g := range m.grouping.nets[net].groups {
-			if g.applies && slices.Contains(g.Routes.Best(m.states), t.Router) {
-				for _, id := range g.Clients {
-					f.users = append(f.users, m.client(id))
-				}
-			}
-		}
-	}
-	m.failovers = append(m.failovers, f)
-}
-
-func (m *Machine) timeFailovers() {
-	m.failovers = slices.DeleteFunc(m.failovers, func(f *failover) bool {
-		f.users = slices.DeleteFunc(f.users, func(n *node) bool {
-			left := n.versions[resource.KindHealth].applied >= f.sequence
-			if left && n.active() && n.appliedAt.After(f.last) {
-				f.last = n.appliedAt
-			}
-			return left || !n.active()
-		})
-		if len(f.users) > 0 {
-			if m.now.Sub(f.onset) < slowestFailover {
-				return false
-			}
-			f.last = m.now
-		}
-		if !f.last.IsZero() && !m.settings.Frozen {
-			m.ready.Failovers = append(m.ready.Failovers, f.last.Sub(f.onset))
-		}
-		return true
-	})
-	m.reviewDue = m.reviewDue || len(m.failovers) > 0
 }

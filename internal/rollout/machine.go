@@ -4,14 +4,15 @@
 // A Machine has no clock, lock or goroutine, and does no I/O. Its caller tells it what has happened and when,
 // calls Tick many times a second, and after each call carries out what Ready returns.
 //
-// A dead router takes this path. RouterReport or a round of pings (health.go) has route.Monitor take it out of
-// service. The next Tick broadcasts a new resource.Health (resources.go), and each agent works out its own
-// table from that with resource.Set.Work. The work here does not grow with the number of routes.
+// All that happens here when a router dies is in health.go. The rest is slower work: route plans (plans.go),
+// drains (drain.go), checks of a returning router (trial.go) and steering (steer.go). Each of those changes what
+// some nodes should hold, and resources.go sends that and follows their acknowledgements.
 package rollout
 
 import (
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"ostler.example/ostler/internal/resource"
@@ -64,31 +65,37 @@ type Answer struct {
 	Err     error
 }
 
-// Task is a computation that may run on any goroutine. Its result is to be called like a method of the Machine.
-type Task func() (result func(now time.Time))
+// Task is work that takes too long to do between two reports.
+type Task struct {
+	// Compute may run on any goroutine.
+	Compute func()
+	// Finish is to be called afterwards like a method of the Machine, even if Compute has panicked.
+	Finish func(now time.Time)
+}
 
 // recurring is a Task that is started again and again, but never twice at once.
 type recurring struct {
-	running   bool
-	restUntil time.Time
+	// due says that something has changed since the last run began.
+	due, running bool
+	restUntil    time.Time
 }
 
-// start has compute run on a Snapshot as a Task, and reports false if that must wait. The function that compute
-// returns is given the Machine back. Resting between two runs keeps the work to a fifth of a core.
-func (m *Machine) start(r *recurring, compute func(*Snapshot) (finish func())) bool {
-	if r.running || m.now.Before(r.restUntil) {
-		return false
+// startIfDue has compute run on a Snapshot as a Task. The function that compute returns is given the Machine back.
+// Resting between two runs keeps the work to a fifth of a core.
+func (m *Machine) startIfDue(r *recurring, compute func(*Snapshot) (finish func())) {
+	if !r.due || r.running || m.now.Before(r.restUntil) {
+		return
 	}
-	r.running = true
+	r.due, r.running = false, true
 	snapshot := m.Snapshot(m.now)
-	m.ready.Tasks = append(m.ready.Tasks, func() func(time.Time) {
-		finish := compute(snapshot)
-		return func(now time.Time) {
+	finish := func() { r.due = true } // A run that does not reach its end is made again.
+	m.ready.Tasks = append(m.ready.Tasks, Task{
+		Compute: func() { finish = compute(snapshot) },
+		Finish: func(now time.Time) {
 			m.now, r.running, r.restUntil = now, false, now.Add(max(reviewEvery, 4*now.Sub(snapshot.now)))
 			finish()
-		}
+		},
 	})
-	return true
 }
 
 // Errors of requests wrap one of these, which says whose fault it is.
@@ -143,13 +150,13 @@ func New(now time.Time, config Config) (*Machine, error) {
 	for registered := range config.Nodes {
 		// Its NIDs are passed over: the stored ones are newer, and have been checked.
 		if n := m.node(registered.Name); n != nil {
-			n.agent, n.before214 = &registered.Registration, route.Older(registered.LustreVersion, 14)
+			n.agent, n.before214 = registered, route.Older(registered.LustreVersion, 14)
 		}
 	}
 	m.routerAddressesChanged()
 	m.updateStates()
 	m.setGroups(m.group(false))
-	m.grouping.stale = true // The servers' plans take longer, and are left to a Task.
+	m.grouping.due = true // The servers' plans take longer, and are left to a Task.
 	return m, nil
 }
 
@@ -171,7 +178,8 @@ func (m *Machine) Tick(now time.Time) {
 	if m.reviewDue && now.Sub(m.lastReview) >= reviewEvery {
 		m.review()
 	}
-	m.regroupIfDue()
+	m.startIfDue(&m.drainCheck, m.checkDrains)
+	m.startIfDue(&m.grouping.recurring, m.regroup)
 	m.saveDocuments(false)
 }
 
@@ -182,7 +190,7 @@ func (m *Machine) review() {
 	m.countComplaints()
 	m.publishServerRouters()
 	m.timeFailovers()
-	m.checkDrains()
+	m.drainCheck.due = slices.ContainsFunc(m.routers, func(r router) bool { return r.drain.unfinished() })
 	m.advanceClients()
 }
 

@@ -103,12 +103,12 @@ func (m *Machine) startRound(id site.RouterID, check bool) {
 	r := &round{router: id, check: check, started: m.now}
 	nids := m.gateways[id].nids
 	ask := func(n *node, net string, side *route.Tally) {
-		if address := route.NIDOn(nids, net); n.connected && !n.unreadable() && address != "" {
+		if address := route.NIDOn(nids, net); n.agent.Connected && !n.unreadable() && address != "" {
 			m.ping(n, address, side, r)
 		}
 	}
 	for i := 0; len(nids) > 0 && i < len(m.clients) && r.clients.Asked < pingersPerSide; i++ {
-		if n := m.nextClient(); n.connected {
+		if n := m.nextClient(); n.agent.Connected {
 			ask(n, n.clientNet, &r.clients)
 		}
 	}

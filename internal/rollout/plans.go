@@ -119,7 +119,7 @@ func (m *Machine) advanceClients() {
 		case !n.active() || !n.settled() || n.table == nil || n.trial != nil:
 		case n.holds != m.current:
 			if !blocked {
-				n.holds, m.grouping.stale = m.current, true
+				n.holds, m.grouping.due = m.current, true
 				m.reconsider(n)
 			}
 		case n.trimming != n.table.surplus:

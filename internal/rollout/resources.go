@@ -38,7 +38,6 @@ type outbox struct {
 	shared       [resource.KindLimit]Resource
 	routers      *resource.Routers
 	routersAt    time.Time
-	health       *health
 	routersStale bool
 	healthStale  bool
 
@@ -47,12 +46,6 @@ type outbox struct {
 	parts           map[class]*part
 	usualOrders     map[[2]bool]*orders
 	observer        *part // of every server that only observes
-}
-
-// health is a resource.Health with its States.
-type health struct {
-	resource.Health
-	states []site.RouterState
 }
 
 // part is a resource.Plan. A client's tables are left out, and are looked up in its plans when they are needed.
@@ -71,7 +64,9 @@ type class struct {
 }
 
 // takesResources is false for a router, which has no table to manage, and ignores what is broadcast.
-func (n *node) takesResources() bool { return n.connected && !n.outdated() && n.router == site.None }
+func (n *node) takesResources() bool {
+	return n.agent.Connected && !n.outdated() && n.router == site.None
+}
 
 // every reports whether a node has been sent all that it should have, and each kind passes a test.
 func (n *node) every(test func(*version) bool) bool {
@@ -110,9 +105,6 @@ func (m *Machine) sendResources() {
 	if o.routersStale && m.now.Sub(o.routersAt) >= routersEvery {
 		m.broadcastRouters()
 	}
-	if o.healthStale {
-		m.broadcastHealth()
-	}
 	sent, partsBefore := 0, len(o.parts)
 	for _, queue := range []*[]*node{&o.urgent, &o.routine} {
 		for len(*queue) > 0 && sent < nodesPerTick && len(o.parts)-partsBefore < partsPerTick {
@@ -147,19 +139,6 @@ func identify(s *site.Site) string {
 		fmt.Fprintln(hash, "@", net.Name)
 	}
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
-}
-
-// broadcastHealth is all that a failover sends.
-func (m *Machine) broadcastHealth() {
-	h := &health{Health: resource.Health{Site: m.siteID, Frozen: m.settings.Frozen, Out: map[site.RouterID]resource.Outage{}}}
-	for id, state := range m.states {
-		if state != site.RouterUp {
-			h.Out[site.RouterID(id)] = resource.Outage{Suspect: state == site.RouterSuspect, Stage: m.routers[id].drain.Stage}
-		}
-	}
-	h.states = h.States(len(m.states))
-	m.outbox.health, m.outbox.healthStale = h, false
-	m.broadcast(resource.KindHealth, resource.Encode(&h.Health))
 }
 
 // broadcast sends every agent a new version of a kind, unless the body is as it was.

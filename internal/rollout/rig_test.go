@@ -30,9 +30,11 @@ type rig struct {
 
 	store      map[string][]byte
 	storeError error
-	inForce    *rollout.InForce
-	answers    map[rollout.Request]error
-	failovers  []time.Duration
+	// failingTasks is how many of the next tasks end without a result.
+	failingTasks int
+	inForce      *rollout.InForce
+	answers      map[rollout.Request]error
+	failovers    []time.Duration
 	// These count what the Machine has asked for.
 	writes, broadcasts, sends, bodies int
 }
@@ -105,12 +107,12 @@ func (r *rig) connect(name string) {
 	a.connected, r.registry[name] = true, &telemetry.Node{Registration: a.Registration}
 	clear(a.current[:])
 	clear(a.applied[:])
-	r.Connect(r.now, r.registry[name])
+	r.Connect(r.now, &telemetry.Node{Registration: a.Registration, Connected: true, Since: r.now})
 }
 
 func (r *rig) disconnect(name string) {
 	r.agents[name].connected = false
-	r.Disconnect(r.now, name)
+	r.Disconnect(r.now, &telemetry.Node{Registration: r.agents[name].Registration, Since: r.now})
 }
 
 // pass lets time go by, in which routers report twice a second.
@@ -151,7 +153,12 @@ func (r *rig) carryOut() {
 		r.deliver(send)
 	}
 	for _, task := range ready.Tasks {
-		task()(r.now)
+		if r.failingTasks > 0 {
+			r.failingTasks--
+		} else {
+			task.Compute()
+		}
+		task.Finish(r.now)
 	}
 	if len(ready.Writes)+len(ready.Broadcast)+len(ready.Sends)+len(ready.Tasks) > 0 {
 		r.carryOut()

@@ -25,11 +25,12 @@ func blueWaters(b *testing.B) *Machine {
 		b.Fatal(err)
 	}
 	for i := range m.nodes {
-		m.Connect(m.now, &telemetry.Node{Registration: telemetry.Registration{Name: m.nodes[i].name, MayApply: true, Protocol: resource.Protocol}})
+		m.Connect(m.now, &telemetry.Node{Connected: true, Registration: telemetry.Registration{Name: m.nodes[i].name, MayApply: true, Protocol: resource.Protocol}})
 	}
 	for !m.Progress(m.now).Settled {
 		for _, task := range tick(m).Tasks {
-			task()(m.now)
+			task.Compute()
+			task.Finish(m.now)
 		}
 		acknowledge(m, resource.RouteKinds...)
 	}
@@ -99,7 +100,7 @@ func BenchmarkBlueWaters(b *testing.B) {
 	})
 	b.Run("the task that checks them", func(b *testing.B) {
 		for b.Loop() {
-			tasks[0]()
+			tasks[0].Compute()
 		}
 	})
 }

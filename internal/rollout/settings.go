@@ -137,7 +137,7 @@ func (m *Machine) commit(c *Change) {
 
 func (m *Machine) setPlan(p *plan) {
 	m.current, m.standby = p, max(m.standby, route.Standby(m.site.Routes, p.index.Table))
-	m.outbox.parts, m.grouping.stale = map[class]*part{}, true
+	m.outbox.parts, m.grouping.due = map[class]*part{}, true
 	for _, n := range m.clients {
 		m.reconsider(n)
 	}
@@ -149,7 +149,7 @@ func (m *Machine) followSettings() {
 	_ = hostlist.Each(m.settings.Exceptions, func(name []byte) { exceptions[string(name)] = true })
 	for _, n := range m.followers {
 		if enabled := m.settings.Applying != exceptions[n.name]; enabled != n.enabled {
-			n.enabled, m.grouping.stale = enabled, true
+			n.enabled, m.grouping.due = enabled, true
 			m.reconsider(n)
 		}
 	}

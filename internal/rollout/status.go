@@ -91,7 +91,7 @@ func (m *Machine) Progress(now time.Time) Progress {
 	addressed := slices.ContainsFunc(m.gateways, func(n *node) bool { return len(n.nids) > 0 })
 	p.Problems = m.problems(func(n *node) string {
 		switch {
-		case !n.connected:
+		case !n.agent.Connected:
 			return ""
 		case n.outdated():
 			return "its agent needs an upgrade; until then its table stays as it is"
@@ -132,9 +132,9 @@ func (m *Machine) count(p *Progress, n *node) {
 	}
 	counts.Nodes++
 	add(&counts.OnEarlierPlan, earlier)
-	add(&counts.Connected, n.connected)
-	add(&counts.Applying, n.connected && n.applies())
-	if !n.connected || !n.applies() || m.settings.Frozen {
+	add(&counts.Connected, n.agent.Connected)
+	add(&counts.Applying, n.agent.Connected && n.applies())
+	if !n.agent.Connected || !n.applies() || m.settings.Frozen {
 		return
 	}
 	settled := n.settled()

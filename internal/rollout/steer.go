@@ -91,7 +91,7 @@ func (m *Machine) canSteer(servers []*node) error {
 		switch {
 		case !n.enabled:
 			return fmt.Errorf("applying routes is off for server %s", n.name)
-		case !n.connected && !m.awaited(n):
+		case !n.agent.Connected && !m.awaited(n):
 			return fmt.Errorf("no agent is connected on server %s", n.name)
 		case n.outdated():
 			return fmt.Errorf("the agent on server %s needs an upgrade", n.name)

@@ -92,7 +92,7 @@ func (m *Machine) ReportTable(now time.Time, name string, t Table) {
 		}
 	}
 	n.reported, n.table = true, &table{
-		basis:           basis{m.outbox.routers, m.outbox.health, n.part, n.orders, unique.Make(string(t.Differences))},
+		basis:           basis{m.outbox.routers, m.health, n.part, n.orders, unique.Make(string(t.Differences))},
 		unknownGateways: t.UnknownGateways, surplus: t.Surplus,
 	}
 	for _, id := range t.Down[:min(len(t.Down), len(m.routers))] {

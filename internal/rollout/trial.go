@@ -127,7 +127,7 @@ func (m *Machine) pickTarget(nodes []*node, net string) (found *node) {
 	for i := range nodes {
 		switch n := nodes[(m.probes.nextServer+i)%len(nodes)]; {
 		case route.NIDOn(n.nids, net) == "":
-		case n.connected:
+		case n.agent.Connected:
 			return n
 		case found == nil:
 			found = n

@@ -107,12 +107,16 @@ func (b *testTerm) Safely(work func()) (err error) {
 	return nil
 }
 
-func (b *testTerm) Register(_ time.Time, r *pb.Registration) (*pb.Welcome, error) {
+func (b *testTerm) Register(_ time.Time, r *pb.Registration) error {
 	if r.GetName() == "stranger" {
-		return nil, status.Error(codes.NotFound, "no such node")
+		return status.Error(codes.NotFound, "no such node")
 	}
-	b.hub.Send(r.GetName(), &pb.ConnectResponse{Duties: &pb.Duties{}})
-	return &pb.Welcome{Site: b.name}, nil
+	b.hub.Send(r.GetName(), &pb.ConnectResponse{Welcome: &pb.Welcome{Site: b.name}})
+	return nil
+}
+
+func (b *testTerm) send(node string, directive *pb.ConnectResponse) {
+	b.Post(func(time.Time) { b.hub.Send(node, directive) })
 }
 
 func (b *testTerm) Report(_ time.Time, node string, r *pb.Report) error {

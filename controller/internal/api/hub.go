@@ -17,8 +17,9 @@ type Agents interface {
 	Post(event func(now time.Time))
 	// Safely runs work, and returns an error if it panics.
 	Safely(work func()) error
-	// Register may be called again, without Disconnect, when a node has a new stream.
-	Register(now time.Time, registration *pb.Registration) (*pb.Welcome, error)
+	// Register sends the agent its welcome, or refuses it. It may be called again, without Disconnect, when a node
+	// has a new stream.
+	Register(now time.Time, registration *pb.Registration) error
 	Report(now time.Time, node string, report *pb.Report) error
 	Disconnect(now time.Time, node string)
 }
@@ -43,24 +44,22 @@ type Hub struct {
 	server  *Server
 	backend Backend
 
-	mu       sync.Mutex
-	streams  map[string]*agentStream // The key is the node's name.
-	replicas map[*outbox]bool
+	// streams holds each node's newest stream by its name. Only the leader's loop uses it.
+	streams map[string]agentStream
+	// replicas holds the *outbox of each replica as a key.
+	replicas sync.Map
 }
 
 // agentStream says where a node's agent is connected.
 type agentStream struct {
 	replica *outbox
 	session uint64
-	// An agent must be welcomed before it is told anything else, so until then its directives gather in early.
-	welcomed bool
-	early    *pb.ConnectResponse
 }
 
 // NewHub returns the hub of a term that lasts as long as ctx. Nothing is sent or served unless held reports
 // that the lease is running, which keeps a leader quiet when it wakes from a long pause.
 func (s *Server) NewHub(ctx context.Context, held func() bool) *Hub {
-	return &Hub{ctx: ctx, held: held, server: s, streams: map[string]*agentStream{}, replicas: map[*outbox]bool{}}
+	return &Hub{ctx: ctx, held: held, server: s, streams: map[string]agentStream{}}
 }
 
 // Lead serves the backend until the hub's term ends.
@@ -78,58 +77,40 @@ func (s *Server) Lead(hub *Hub, backend Backend) {
 
 func (h *Hub) live() bool { return h.ctx.Err() == nil && h.held() }
 
-// Send gives an agent a directive, which the caller must not change afterwards. It never waits.
-// A directive for a node that is not connected is dropped.
+// Send gives an agent a directive, which the caller must not change afterwards. It is for the leader's loop, and
+// never waits. A directive for a node that is not connected is dropped.
 func (h *Hub) Send(node string, directive *pb.ConnectResponse) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	switch stream := h.streams[node]; {
-	case stream == nil:
-	case !stream.welcomed:
-		stream.early = merge(stream.early, directive)
-	default:
+	if stream, connected := h.streams[node]; connected {
 		stream.replica.add(&pb.AgentDirective{Node: node, Session: stream.session, Directive: directive})
 	}
 }
 
 // Broadcast is Send for every registered agent, at the cost of one message for each replica.
 func (h *Hub) Broadcast(directive *pb.ConnectResponse) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for replica := range h.replicas {
-		replica.addForAll(directive)
+	for replica := range h.replicas.Range {
+		replica.(*outbox).addForAll(directive)
 	}
 }
 
 // join adds a replica, and returns the queue of its directives.
 func (h *Hub) join() *outbox {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	replica := newOutbox()
-	h.replicas[replica] = true
+	h.replicas.Store(replica, nil)
 	return replica
 }
 
 // leave disconnects the agents of a replica that is gone, after the events that it has already posted.
 func (h *Hub) leave(replica *outbox) {
-	h.mu.Lock()
-	delete(h.replicas, replica)
-	h.mu.Unlock()
+	h.replicas.Delete(replica)
 	if h.backend.Agents == nil {
 		return
 	}
 	h.backend.Agents.Post(func(now time.Time) {
-		var nodes []string
-		h.mu.Lock()
 		for node, stream := range h.streams {
 			if stream.replica == replica {
-				nodes = append(nodes, node)
 				delete(h.streams, node)
+				h.backend.Agents.Disconnect(now, node)
 			}
-		}
-		h.mu.Unlock()
-		for _, node := range nodes {
-			h.backend.Agents.Disconnect(now, node)
 		}
 	})
 }
@@ -164,21 +145,13 @@ func (h *Hub) post(from *outbox, event *pb.AgentEvent) {
 }
 
 func (h *Hub) handle(now time.Time, from *outbox, event *pb.AgentEvent) {
-	if registration := event.GetRegistration(); registration != nil {
-		h.register(now, &agentStream{replica: from, session: event.GetSession()}, registration)
-		return
-	}
-	node := event.GetNode()
-	h.mu.Lock()
-	stream := h.streams[node]
-	current := stream != nil && stream.replica == from && stream.session == event.GetSession()
-	if current && event.GetDisconnected() {
-		delete(h.streams, node)
-	}
-	h.mu.Unlock()
+	node, stream := event.GetNode(), agentStream{from, event.GetSession()}
 	switch {
-	case !current: // The node has a newer stream, or this one was refused.
+	case event.GetRegistration() != nil:
+		h.register(now, stream, event.GetRegistration())
+	case h.streams[node] != stream: // The node has a newer stream, or this one was refused.
 	case event.GetDisconnected():
+		delete(h.streams, node)
 		h.backend.Agents.Disconnect(now, node)
 	case event.GetReport() != nil:
 		if err := h.backend.Agents.Report(now, node, event.GetReport()); err != nil {
@@ -188,30 +161,21 @@ func (h *Hub) handle(now time.Time, from *outbox, event *pb.AgentEvent) {
 }
 
 // register makes a stream its node's, in place of any older one, if the leader accepts the registration.
-func (h *Hub) register(now time.Time, stream *agentStream, registration *pb.Registration) {
+func (h *Hub) register(now time.Time, stream agentStream, registration *pb.Registration) {
 	node := registration.GetName()
-	h.mu.Lock()
-	old := h.streams[node]
-	h.streams[node] = stream
-	h.mu.Unlock()
-
-	welcome, err := h.backend.Agents.Register(now, registration)
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err != nil {
-		h.server.warn("refusing an agent", "node", node, "error", err)
-		stream.replica.refuse(node, stream.session, err)
-		delete(h.streams, node)
-		if old != nil {
-			h.streams[node] = old
+	old, hadOne := h.streams[node]
+	h.streams[node] = stream // The welcome must find it there.
+	err := h.backend.Agents.Register(now, registration)
+	if err == nil {
+		if hadOne {
+			old.replica.refuse(node, old.session, status.Errorf(codes.Aborted, "another agent has registered as %s", node))
 		}
 		return
 	}
-	if old != nil {
-		old.replica.refuse(node, old.session, status.Errorf(codes.Aborted, "another agent has registered as %s", node))
+	h.server.warn("refusing an agent", "node", node, "error", err)
+	stream.replica.refuse(node, stream.session, err)
+	delete(h.streams, node)
+	if hadOne {
+		h.streams[node] = old
 	}
-	first := merge(stream.early, &pb.ConnectResponse{Welcome: welcome})
-	stream.replica.add(&pb.AgentDirective{Node: node, Session: stream.session, Directive: first})
-	stream.welcomed, stream.early = true, nil
 }

@@ -26,7 +26,7 @@ func leadSmallSite(t *testing.T, kv *storetest.Memory) (l *Leader, stop func()) 
 	ctx, cancel := context.WithCancel(t.Context())
 	l, err := Open(ctx, Config{Site: sitetest.Small(), Store: kv, Agents: noAgents{}, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler)})
 	if err == nil {
-		_, err = l.Register(time.Now(), &pb.Registration{Name: "oss1", Protocol: resource.Protocol})
+		err = l.Register(time.Now(), &pb.Registration{Name: "oss1", Protocol: resource.Protocol})
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -90,7 +90,7 @@ func TestOnlyAnAdministratorReadsADrainsNote(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, stop := leadSmallSite(t, &storetest.Memory{})
 		defer stop()
-		osts, routes := ostService{ostsDriver: l.osts}, l.routes.service()
+		osts, routes := ostService{ostsDriver: l.osts, orders: make(orderQueue, 1)}, routeService{routesDriver: l.routes, orders: make(orderQueue, 1)}
 		must(osts.SetDrained(t.Context(), &pb.SetDrainedRequest{Osts: []string{"scratch-OST0001"}, Drained: true, Reason: "secret filled it"}))
 		must(routes.Drain(t.Context(), &pb.DrainRequest{Routers: "nid042", Reason: "secret broke it"}))
 		time.Sleep(time.Minute)

@@ -83,25 +83,29 @@ func (l *Leader) Flush(ctx context.Context) {
 	l.Loop.Flush(ctx)
 }
 
-// Services returns the implementation of each gRPC service by its full name.
+// Services returns the implementation of each gRPC service by its full name. Call it once.
 func (l *Leader) Services() map[string]any {
 	return map[string]any{
 		pb.HistoryService_ServiceDesc.ServiceName: l.history,
 		pb.JobService_ServiceDesc.ServiceName:     l.jobs,
-		pb.OstService_ServiceDesc.ServiceName:     ostService{ostsDriver: l.osts},
-		pb.RouteService_ServiceDesc.ServiceName:   l.routes.service(),
+		pb.OstService_ServiceDesc.ServiceName:     ostService{ostsDriver: l.osts, orders: make(orderQueue, 1)},
+		pb.RouteService_ServiceDesc.ServiceName:   routeService{routesDriver: l.routes, orders: make(orderQueue, 1)},
 		pb.StatusService_ServiceDesc.ServiceName:  l.statusService(),
 	}
 }
 
-// Register takes in an agent, or says why not. It runs on the loop, as do Report and Disconnect.
-func (l *Leader) Register(now time.Time, registration *pb.Registration) (*pb.Welcome, error) {
+// Register welcomes an agent, or says why not. It runs on the loop, as do Report and Disconnect.
+func (l *Leader) Register(now time.Time, registration *pb.Registration) error {
 	welcome, err := l.telemetry.register(now, registration)
-	if err == nil {
-		l.routes.register(now, l.telemetry.tracker.Node(registration.GetName()))
-		l.osts.send(registration.GetName())
+	if err != nil {
+		return err
 	}
-	return welcome, err
+	// The welcome must come first, since an agent forgets at that point whatever it was told before.
+	node := registration.GetName()
+	l.Send(node, &pb.ConnectResponse{Welcome: welcome})
+	l.routes.machine.Connect(now, l.telemetry.tracker.Node(node))
+	l.osts.send(node)
+	return nil
 }
 
 // Report takes in what an agent measured and applied, and says what was wrong with it.
@@ -116,19 +120,14 @@ func (l *Leader) Report(now time.Time, node string, report *pb.Report) error {
 // Disconnect notes that an agent's stream has ended.
 func (l *Leader) Disconnect(now time.Time, node string) {
 	l.telemetry.disconnect(now, node)
-	l.routes.disconnect(now, node)
+	l.routes.machine.Disconnect(now, l.telemetry.tracker.Node(node))
 }
 
 // Record adds a line to the record of changes, and waits until it is stored.
 func (l *Leader) Record(ctx context.Context, who, what string) error {
-	stored := make(chan error, 1)
-	l.Post(func(now time.Time) { l.routes.record(now, who, what, func(_ time.Time, err error) { stored <- err }) })
-	select {
-	case err := <-stored:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return l.Await(ctx, func(now time.Time, done func(error)) {
+		l.routes.record(now, who, what, func(_ time.Time, err error) { done(err) })
+	})
 }
 
 // View returns the machine as a new job finds it. Any goroutine may call it, and may change the result.

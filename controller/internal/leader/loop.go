@@ -163,6 +163,21 @@ func (l *Loop) Do(ctx context.Context, event func(now time.Time)) error {
 	return status.FromContextError(ctx.Err()).Err()
 }
 
+// Await is Do for an event whose outcome comes later, such as a write. Once the event has run, Await waits for its
+// call of done even if ctx ends, so the caller always learns what has become of its change.
+func (l *Loop) Await(ctx context.Context, event func(now time.Time, done func(error))) error {
+	outcome := make(chan error, 1)
+	if err := l.Do(ctx, func(now time.Time) { event(now, func(err error) { outcome <- err }) }); err != nil {
+		return err
+	}
+	select {
+	case err := <-outcome:
+		return err
+	case <-l.ctx.Done():
+		return errTermEnded
+	}
+}
+
 // Safely runs work on the caller's goroutine, and turns a panic into a line in the log and an error.
 // One request or report that meets a bug must not take the controller away from everybody else.
 func (l *Loop) Safely(work func()) (err error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -37,8 +36,6 @@ type ostsDriver struct {
 	lifetime  time.Duration
 	marks     *osthealth.Marks
 	settings  *osthealth.Settings
-	// changing is held by the one call that is changing the settings.
-	changing chan struct{}
 
 	// current is the resource that every server was last sent.
 	current  *pb.Resource
@@ -54,7 +51,7 @@ type ostsDriver struct {
 func openOSTs(ctx context.Context, e env, reports *telemetryDriver, routes *routesDriver) (*ostsDriver, error) {
 	d := &ostsDriver{
 		env: e, telemetry: reports, routes: routes, lifetime: cmp.Or(e.MarkLifetime, osthealth.DefaultLifetime),
-		settings: &osthealth.Settings{}, changing: make(chan struct{}, 1), problems: map[string]string{},
+		settings: &osthealth.Settings{}, problems: map[string]string{},
 	}
 	var marks map[string]osthealth.Mark
 	for key, into := range map[string]any{ostSettingsKey: d.settings, ostMarksKey: &marks} {
@@ -82,10 +79,7 @@ func (d *ostsDriver) tick(now time.Time) {
 	})
 	if ready.Send != nil {
 		d.sequence++
-		d.current = &pb.Resource{
-			Version: &pb.Version{Installation: d.Term.Installation, Epoch: d.Term.Epoch, Term: d.Term.Number, Sequence: d.sequence},
-			Hash:    ready.Send.Hash[:], Body: ready.Send.Data, LifetimeSeconds: uint32(math.Ceil(d.lifetime.Seconds())),
-		}
+		d.current = resourceToProto(d.Term, now, rollout.Resource{Sequence: d.sequence, Body: ready.Send, Expires: now.Add(d.lifetime)})
 		for _, server := range d.Site.Servers {
 			d.send(server.Name)
 		}

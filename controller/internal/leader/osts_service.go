@@ -29,6 +29,7 @@ const maxOSTSettings = 1 << 20
 type ostService struct {
 	pb.UnimplementedOstServiceServer
 	*ostsDriver
+	orders orderQueue
 }
 
 func (s ostService) checkFilesystem(name string) error {
@@ -126,57 +127,42 @@ var errFrozen = status.Error(codes.FailedPrecondition, "all changes are frozen; 
 // change has edit alter a copy of the settings on the loop, and returns once that is stored, recorded and sent.
 // Edit says what it did, which is nothing if there was nothing to do.
 func (s ostService) change(ctx context.Context, reason string, edit func(*osthealth.Settings, osthealth.Order) (what string, err error)) error {
-	if len(reason) > rollout.MaxReason {
-		return status.Errorf(codes.InvalidArgument, "the reason has %d bytes; the limit is %d", len(reason), rollout.MaxReason)
-	}
-	select {
-	case s.changing <- struct{}{}:
-		defer func() { <-s.changing }()
-	case <-ctx.Done():
-		return status.FromContextError(ctx.Err()).Err()
-	}
-	outcome := make(chan error, 1)
-	s.Loop.Post(func(now time.Time) {
-		s.telemetry.refresh(now)
-		order := osthealth.Order{Who: rollout.Plain(auth.Caller(ctx).String(), 100), Reason: rollout.Plain(reason, rollout.MaxReason), Time: now.UTC()}
-		next := s.settings.Clone()
-		what, err := edit(next, order)
-		if what == "" || err != nil {
-			outcome <- err
-			return
-		}
-		if order.Reason != "" {
-			what += ": " + order.Reason
-		}
-		s.commit(next, order.Who, what, outcome)
+	return s.orders.inTurn(ctx, reason, func(author rollout.Author) error {
+		return s.Loop.Await(ctx, func(now time.Time, done func(error)) {
+			s.telemetry.refresh(now)
+			order := osthealth.Order{Who: rollout.Plain(author.Who, 100), Reason: rollout.Plain(reason, rollout.MaxReason), Time: now.UTC()}
+			next := s.settings.Clone()
+			what, err := edit(next, order)
+			if what == "" || err != nil {
+				done(err)
+				return
+			}
+			if order.Reason != "" {
+				what += ": " + order.Reason
+			}
+			s.commit(next, order.Who, what, done)
+		})
 	})
-	// The next change must start from this one's outcome, so it is awaited even if the caller has gone.
-	select {
-	case err := <-outcome:
-		return err
-	case <-s.Loop.ctx.Done():
-		return errTermEnded
-	}
 }
 
-func (s ostService) commit(next *osthealth.Settings, who, what string, outcome chan<- error) {
+func (s ostService) commit(next *osthealth.Settings, who, what string, done func(error)) {
 	value := must(json.Marshal(next))
 	if len(value) > maxOSTSettings {
-		outcome <- status.Error(codes.ResourceExhausted, "the reasons for all drained and avoided OSTs would exceed 1 MiB; give a shorter one")
+		done(status.Error(codes.ResourceExhausted, "the reasons for all drained and avoided OSTs would exceed 1 MiB; give a shorter one"))
 		return
 	}
 	s.Loop.Write(func(now time.Time, err error) {
 		if err != nil {
 			// The write may yet succeed, so the old value is written back.
 			s.Loop.Write(nil, store.Change{Key: ostSettingsKey, Value: must(json.Marshal(s.settings))})
-			outcome <- status.Errorf(codes.Unavailable, "the change could not be stored, and is not in force; try again: %v", err)
+			done(status.Errorf(codes.Unavailable, "the change could not be stored, and is not in force; try again: %v", err))
 			return
 		}
 		s.settings = next
 		s.telemetry.tracker.SetOrders(now, next)
 		s.tick(now)
 		s.Log.Info("OSTs", "who", who, "what", what)
-		s.routes.record(now, who, what, func(time.Time, error) { outcome <- nil }) // It is in force even if its record is lost.
+		s.routes.record(now, who, what, func(time.Time, error) { done(nil) }) // It is in force even if its record is lost.
 	}, store.Change{Key: ostSettingsKey, Value: value})
 }
 

@@ -97,11 +97,10 @@ func (h *hub) Connect(stream pb.AgentService_ConnectServer) error {
 		return errors.New("there is no leader")
 	}
 	err = current.Do(term, func(now time.Time) {
-		welcome, _ := current.Register(now, first.GetRegistration()) // Every agent's node is in the site.
 		h.mu.Lock()
 		h.links[name] = l
 		h.mu.Unlock()
-		h.Send(name, &pb.ConnectResponse{Welcome: welcome})
+		_ = current.Register(now, first.GetRegistration()) // Every agent's node is in the site.
 	})
 	if err != nil {
 		return err

@@ -3,18 +3,14 @@ package leader
 import (
 	"context"
 	"log/slog"
-	"math"
 	"sync/atomic"
 	"time"
 
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/controller/internal/web"
 	"ostler.example/ostler/internal/job"
-	"ostler.example/ostler/internal/resource"
 	"ostler.example/ostler/internal/rollout"
-	"ostler.example/ostler/internal/route"
 	"ostler.example/ostler/internal/site"
-	"ostler.example/ostler/internal/telemetry"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
@@ -31,8 +27,6 @@ type routesDriver struct {
 
 	// waiting holds whom to tell the answer to each request.
 	waiting map[rollout.Request]func(time.Time, error)
-	// changing is held by the one call that is changing the settings.
-	changing chan struct{}
 
 	inForce   atomic.Pointer[rollout.InForce]
 	revisions atomic.Uint64
@@ -57,7 +51,7 @@ func openRoutes(ctx context.Context, e env, reports *telemetryDriver) (*routesDr
 	}
 	d := &routesDriver{
 		loop: e.Loop, log: e.Log, site: e.Site, term: e.Term, machine: machine, measured: reports.measured,
-		waiting: map[rollout.Request]func(time.Time, error){}, changing: make(chan struct{}, 1),
+		waiting: map[rollout.Request]func(time.Time, error){},
 	}
 	d.metrics = newRouteMetrics(d)
 	d.carryOut(now)
@@ -78,10 +72,8 @@ func (d *routesDriver) tick(now time.Time) {
 	}
 }
 
-func (d *routesDriver) register(now time.Time, n *telemetry.Node) { d.machine.Connect(now, n) }
-
-func (d *routesDriver) disconnect(now time.Time, node string) { d.machine.Disconnect(now, node) }
-
+// report gives the machine each part of a report that concerns routes. The acknowledgements must come before
+// the table, which is relative to the resources that they name.
 func (d *routesDriver) report(now time.Time, node string, report *pb.Report) {
 	m := d.machine
 	m.Heard(now, node)
@@ -92,10 +84,7 @@ func (d *routesDriver) report(now time.Time, node string, report *pb.Report) {
 		m.RouterReport(now, node, vitalsOf(router), router.GetIntervalSeconds())
 	}
 	for _, ack := range report.GetAcks() {
-		m.Acknowledge(now, node, rollout.Ack{
-			Kind: resource.Kind(ack.GetKind()), Problem: ack.GetProblem(),
-			Accepted: d.sequenceOf(ack.GetAccepted()), Applied: d.sequenceOf(ack.GetApplied()), Missing: d.sequenceOf(ack.GetMissing()),
-		})
+		m.Acknowledge(now, node, ackOf(d.term, ack))
 	}
 	if table := report.GetTable(); table != nil {
 		m.ReportTable(now, node, tableOf(table))
@@ -106,58 +95,14 @@ func (d *routesDriver) report(now time.Time, node string, report *pb.Report) {
 	d.carryOut(now)
 }
 
-var pingVerdicts = map[pb.PingOutcome]route.Verdict{
-	pb.PingOutcome_PING_OUTCOME_ANSWERED: route.Passed, pb.PingOutcome_PING_OUTCOME_UNANSWERED: route.Failed,
-}
-
-// sequenceOf returns 0 for a version of any other term.
-func (d *routesDriver) sequenceOf(v *pb.Version) uint64 {
-	if (store.Term{Installation: v.GetInstallation(), Epoch: v.GetEpoch(), Number: v.GetTerm()}) != d.term {
-		return 0
-	}
-	return v.GetSequence()
-}
-
-func vitalsOf(report *pb.RouterReport) route.Vitals {
-	vitals := route.Vitals{
-		NotForwarding: report.Forwarding != nil && !report.GetForwarding(),
-		Starved:       report.GetBufferCredits() < 0,
-		Bytes:         -1,
-		Messages:      report.GetForwardedMessagesPerSecond(),
-		Drops:         report.GetDroppedMessagesPerSecond(),
-	}
-	if rate := report.ForwardedBytesPerSecond; rate != nil && *rate >= 0 && !math.IsInf(*rate, 0) {
-		vitals.Bytes = *rate
-	}
-	for _, i := range report.GetInterfaces() {
-		vitals.Interfaces = append(vitals.Interfaces, route.Interface{NID: i.GetNid(), Up: i.GetUp()})
-		vitals.Starved = vitals.Starved || i.GetCredits() < 0
-	}
-	return vitals
-}
-
-func tableOf(t *pb.RouteTable) rollout.Table {
-	table := rollout.Table{
-		Unreadable: t.GetUnreadable(), Differences: t.GetDifferences(), UnknownGateways: t.GetUnknownGateways(),
-		Surplus: t.GetSurplus(), UDSP: t.GetUdspSupported(),
-	}
-	for _, id := range t.GetDown() {
-		table.Down = append(table.Down, site.RouterID(id))
-	}
-	for _, rule := range t.GetRules() {
-		table.Rules = append(table.Rules, rollout.Rule{Destination: rule.GetDestination(), Routers: rule.GetRouters(), Own: rule.GetOwn(), Job: rule.GetJobId()})
-	}
-	return table
-}
-
 // carryOut does what the machine has decided.
 func (d *routesDriver) carryOut(now time.Time) {
 	ready := d.machine.Ready()
 	if len(ready.Broadcast) > 0 {
-		d.loop.Broadcast(d.directive(now, rollout.Send{Resources: ready.Broadcast}))
+		d.loop.Broadcast(directiveOf(d.term, now, rollout.Send{Resources: ready.Broadcast}))
 	}
 	for _, send := range ready.Sends {
-		d.loop.Send(send.Node, d.directive(now, send))
+		d.loop.Send(send.Node, directiveOf(d.term, now, send))
 	}
 	if ready.InForce != nil {
 		d.inForce.Store(ready.InForce)
@@ -170,9 +115,9 @@ func (d *routesDriver) carryOut(now time.Time) {
 	for _, task := range ready.Tasks {
 		// A drain or a new plan waits for these, so they must not queue behind jobs' reviews.
 		d.loop.Work(Large, func(context.Context) func(time.Time) {
-			result := task()
+			_ = d.loop.Safely(task.Compute) // The machine sees for itself that it has no result.
 			return func(now time.Time) {
-				result(now)
+				task.Finish(now)
 				d.carryOut(now)
 			}
 		})
@@ -189,39 +134,6 @@ func (d *routesDriver) carryOut(now time.Time) {
 		delete(d.waiting, answer.Request)
 		done(now, answer.Err)
 	}
-}
-
-func (d *routesDriver) directive(now time.Time, send rollout.Send) *pb.ConnectResponse {
-	directive := &pb.ConnectResponse{}
-	for _, r := range send.Resources {
-		message := &pb.Resource{
-			Version: &pb.Version{Installation: d.term.Installation, Epoch: d.term.Epoch, Term: d.term.Number, Sequence: r.Sequence},
-			Hash:    r.Body.Hash[:],
-		}
-		if !r.HashOnly {
-			message.Body = r.Body.Data
-		}
-		if !r.Expires.IsZero() {
-			message.LifetimeSeconds = uint32(max(math.Ceil(r.Expires.Sub(now).Seconds()), 1))
-		}
-		switch r.Kind {
-		case resource.KindRouters:
-			directive.Routers = message
-		case resource.KindHealth:
-			directive.Health = message
-		case resource.KindPlan:
-			directive.Plan = message
-		case resource.KindOrders:
-			directive.Orders = message
-		}
-	}
-	if send.Pings != nil {
-		directive.Pings = &pb.PingOrders{}
-		for _, ping := range send.Pings {
-			directive.Pings.Pings = append(directive.Pings.Pings, &pb.Ping{Id: ping.ID, Nid: ping.NID, TimeoutSeconds: route.PingTimeout})
-		}
-	}
-	return directive
 }
 
 func (d *routesDriver) write(write rollout.Write) {

@@ -25,9 +25,8 @@ const maxAuditBytes = 3 << 20
 type routeService struct {
 	pb.UnimplementedRouteServiceServer
 	*routesDriver
+	orders orderQueue
 }
-
-func (d *routesDriver) service() pb.RouteServiceServer { return routeService{routesDriver: d} }
 
 var routeCodes = map[error]codes.Code{
 	rollout.ErrInvalid: codes.InvalidArgument, rollout.ErrNotFound: codes.NotFound, rollout.ErrRefused: codes.FailedPrecondition,
@@ -49,41 +48,19 @@ func (s routeService) snapshot(ctx context.Context) (snapshot *rollout.Snapshot,
 
 // change makes the change that decide returns, if any, and returns once that is stored and in force.
 func (s routeService) change(ctx context.Context, reason string, decide func(*rollout.Snapshot, rollout.Author) (*rollout.Change, error)) error {
-	if len(reason) > rollout.MaxReason {
-		return status.Errorf(codes.InvalidArgument, "the reason has %d bytes; the limit is %d", len(reason), rollout.MaxReason)
-	}
-	select {
-	case s.changing <- struct{}{}:
-		defer func() { <-s.changing }()
-	case <-ctx.Done():
-		return status.FromContextError(ctx.Err()).Err()
-	}
-	snapshot, err := s.snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	author := rollout.Author{Who: auth.Caller(ctx).String(), Reason: reason}
-	change, err := decide(snapshot, author)
-	if change == nil {
-		return routeError(err)
-	}
-	stored := make(chan error, 1)
-	err = s.loop.Do(ctx, func(now time.Time) {
-		s.await(now, s.machine.Propose(now, author, change), func(now time.Time, err error) {
-			s.summarize(now) // Whoever asks next must see the change.
-			stored <- err
+	return routeError(s.orders.inTurn(ctx, reason, func(author rollout.Author) error {
+		snapshot, err := s.snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		change, err := decide(snapshot, author)
+		if change == nil {
+			return err
+		}
+		return s.loop.Await(ctx, func(now time.Time, done func(error)) {
+			s.await(now, s.machine.Propose(now, author, change), func(_ time.Time, err error) { done(err) })
 		})
-	})
-	if err != nil {
-		return err
-	}
-	// The next change must start from this one's outcome, so it is awaited even if the caller has gone.
-	select {
-	case err := <-stored:
-		return routeError(err)
-	case <-s.loop.ctx.Done():
-		return errTermEnded
-	}
+	}))
 }
 
 func (s routeService) ListRouters(ctx context.Context, _ *pb.ListRoutersRequest) (response *pb.ListRoutersResponse, err error) {
