@@ -1,9 +1,9 @@
 // Package apply makes a node match the resources that the controller sends, reports what the node really
 // has, and runs the pings that the controller asks for.
 //
-// Resources pass through the inbox, which checks their versions. From them the node works out its share:
-// the routes and rules that it should have (share.go). A pass then brings LNet in line with that (pass.go),
-// and the outbox acknowledges it. On a server, the marker does the same for its OSTs' flags (marks.go).
+// Resources pass through the inbox, which checks their versions. From them Run works out the node's share:
+// the routes and rules that it should have. A pass then brings LNet in line with that, and acknowledges it
+// (pass.go). On a server, the marker does the same for its OSTs' flags (marks.go).
 //
 // A pass runs one lnetctl command for each change and reads the table back after each. It deletes a route
 // only while another gateway to that net is up and has just answered a ping, so the table works at
@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,15 +29,8 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-const (
-	// lnetctl is also run now and then, since no file shows the rules and debugfs may not be mounted.
-	rereadRarely = 10 * time.Minute
-	rereadOften  = time.Minute
-	// Work that failed is tried again after a pause that doubles.
-	firstRetry, lastRetry = time.Second, 30 * time.Second
-	// resumeWithin is how old an unfinished share may be for a restarted agent to finish it without a controller.
-	resumeWithin = 10 * time.Minute
-)
+// resumeWithin is how old an unfinished share may be for a restarted agent to finish it without a controller.
+const resumeWithin = 10 * time.Minute
 
 // Config says how an Applier reaches its node.
 type Config struct {
@@ -131,6 +123,7 @@ func (a *Applier) Run(ctx context.Context) {
 			// Most changes of routers' health leave this node's share as it is, and start no process here.
 			a.report()
 		}
+		// Another installation's resources wait for an administrator's leave, which only a look at the disk shows.
 		if a.inbox.hasForeign() {
 			watch.Reset(a.untilWatch())
 		}
@@ -141,7 +134,7 @@ func (a *Applier) Run(ctx context.Context) {
 		case <-retry.C:
 		case <-watch.C:
 			watch.Reset(a.untilWatch())
-			if a.digestRoutesFile() != a.watched {
+			if a.digestRoutesFile() != a.watched { // Somebody else has changed the table.
 				due = time.Time{}
 			}
 		}
@@ -191,6 +184,60 @@ func (a *Applier) takeOffer() (offered, changed bool) {
 	return true, a.accept(*o)
 }
 
+// offer is a node's share of the route plan, which is what it works out from its resources.
+type offer struct {
+	share    *pb.RouteShare
+	received time.Time
+	// from and set are the resources, as held and as decoded. A share that an earlier process left has none.
+	from []*held
+	set  resource.Set
+}
+
+// workOut returns the share that follows from a resource of each of resource.RouteKinds.
+// It has none while they are of different sites.
+func workOut(from []*held) (o offer, err error) {
+	o.from, o.set = from, resource.Set{Routers: &resource.Routers{}, Health: &resource.Health{}, Plan: &resource.Plan{}, Orders: &resource.Orders{}}
+	into := map[resource.Kind]any{
+		resource.KindRouters: o.set.Routers, resource.KindHealth: o.set.Health, resource.KindPlan: o.set.Plan, resource.KindOrders: o.set.Orders,
+	}
+	// The share is as new as the newest of its resources.
+	var version *pb.Version
+	var orders *held
+	for _, h := range from {
+		err = cmp.Or(err, resource.Decode(h.body.Data, into[h.kind]))
+		if newer(h.version, version) {
+			version = h.version
+		}
+		if h.received.After(o.received) {
+			o.received = h.received
+		}
+		if h.kind == resource.KindOrders {
+			orders = h
+		}
+	}
+	if err != nil || !o.set.Fits() {
+		return o, err
+	}
+	if err := o.set.Check(); err != nil {
+		return o, err
+	}
+	// Routers that were lent to a job must not come back into force because some other resource has changed.
+	if expired(orders.expires, o.received) {
+		o.set.Orders.Loans = nil
+	}
+	o.share = &pb.RouteShare{Version: version, Apply: o.set.Plan.Apply && !o.set.Health.Frozen}
+	if !o.share.Apply {
+		return o, nil
+	}
+	// This is where a dead router loses its place: Work ranks it behind every live one.
+	nets, rules := o.set.Work()
+	for _, net := range nets {
+		o.share.Nets = append(o.share.Nets, addressNet(o.set, net))
+	}
+	o.share.Rules, err = addressRules(o.set, rules, orders.expires.Sub(o.received))
+	return o, err
+}
+
 // sameAsAccepted reports whether a share changes nothing. One that moves a deadline or begins a term must be stored.
 func (a *Applier) sameAsAccepted(share *pb.RouteShare) bool {
 	old := a.accepted.share
@@ -212,6 +259,7 @@ func (a *Applier) accept(o offer) bool {
 		a.refusal = fmt.Sprintf("refused version %s: %v", versionText(o.share.GetVersion()), err)
 		return false
 	}
+	// If a freeze comes while a router is on trial, the next pass must still take the node off that router.
 	if plan.apply {
 		a.memory.trial = nil
 	} else if old := a.plan; old != nil && old.apply && a.config.Enabled && !old.trialEnds.IsZero() {
@@ -234,80 +282,6 @@ func (a *Applier) finish() {
 		a.plan.finished = true
 		a.state.saveShare(offer{share: &pb.RouteShare{Version: a.accepted.share.GetVersion()}})
 	}
-}
-
-// reconcile makes one pass over the table, reports on it, and returns when the next is due.
-func (a *Applier) reconcile(ctx context.Context) time.Time {
-	p := a.newPass(ctx)
-	err := p.run()
-	now := time.Now()
-	if ctx.Err() != nil || err == errSuperseded { //nolint:errorlint // it is never wrapped
-		return now
-	}
-	if err != nil {
-		p.fail("%v", err)
-	}
-	if p.complete() && (a.plan.trialEnds.IsZero() || expired(a.plan.trialEnds, p.began)) {
-		a.finish()
-	}
-	a.last = p
-	a.report()
-
-	interval := rereadRarely
-	hasRules := len(a.state.rules.Own) > 0 || p.applying() && len(a.plan.rules) > 0
-	if hasRules || a.memory.rulesRead.IsZero() && p.table != nil || a.watched == unreadable && p.applying() {
-		interval = rereadOften
-	}
-	// Nodes that boot together must not all start a process together for ever after.
-	interval += rand.N(interval / 4)
-	if len(p.problems) == 0 {
-		a.pause = 0
-	} else {
-		if p.applying() || len(a.state.rules.Own) > 0 {
-			interval = lastRetry
-		}
-		a.pause = min(max(firstRetry, 2*a.pause), interval)
-		interval = a.pause
-	}
-	return earliest(now.Add(interval), p.resume, a.nextExpiry(p.began))
-}
-
-// report acknowledges the accepted share, by what the last pass found.
-func (a *Applier) report() {
-	p := a.last
-	if p.complete() {
-		a.applied = a.accepted
-	}
-	problems := p.problems
-	switch {
-	case a.refusal != "":
-		problems = append([]string{a.refusal}, problems...)
-	case a.plan != nil && a.plan.apply && !a.config.Enabled:
-		problems = append(slices.Clip(problems), "this agent's own settings let it only observe")
-	}
-	problem, deferred := summary(problems), summary(p.deferred)
-	var table *pb.RouteTable
-	if a.accepted.from != nil {
-		table = p.describe(a.accepted.set)
-	}
-	a.outbox.setRoutes(a.accepted.from, a.applied.from, problem, table)
-	if problem != a.problem && problem != "" && (a.plan != nil || a.refusal != "") {
-		a.log.Warn("routes are not as the controller asks", "problem", problem)
-	}
-	if deferred != a.deferred && deferred != "" {
-		a.log.Info("traffic goes as the controller asks, but some priorities wait", "detail", deferred)
-	}
-	a.problem, a.deferred = problem, deferred
-}
-
-// earliest ignores zero times.
-func earliest(times ...time.Time) (first time.Time) {
-	for _, t := range times {
-		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
-			first = t
-		}
-	}
-	return first
 }
 
 func signal(channel chan<- struct{}) {

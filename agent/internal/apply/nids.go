@@ -1,7 +1,8 @@
 package apply
 
+// Resources and reports name routers by number, and LNet names them by NID. This file translates both ways.
+
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -12,57 +13,6 @@ import (
 	"ostler.example/ostler/internal/site"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
-
-// offer is a node's share of the route plan, which is what it works out from its resources.
-type offer struct {
-	share    *pb.RouteShare
-	received time.Time
-	// from and set are the resources, as held and as decoded. A share that an earlier process left has none.
-	from []*held
-	set  resource.Set
-}
-
-// workOut returns the share that follows from a resource of each of resource.RouteKinds.
-// It has none while they are of different sites.
-func workOut(from []*held) (o offer, err error) {
-	o.from, o.set = from, resource.Set{Routers: &resource.Routers{}, Health: &resource.Health{}, Plan: &resource.Plan{}, Orders: &resource.Orders{}}
-	into := map[resource.Kind]any{
-		resource.KindRouters: o.set.Routers, resource.KindHealth: o.set.Health, resource.KindPlan: o.set.Plan, resource.KindOrders: o.set.Orders,
-	}
-	var version *pb.Version
-	var orders *held
-	for _, h := range from {
-		err = cmp.Or(err, resource.Decode(h.body.Data, into[h.kind]))
-		if newer(h.version, version) {
-			version = h.version
-		}
-		if h.received.After(o.received) {
-			o.received = h.received
-		}
-		if h.kind == resource.KindOrders {
-			orders = h
-		}
-	}
-	if err != nil || !o.set.Fits() {
-		return o, err
-	}
-	if err := o.set.Check(); err != nil {
-		return o, err
-	}
-	if expired(orders.expires, o.received) {
-		o.set.Orders.Loans = nil
-	}
-	o.share = &pb.RouteShare{Version: version, Apply: o.set.Plan.Apply && !o.set.Health.Frozen}
-	if !o.share.Apply {
-		return o, nil
-	}
-	nets, rules := o.set.Work()
-	for _, net := range nets {
-		o.share.Nets = append(o.share.Nets, addressNet(o.set, net))
-	}
-	o.share.Rules, err = addressRules(o.set, rules, orders.expires.Sub(o.received))
-	return o, err
-}
 
 func addressNet(set resource.Set, net resource.NetRoutes) *pb.NetRoutes {
 	routes := &pb.NetRoutes{Net: net.Net}

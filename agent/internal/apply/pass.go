@@ -4,12 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"ostler.example/ostler/internal/lustre/lnetctl"
+	pb "ostler.example/ostler/proto/ostler/v1"
+)
+
+const (
+	// lnetctl is also run now and then, since no file shows the rules and debugfs may not be mounted.
+	rereadRarely = 10 * time.Minute
+	rereadOften  = time.Minute
+	// Work that failed is tried again after a pause that doubles.
+	firstRetry, lastRetry = time.Second, 30 * time.Second
 )
 
 // errSuperseded ends a pass between two changes, because a newer share may be more urgent.
@@ -61,6 +70,42 @@ type pass struct {
 	resume   time.Time // when work that merely waits can go on
 }
 
+// reconcile makes one pass over the table, reports on it, and returns when the next is due.
+func (a *Applier) reconcile(ctx context.Context) time.Time {
+	p := a.newPass(ctx)
+	err := p.run()
+	now := time.Now()
+	if ctx.Err() != nil || err == errSuperseded { //nolint:errorlint // it is never wrapped
+		return now
+	}
+	if err != nil {
+		p.fail("%v", err)
+	}
+	if p.complete() && (a.plan.trialEnds.IsZero() || expired(a.plan.trialEnds, p.began)) {
+		a.finish()
+	}
+	a.last = p
+	a.report()
+
+	interval := rereadRarely
+	hasRules := len(a.state.rules.Own) > 0 || p.applying() && len(a.plan.rules) > 0
+	if hasRules || a.memory.rulesRead.IsZero() && p.table != nil || a.watched == unreadable && p.applying() {
+		interval = rereadOften
+	}
+	// Nodes that boot together must not all start a process together for ever after.
+	interval += rand.N(interval / 4)
+	if len(p.problems) == 0 {
+		a.pause = 0
+	} else {
+		if p.applying() || len(a.state.rules.Own) > 0 {
+			interval = lastRetry
+		}
+		a.pause = min(max(firstRetry, 2*a.pause), interval)
+		interval = a.pause
+	}
+	return earliest(now.Add(interval), p.resume, a.nextExpiry(p.began))
+}
+
 func (a *Applier) newPass(ctx context.Context) *pass {
 	return &pass{Applier: a, ctx: ctx, began: time.Now(), probes: map[string]probe{}, cannotAdd: map[string]bool{}}
 }
@@ -70,6 +115,7 @@ func (p *pass) applying() bool { return p.config.Enabled && p.plan != nil && p.p
 // complete reports whether the pass has read its whole plan back.
 func (p *pass) complete() bool { return p.applying() && len(p.problems) == 0 && p.resume.IsZero() }
 
+// run reads the table, and takes each step in turn. The steps are in routes.go and rules.go.
 func (p *pass) run() error {
 	// The controller hears of a share when it is applied, or after a second if that takes longer.
 	accepted, told := p.accepted.from, make(chan struct{})
@@ -110,6 +156,34 @@ func (p *pass) run() error {
 		}
 	}
 	return nil
+}
+
+// report acknowledges the accepted share, by what the last pass found.
+func (a *Applier) report() {
+	p := a.last
+	if p.complete() {
+		a.applied = a.accepted
+	}
+	problems := p.problems
+	switch {
+	case a.refusal != "":
+		problems = append([]string{a.refusal}, problems...)
+	case a.plan != nil && a.plan.apply && !a.config.Enabled:
+		problems = append(slices.Clip(problems), "this agent's own settings let it only observe")
+	}
+	problem, deferred := summary(problems), summary(p.deferred)
+	var table *pb.RouteTable
+	if a.accepted.from != nil {
+		table = p.describe(a.accepted.set)
+	}
+	a.outbox.setRoutes(a.accepted.from, a.applied.from, problem, table)
+	if problem != a.problem && problem != "" && (a.plan != nil || a.refusal != "") {
+		a.log.Warn("routes are not as the controller asks", "problem", problem)
+	}
+	if deferred != a.deferred && deferred != "" {
+		a.log.Info("traffic goes as the controller asks, but some priorities wait", "detail", deferred)
+	}
+	a.problem, a.deferred = problem, deferred
 }
 
 // unmetNets spares a failover the hundreds of nets that it leaves as they are.
@@ -178,58 +252,12 @@ func summary(items []string) string {
 	return strings.ToValidUTF8(strings.Join(items, "; "), "?")
 }
 
-func (p *pass) readRoutes() (err error) {
-	p.watched = p.digestRoutesFile()
-	p.table, err = p.tool.Table(p.ctx)
-	if err != nil {
-		return fmt.Errorf("cannot read the routes: %w", err)
+// earliest ignores zero times.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
 	}
-	p.memory.seen.update(p.table)
-	maps.DeleteFunc(p.memory.owed, func(key routeKey, _ lnetctl.Route) bool { return p.table.Has(key.net, key.gateway) })
-	return nil
-}
-
-// routesTo returns the table's routes to a net, the best first.
-func (p *pass) routesTo(net *netPlan) []lnetctl.Route {
-	routes := slices.Clone(p.table.To(net.name).Routes)
-	slices.SortStableFunc(routes, func(a, b lnetctl.Route) int { return int(a.Priority) - int(b.Priority) })
-	return routes
-}
-
-// addRoute reports whether the table has the route afterwards. It goes by the table and not by the
-// tool's exit status, which may be 0 when nothing was done and otherwise when the route is there.
-func (p *pass) addRoute(route lnetctl.Route, isIt func(lnetctl.Route) bool) (bool, error) {
-	failure := p.tool.AddRoute(p.ctx, route)
-	if err := p.readRoutes(); err != nil {
-		return false, err
-	}
-	if !slices.ContainsFunc(p.table.To(route.Net).Routes, func(r lnetctl.Route) bool { return r.Priority == route.Priority && isIt(r) }) {
-		p.cannotAdd[route.Net] = true
-		p.fail("cannot add the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
-		return false, nil
-	}
-	delete(p.memory.owed, keyOf(route))
-	p.log.Info("added a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority)
-	return true, nil
-}
-
-// deleteRoute reports whether the route is gone. Its caller has made sure of another.
-func (p *pass) deleteRoute(route lnetctl.Route) (bool, error) {
-	failure := p.tool.DeleteRoute(p.ctx, route.Net, route.Gateway)
-	if err := p.readRoutes(); err != nil {
-		return false, err
-	}
-	if p.table.Has(route.Net, route.Gateway) {
-		p.fail("cannot delete the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
-		return false, nil
-	}
-	p.log.Info("deleted a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority)
-	return true, nil
-}
-
-func orUnchanged(err error) error {
-	if err == nil {
-		return errors.New("lnetctl reported success, but did not do it")
-	}
-	return err
+	return first
 }
