@@ -15,7 +15,7 @@ import (
 func TestARejectedReportShowsAmongTheTroubledAgents(t *testing.T) {
 	withJobs(t, func(b *bench) {
 		rejection := b.report("nid007", &pb.Report{Links: []*pb.LinkRate{{Direction: "x+", ArrivingBytesPerSecond: math.NaN()}}})
-		time.Sleep(time.Second)
+		time.Sleep(2 * time.Second) // The next snapshot is due in one.
 		page, err := (&Leader{telemetry: b.telemetry}).statusService().ListAgents(b.t.Context(), &pb.ListAgentsRequest{Troubled: true})
 		b.check(err)
 		if got := page.GetAgents(); len(got) != 1 || got[0].GetRegistration().GetName() != "nid007" || got[0].GetRejected() != fmt.Sprint(rejection) {
