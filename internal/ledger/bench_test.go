@@ -78,7 +78,7 @@ func (m *largeMachine) ask(n int) *Task {
 	spec := job.Spec{Filesystem: m.site.Filesystems[0].Name, Nodes: nodes, RanksPerNode: 4, BytesPerRank: 1 << 30, StripeCount: 1, Effort: 1}
 	request := &Request{ID: fmt.Sprint(n), StatsID: fmt.Sprint(n), Spec: spec}
 	must(0, request.Check())
-	m.Advise(m.now, Launch{Call: 1, Caller: admin, Request: request})
+	m.Advise(m.now, &Call{Caller: admin, Context: m.b.Context()}, request)
 	ready, _ := m.Ready()
 	return ready.Tasks[0]
 }

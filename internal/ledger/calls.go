@@ -12,25 +12,17 @@ import (
 // maxWatchers bounds one job's watches, each of which is sent all of every advice.
 const maxWatchers = 64
 
-// Launch is a call for advice.
-type Launch struct {
-	Call   Call
-	Caller Caller
-	*Request
-	// Deadline is when the caller gives up, or zero.
-	Deadline time.Time
-	// Admit may refuse the call, and is asked only if that needs a plan. It may be nil.
-	Admit func() error
-}
-
 // Advise plans and books a job. Asking again for the same plan returns the job's advice, and another plan replaces it.
-func (l *Ledger) Advise(now time.Time, launch Launch) {
-	if l.wait(now, launch.ID, func(now time.Time) { l.Advise(now, launch) }) {
+func (l *Ledger) Advise(now time.Time, call *Call, r *Request) {
+	if l.changes[r.ID] != nil {
+		l.postpone(now, r.ID, call, func(now time.Time) { l.Advise(now, call, r) })
 		return
 	}
-	r, caller, old := launch.Request, launch.Caller, l.booking(launch.ID)
+	caller, old := call.Caller, l.booking(r.ID)
 	var err error
 	switch {
+	case call.Context.Err() != nil:
+		err = call.Context.Err()
 	case r.Owner != nil && !caller.Owns(r.Owner):
 		err = refuse(Denied, "%s may not book a job for uid %d; the controller's --scheduler-uids says who may", caller.Name, *r.Owner)
 	case old != nil && !caller.Owns(old.Owner):
@@ -40,7 +32,7 @@ func (l *Ledger) Advise(now time.Time, launch Launch) {
 		r.Owner = cmp.Or(r.Owner, caller.UID)
 	case l.repeats(r, old):
 		old.touched = now
-		l.reply(Reply{Call: launch.Call, Advice: old.Advice, Repeated: true})
+		l.reply(Reply{Call: call, Advice: old.Advice, Repeated: true})
 		return
 	default: // It is the same job, in a new phase.
 		r.Owner = old.Owner
@@ -49,7 +41,7 @@ func (l *Ledger) Advise(now time.Time, launch Launch) {
 		}
 	}
 	if err != nil {
-		l.reply(Reply{Call: launch.Call, Err: err})
+		l.reply(Reply{Call: call, Err: err})
 		return
 	}
 	if old != nil && old.light {
@@ -61,22 +53,21 @@ func (l *Ledger) Advise(now time.Time, launch Launch) {
 	if worthPlanning {
 		err = l.checkQuota(r, caller)
 	}
-	if worthPlanning && err == nil && launch.Admit != nil {
-		err = launch.Admit()
+	if worthPlanning && err == nil && call.Admit != nil {
+		err = call.Admit()
 	}
 	switch {
 	case !worthPlanning:
-		l.bookLight(now, launch)
+		l.bookLight(now, call, r)
 		return
 	case err != nil && r.OnlyIfLearned && old == nil: // A job that asked for nothing is not refused its safe layouts.
-		launch.Request = &asked
-		l.bookLight(now, launch)
+		l.bookLight(now, call, &asked)
 		return
 	case err != nil:
-		l.reply(Reply{Call: launch.Call, Err: err})
+		l.reply(Reply{Call: call, Err: err})
 		return
 	}
-	c := &change{Launch: launch, old: old}
+	c := &change{call: call, Request: r, old: old}
 	if r.ID != "" {
 		l.changes[r.ID] = c
 	}
@@ -99,12 +90,13 @@ func (l *Ledger) repeats(r *Request, b *booking) bool {
 }
 
 // Release ends a job. One that is unknown, or another user's, is no error.
-func (l *Ledger) Release(now time.Time, call Call, caller Caller, id string) {
-	if l.wait(now, id, func(now time.Time) { l.Release(now, call, caller, id) }) {
+func (l *Ledger) Release(now time.Time, call *Call, id string) {
+	if l.changes[id] != nil {
+		l.postpone(now, id, call, func(now time.Time) { l.Release(now, call, id) })
 		return
 	}
 	switch b := l.booking(id); {
-	case b != nil && caller.Owns(b.Owner):
+	case b != nil && call.Owns(b.Owner):
 		l.end(now, call, b, Released)
 	case b == nil && l.unsure[id]:
 		// A write that failed may have been made, and the next leader must not find a job that was released.

@@ -12,9 +12,10 @@ const keptFinished = 1000
 // change is a job on its way to new advice, or to its end. An id has one at a time, and memory
 // changes only once the store has, so nobody is told what the next leader would not know.
 type change struct {
-	// Launch has no Call if the ledger itself began the change.
-	Launch
-	old *booking // or nil
+	*Request
+	// call is nil if the ledger itself began the change.
+	call *Call
+	old  *booking // or nil
 	// planned is the task that made the new advice. Its capacity is promised from then on.
 	planned *Task
 	// noSteering says why the plan must do without steering.
@@ -24,7 +25,20 @@ type change struct {
 	// turn is its place in the queue.
 	turn int
 	// waiting holds the calls for the same id that came meanwhile.
-	waiting []func(now time.Time)
+	waiting []waitingCall
+}
+
+type waitingCall struct {
+	*Call
+	retry func(now time.Time)
+}
+
+// abandoned reports whether a launch's caller has given up, and no other call for the job is waiting.
+// Such a job starts without its advice, and nothing may be left to release it. Its booking would keep
+// space, quota and lent routers for a day, and the report would count it as advised.
+func (c *change) abandoned() bool {
+	stillWaits := func(w waitingCall) bool { return w.Context.Err() == nil && w.Owns(c.Owner) }
+	return c.call != nil && c.call.Context.Err() != nil && !slices.ContainsFunc(c.waiting, stillWaits)
 }
 
 // Write is one atomic change to what is stored of a job.
@@ -58,31 +72,27 @@ func (l *Ledger) Stored(now time.Time, w *Write, err error) {
 	w.done(now, err)
 }
 
-func (l *Ledger) begin(call Call, r *Request, old *booking) *change {
-	l.changes[r.ID] = &change{Launch: Launch{Call: call, Request: r}, old: old}
+func (l *Ledger) begin(call *Call, r *Request, old *booking) *change {
+	l.changes[r.ID] = &change{call: call, Request: r, old: old}
 	return l.changes[r.ID]
 }
 
-// wait puts a call off until the id's change is over, and reports whether it had to.
-func (l *Ledger) wait(now time.Time, id string, call func(now time.Time)) bool {
+// postpone puts a call off until the change that is under way for its job is over.
+func (l *Ledger) postpone(now time.Time, id string, call *Call, retry func(now time.Time)) {
 	c := l.changes[id]
-	if c == nil {
-		return false
-	}
-	c.waiting = append(c.waiting, call)
-	if c.Call == 0 && !c.steerBy.IsZero() { // Nobody asked for that advice, so nobody should wait for its servers.
+	c.waiting = append(c.waiting, waitingCall{call, retry})
+	if c.call == nil && !c.steerBy.IsZero() { // Nobody asked for that advice, so nobody should wait for its servers.
 		l.withoutSteering(now, c, errors.New("the job has changed"))
 	}
-	return true
 }
 
 // finish answers a change's caller, and lets the calls that waited for it go on.
 func (l *Ledger) finish(now time.Time, c *change, reply Reply) {
-	reply.Call = c.Call
+	reply.Call = c.call
 	l.reply(reply)
 	delete(l.changes, c.ID)
 	for _, call := range c.waiting {
-		call(now)
+		call.retry(now)
 	}
 }
 
@@ -94,7 +104,7 @@ func (l *Ledger) propose(now time.Time, c *change, t *Task) {
 		if steers(t.advice) {
 			t.advice.Warnings = append(t.advice.Warnings, "no rule was applied, since the request has no job id")
 		}
-		l.reply(Reply{Call: c.Call, Advice: t.advice})
+		l.reply(Reply{Call: c.call, Advice: t.advice})
 	case steers(t.advice):
 		l.steer(now, c)
 	default:
@@ -103,6 +113,11 @@ func (l *Ledger) propose(now time.Time, c *change, t *Task) {
 }
 
 func (l *Ledger) store(now time.Time, c *change) {
+	if c.abandoned() {
+		l.dropPlan(c)
+		l.finish(now, c, Reply{Err: c.call.Context.Err()})
+		return
+	}
 	advice := c.planned.advice
 	advice.JobID, advice.Version = c.ID, 1
 	if c.old != nil {
@@ -112,6 +127,9 @@ func (l *Ledger) store(now time.Time, c *change) {
 	}
 	started := now.UTC()
 	l.write(&Write{ID: c.ID, Record: &c.next(started).Record}, func(now time.Time, err error) {
+		if err == nil && c.abandoned() {
+			err = c.call.Context.Err()
+		}
 		if err != nil {
 			l.undo(now, c, err)
 			return
@@ -129,11 +147,11 @@ func (c *change) next(started time.Time) *booking {
 	} else {
 		b.Started = started
 	}
-	if c.Call == 0 {
+	if c.call == nil {
 		b.Earlier, b.touched, b.saveBy = old.stillWritten(), old.touched, old.saveBy
 		b.review.restUntil = started.Add(c.planned.took)
 	} else { // A launch is a new phase, with files of its own.
-		b.Promise, b.MaySteer, b.Followed, b.Reported, b.layouts.tallies, b.evidence = 1, c.Caller.Admin, 0, nil, nil, nil
+		b.Promise, b.MaySteer, b.Followed, b.Reported, b.layouts.tallies, b.evidence = 1, c.call.Admin, 0, nil, nil, nil
 	}
 	b.Request, b.Advice, b.footprint, b.Written = c.Request, c.planned.advice, c.planned.footprint, 0
 	b.steering.renewAt = started.Add(renewEvery)
@@ -152,7 +170,7 @@ func (l *Ledger) adopt(now time.Time, c *change, b *booking) {
 	if c.old != nil && c.old.jobName() != b.jobName() {
 		l.leave(now, c.old)
 	}
-	if c.Call != 0 {
+	if c.call != nil {
 		l.enter(now, b, !b.Advice.Abstain)
 	}
 	l.ready.Updates = append(l.ready.Updates, Update{b.status(), c.planned.cause})
@@ -161,19 +179,19 @@ func (l *Ledger) adopt(now time.Time, c *change, b *booking) {
 
 // undo answers a change whose write failed, and puts back what was stored before, since the write may have been made.
 func (l *Ledger) undo(now time.Time, c *change, err error) {
-	l.reply(Reply{Call: c.Call, Err: err})
+	l.reply(Reply{Call: c.call, Err: err})
 	back := &Write{ID: c.ID, Delete: c.old == nil, Forget: c.planned == nil}
 	if c.old != nil {
 		back.Record = new(c.old.Record)
 		c.old.review.notBefore, c.old.review.stale = now.Add(retryAfter), true
 	}
 	l.dropPlan(c)
-	c.Call = 0
+	c.call = nil
 	l.write(back, func(now time.Time, _ error) { l.finish(now, c, Reply{}) })
 }
 
 // end stores a job as finished, and then frees what it held.
-func (l *Ledger) end(now time.Time, call Call, b *booking, state State) {
+func (l *Ledger) end(now time.Time, call *Call, b *booking, state State) {
 	if b.light {
 		l.endLight(now, b, state)
 		l.reply(Reply{Call: call, Released: true})

@@ -12,6 +12,7 @@ package ledger
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -109,12 +110,22 @@ type Ready struct {
 	Warnings []string
 }
 
-// Call numbers a request whose Reply comes later. Zero is none.
-type Call uint64
+// Call is a request that the ledger answers later, in a Reply.
+type Call struct {
+	Caller
+	// Context ends when the caller gives up. The ledger only asks whether it has, and never waits for it.
+	Context context.Context
+	// Deadline is when the caller will give up, or zero.
+	Deadline time.Time
+	// Admit may refuse a call for advice, and is asked only if that needs a plan. It may be nil.
+	Admit func() error
+	// Answer is for the ledger's owner, to pass the Reply on with.
+	Answer func(Reply)
+}
 
 // Reply answers a call.
 type Reply struct {
-	Call Call
+	Call *Call
 	Err  error
 	// Advice answers Advise, and Repeated says that the job already had it.
 	Advice   *job.Advice
@@ -158,7 +169,7 @@ func (l *Ledger) Ready() (ready Ready, ok bool) {
 }
 
 func (l *Ledger) reply(r Reply) {
-	if r.Call != 0 {
+	if r.Call != nil {
 		l.ready.Replies = append(l.ready.Replies, r)
 	}
 }

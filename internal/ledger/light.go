@@ -15,8 +15,7 @@ import (
 // Beyond these bounds a light job gets the same answer, and no booking.
 const maxLight, maxLightPerUser = 20_000, 5_000
 
-func (l *Ledger) bookLight(now time.Time, launch Launch) {
-	r := launch.Request
+func (l *Ledger) bookLight(now time.Time, call *Call, r *Request) {
 	advice := &job.Advice{
 		JobID: r.ID, Version: 1, Filesystem: r.Spec.Filesystem, Pattern: r.Spec.Pattern, Ranks: r.ranks, Abstain: true, Learned: r.learned,
 		Reason: "the job is not known to write much, so its files get layouts that widen as they grow",
@@ -33,7 +32,7 @@ func (l *Ledger) bookLight(now time.Time, launch Launch) {
 		l.lightJobsOf[who]++
 		l.enter(now, b, matters)
 	}
-	l.reply(Reply{Call: launch.Call, Advice: advice})
+	l.reply(Reply{Call: call, Advice: advice})
 }
 
 // endLight lists a job among the finished ones only if it turned out to do much I/O.

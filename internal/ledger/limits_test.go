@@ -70,7 +70,7 @@ func TestOnlyTheLastFinishedJobsAreKept(t *testing.T) {
 	for i := range keptFinished + 2 {
 		id := fmt.Sprint(i)
 		w.book(id, "nid000", nil)
-		w.Release(w.now, w.call(id), admin, id)
+		w.Release(w.now, w.call(id), id)
 		w.settle()
 	}
 	if len(w.finished) != keptFinished || len(w.storedEnded) != keptFinished || w.ended("1") != nil || len(w.stored) != 0 {

@@ -132,7 +132,7 @@ func (l *Ledger) Tick(now time.Time) {
 		}
 	}
 	for _, b := range expired {
-		l.end(now, 0, b, Expired)
+		l.end(now, nil, b, Expired)
 	}
 	slices.SortStableFunc(l.queue.reviews, func(a, b *booking) int {
 		if a.footprint == nil && b.footprint == nil {

@@ -72,7 +72,7 @@ func (l *Ledger) reviewed(now time.Time, t *Task, err error) {
 			l.warnf("cannot advise job %s anew, and will try again: %v", b.ID, err)
 		}
 	case t.advice != nil:
-		l.propose(now, l.begin(0, b.Request, b), t)
+		l.propose(now, l.begin(nil, b.Request, b), t)
 	case r.urgency == untraced:
 		b.footprint, v.invalid, v.stale = t.footprint, cmp.Or(v.invalid, r.was.invalid), v.stale || len(b.Advice.Files) == 0
 	default:

@@ -80,13 +80,17 @@ var admin = Caller{Name: "root", Scheduler: true, Admin: true}
 var commands = map[string]func(w *world, args []string){
 	`wait (\S+)`:                          func(w *world, a []string) { w.wait(must(time.ParseDuration(a[0]))) },
 	`book (\S+) on (\S+)(.*)`:             func(w *world, a []string) { w.book(a[0], a[1], strings.Fields(a[2])) },
-	`release (\S+)`:                       func(w *world, a []string) { w.Release(w.now, w.call(a[0]), admin, a[0]) },
+	`release (\S+)`:                       func(w *world, a []string) { w.Release(w.now, w.call(a[0]), a[0]) },
 	`new leader(?: with min-gain (\S+))?`: func(w *world, a []string) { w.lead(Options{MinGain: number(cmp.Or(a[0], "-1"))}) },
 	`plans take (\S+) a rank`:             func(w *world, a []string) { w.perRank = must(time.ParseDuration(a[0])) },
-	`the store (fails|works)`:             func(w *world, a []string) { w.storeFails = a[0] == "fails" },
-	`servers lose their rules`:            func(w *world, _ []string) { clear(w.rules) },
-	`servers (ignore|take) rules`:         func(w *world, a []string) { w.deaf = a[0] == "ignore" },
-	`servers count exports`:               func(w *world, _ []string) { w.exports = true },
+	`the store (fails|stalls|works)`:      func(w *world, a []string) { w.storeFails, w.storeStalls = a[0] == "fails", a[0] == "stalls" },
+	`the first caller of (\S+) gives up`: func(w *world, a []string) {
+		w.giveUp[a[0]][0]()
+		w.giveUp[a[0]] = w.giveUp[a[0]][1:]
+	},
+	`servers lose their rules`:    func(w *world, _ []string) { clear(w.rules) },
+	`servers (ignore|take) rules`: func(w *world, a []string) { w.deaf = a[0] == "ignore" },
+	`servers count exports`:       func(w *world, _ []string) { w.exports = true },
 	`reports come from (all|servers|the network|nobody)`: func(w *world, a []string) {
 		w.serversReport, w.networkReports = a[0] == "all" || a[0] == "servers", a[0] == "all" || a[0] == "the network"
 	},
@@ -150,7 +154,7 @@ var commands = map[string]func(w *world, args []string){
 
 func (w *world) book(id, nodes string, options []string) {
 	stem, _, _ := strings.Cut(id, ":")
-	launch := Launch{Call: w.call(id), Caller: admin, Request: &Request{ID: id, StatsID: stem}}
+	call, request := w.call(id), &Request{ID: id, StatsID: stem}
 	spec := job.Spec{Filesystem: "scratch", Nodes: nodes, RanksPerNode: 2, BytesPerRank: 1 << 30, StripeCount: 1}
 	for _, option := range options {
 		switch key, value, _ := strings.Cut(option, "="); key {
@@ -170,18 +174,18 @@ func (w *world) book(id, nodes string, options []string) {
 			layout := job.Layout{OSTs: []int{int(number(value))}}
 			spec.Direction, spec.StripeCount, spec.Existing = "read", 0, []job.Layout{layout, layout}
 		case "uid":
-			launch.Caller = Caller{UID: new(uint32(number(value)))}
+			call.Caller = Caller{UID: new(uint32(number(value)))}
 		case "ttl":
-			launch.TTL = must(time.ParseDuration(value))
+			request.TTL = must(time.ParseDuration(value))
 		case "deadline":
-			launch.Deadline = w.now.Add(must(time.ParseDuration(value)))
+			call.Deadline = w.now.Add(must(time.ParseDuration(value)))
 		default:
 			w.t.Fatalf("there is no option %q", key)
 		}
 	}
-	launch.Spec = spec
-	w.check(launch.Check())
-	w.Advise(w.now, launch)
+	request.Spec = spec
+	w.check(request.Check())
+	w.Advise(w.now, call, request)
 }
 
 // pickOSTs reads "every OST", "every other OST", "that OST", "OST N" and "an OST of JOB" as OSTIDs.
@@ -284,6 +288,10 @@ var checks = map[string]func(w *world, args []string) (bool, any){
 	},
 	`(\S+) predicted at (\S+)`: func(w *world, a []string) (bool, any) {
 		return about(w.job(a[0]).Advice.Predicted, must(units.ParseRate(a[1])))
+	},
+	`nothing promised or lent`: func(w *world, _ []string) (bool, any) {
+		jobs := w.Forecast().sums.jobs
+		return jobs == 0 && len(w.rules) == 0, fmt.Sprint(jobs, " promises, and the rules ", w.rules)
 	},
 	`(\d+) reviews?`: func(w *world, a []string) (bool, any) { return w.reviews == int(number(a[0])), w.reviews },
 }

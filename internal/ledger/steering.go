@@ -71,8 +71,8 @@ func (l *Ledger) Steered(now time.Time, s *Steering, err error) {
 func (l *Ledger) steer(now time.Time, c *change) {
 	t := c.planned
 	c.steerBy = now.Add(steeringTimeout)
-	if !c.Deadline.IsZero() { // The caller must be left time for another plan and its write.
-		c.steerBy = c.Deadline.Add(-max(c.Deadline.Sub(now)/5, leastReserve) - 2*t.took)
+	if c.call != nil && !c.call.Deadline.IsZero() { // The caller must be left time for another plan and its write.
+		c.steerBy = c.call.Deadline.Add(-max(c.call.Deadline.Sub(now)/5, leastReserve) - 2*t.took)
 	}
 	if !c.steerBy.After(now) {
 		l.withoutSteering(now, c, errors.New("the caller's timeout leaves them no time"))
@@ -88,8 +88,8 @@ func (l *Ledger) steer(now time.Time, c *change) {
 			l.store(now, c)
 		}
 	}}
-	if c.Caller.Admin {
-		s.By = c.Caller.Name
+	if c.call != nil && c.call.Admin {
+		s.By = c.call.Name
 	}
 	l.ready.Steering = append(l.ready.Steering, s)
 }
@@ -98,7 +98,7 @@ func (l *Ledger) steer(now time.Time, c *change) {
 func (l *Ledger) withoutSteering(now time.Time, c *change, why error) {
 	l.dropPlan(c)
 	c.noSteering = fmt.Sprintf("the servers did not confirm its rules (%v)", why)
-	if c.Call != 0 {
+	if c.call != nil {
 		l.enqueue(now, c)
 		return
 	}

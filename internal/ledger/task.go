@@ -14,7 +14,7 @@ import (
 // Task is a computation for one job. It reads only what never changes, so it may run on any goroutine.
 type Task struct {
 	// Call is the call that waits for it, if any does.
-	Call Call
+	Call *Call
 	// Size is roughly how much work it is, in ranks.
 	Size int
 
@@ -39,8 +39,8 @@ func (l *Ledger) launchTask(c *change) *Task {
 	forecast := l.borrowForecast()
 	l.addPromises(forecast, c.Request)
 	return &Task{
-		Call: c.Call, Size: c.size, launch: c, forecast: forecast, spec: c.Spec, verdict: l.verdictFor(c.Request), learned: c.learned,
-		options: place.Options{MinGain: l.options.MinGain, LoadMayEnd: true, NoSteering: cmp.Or(c.noSteering, l.whyNoSteering(c.Request, c.Caller.Admin))},
+		Call: c.call, Size: c.size, launch: c, forecast: forecast, spec: c.Spec, verdict: l.verdictFor(c.Request), learned: c.learned,
+		options: place.Options{MinGain: l.options.MinGain, LoadMayEnd: true, NoSteering: cmp.Or(c.noSteering, l.whyNoSteering(c.Request, c.call.Admin))},
 	}
 }
 

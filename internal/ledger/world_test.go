@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -29,14 +30,16 @@ type world struct {
 	machine *site.Site
 	tracker *telemetry.Tracker
 
-	stored      map[string]Record
-	storedEnded map[string]Status
-	storeFails  bool
+	stored                  map[string]Record
+	storedEnded             map[string]Status
+	storeFails, storeStalls bool
+	unwritten               []*Write
 	// perRank is how long a task takes for each unit of its size, and working holds the tasks that take any.
 	perRank time.Duration
 	working []*Task
 	reviews int
-	calls   []string // the job of each call, by number
+	// giveUp ends the calls about each job, oldest first.
+	giveUp  map[string][]context.CancelFunc
 	replies map[string]Reply
 	// answered lists the jobs in the order of their replies.
 	answered []string
@@ -61,7 +64,7 @@ type flow struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{
-		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), machine: sitetest.Small(), calls: []string{""},
+		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), machine: sitetest.Small(), giveUp: map[string][]context.CancelFunc{},
 		stored: map[string]Record{}, storedEnded: map[string]Status{}, replies: map[string]Reply{},
 		down: map[site.RouterID]bool{}, flows: map[string]flow{},
 	}
@@ -97,10 +100,12 @@ func (w *world) check(err error) {
 	}
 }
 
-func (w *world) call(id string) Call {
-	w.calls = append(w.calls, id)
+// call returns an administrator's call about a job.
+func (w *world) call(id string) *Call {
 	delete(w.replies, id)
-	return Call(len(w.calls) - 1)
+	ctx, giveUp := context.WithCancel(w.t.Context())
+	w.giveUp[id] = append(w.giveUp[id], giveUp)
+	return &Call{Caller: admin, Context: ctx, Answer: func(reply Reply) { w.replies[id], w.answered = reply, append(w.answered, id) }}
 }
 
 func (w *world) observe() {
@@ -117,8 +122,10 @@ func (w *world) settle() {
 	for {
 		ready, ok := w.Ready()
 		w.working = append(w.working, ready.Tasks...)
-		for _, write := range ready.Writes {
-			w.Stored(w.now, write, w.apply(write))
+		w.unwritten = append(w.unwritten, ready.Writes...)
+		for len(w.unwritten) > 0 && !w.storeStalls {
+			w.Stored(w.now, w.unwritten[0], w.apply(w.unwritten[0]))
+			w.unwritten, ok = w.unwritten[1:], true
 		}
 		for _, s := range ready.Steering {
 			if s.Rules == nil {
@@ -129,8 +136,7 @@ func (w *world) settle() {
 			}
 		}
 		for _, reply := range ready.Replies {
-			id := w.calls[reply.Call]
-			w.replies[id], w.answered = reply, append(w.answered, id)
+			reply.Call.Answer(reply)
 		}
 		at := slices.IndexFunc(w.working, func(t *Task) bool { return w.now.Sub(t.started) >= w.perRank*time.Duration(t.Size) })
 		if at < 0 && !ok {

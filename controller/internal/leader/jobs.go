@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/ledger"
@@ -86,8 +87,6 @@ type jobsDriver struct {
 	routes    jobRoutes
 	metrics   *jobMetrics
 
-	calls    map[ledger.Call]pendingCall
-	lastCall ledger.Call
 	// updated holds a channel for each watched job, which is closed at the job's next update.
 	updated map[string]chan struct{}
 	// flushing is set while flush runs, since what it calls may answer at once.
@@ -98,16 +97,10 @@ type jobsDriver struct {
 	grants   []uint32
 }
 
-// pendingCall is a call that waits for the ledger's reply.
-type pendingCall struct {
-	ctx   context.Context
-	reply chan ledger.Reply
-}
-
 func openJobs(ctx context.Context, e env, t *telemetryDriver, routes jobRoutes) (*jobsDriver, error) {
 	d := &jobsDriver{
 		env: e, telemetry: t, routes: routes, metrics: newJobMetrics(e.Metrics),
-		calls: map[ledger.Call]pendingCall{}, updated: map[string]chan struct{}{},
+		updated: map[string]chan struct{}{},
 	}
 	running, finished, err := d.load(ctx)
 	if err != nil {
@@ -165,8 +158,7 @@ func (d *jobsDriver) flush(now time.Time) {
 			d.announce(update)
 		}
 		for _, reply := range ready.Replies {
-			d.calls[reply.Call].reply <- reply
-			delete(d.calls, reply.Call)
+			reply.Call.Answer(reply)
 		}
 		for _, line := range ready.Warnings {
 			d.Log.Warn(line)
@@ -183,12 +175,11 @@ func queueFor(size int) Queue {
 
 // compute runs a task for as long as its caller waits, or else for as long as the term lasts.
 func (d *jobsDriver) compute(task *ledger.Task) {
-	caller := d.calls[task.Call].ctx
 	d.Loop.Work(queueFor(task.Size), func(term context.Context) func(time.Time) {
 		ctx, cancel := context.WithCancel(term)
 		defer cancel()
-		if caller != nil {
-			defer context.AfterFunc(caller, cancel)()
+		if task.Call != nil {
+			defer context.AfterFunc(task.Call.Context, cancel)()
 		}
 		var err error
 		if panicked := d.Loop.Safely(func() { err = task.Run(ctx) }); panicked != nil {
@@ -258,12 +249,15 @@ func (d *jobsDriver) do(ctx context.Context, event func(now time.Time) error) (e
 }
 
 // call is do for an event that the ledger answers later.
-func (d *jobsDriver) call(ctx context.Context, event func(now time.Time, call ledger.Call)) (ledger.Reply, error) {
+func (d *jobsDriver) call(ctx context.Context, event func(now time.Time, call *ledger.Call)) (ledger.Reply, error) {
 	replies := make(chan ledger.Reply, 1)
+	call := &ledger.Call{
+		Caller: callerOf(ctx), Context: ctx,
+		Admit: func() error { return auth.MayPlan(ctx) }, Answer: func(reply ledger.Reply) { replies <- reply },
+	}
+	call.Deadline, _ = ctx.Deadline()
 	err := d.do(ctx, func(now time.Time) error {
-		d.lastCall++
-		d.calls[d.lastCall] = pendingCall{ctx, replies}
-		event(now, d.lastCall)
+		event(now, call)
 		return nil
 	})
 	if err != nil {

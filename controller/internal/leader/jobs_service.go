@@ -59,12 +59,7 @@ func (d *jobsDriver) Advise(asked *pb.AdviseRequest, stream grpc.ServerStreaming
 	var reply ledger.Reply
 	request, err := requestFromProto(asked)
 	if err == nil {
-		launch := ledger.Launch{Caller: callerOf(ctx), Request: request, Admit: func() error { return auth.MayPlan(ctx) }}
-		launch.Deadline, _ = ctx.Deadline()
-		reply, err = d.call(ctx, func(now time.Time, call ledger.Call) {
-			launch.Call = call
-			d.ledger.Advise(now, launch)
-		})
+		reply, err = d.call(ctx, func(now time.Time, call *ledger.Call) { d.ledger.Advise(now, call, request) })
 	}
 	d.metrics.advised(reply, status.Code(asStatus(err)), time.Since(started))
 	if err != nil {
@@ -181,11 +176,11 @@ func (d *jobsDriver) ReportLayouts(ctx context.Context, m *pb.ReportLayoutsReque
 func (d *jobsDriver) Release(ctx context.Context, asked *pb.ReleaseRequest) (*pb.ReleaseResponse, error) {
 	ids, response := []string{asked.GetJobId()}, &pb.ReleaseResponse{}
 	for i := 0; i < len(ids); i++ {
-		reply, err := d.call(ctx, func(now time.Time, call ledger.Call) {
+		reply, err := d.call(ctx, func(now time.Time, call *ledger.Call) {
 			if i == 0 && asked.GetWithSteps() {
 				ids = append(ids, d.ledger.Steps(ids[0])...)
 			}
-			d.ledger.Release(now, call, callerOf(ctx), ids[i])
+			d.ledger.Release(now, call, ids[i])
 		})
 		if err != nil {
 			return nil, err
