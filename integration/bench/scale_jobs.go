@@ -15,13 +15,15 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// smallJob has 128 ranks on the nth run of 32 compute nodes, or fewer on a machine that is smaller than that.
-func (b *scaleBench) smallJob(n int) job.Spec {
-	nodes := min(32, len(b.compute))
+// smallJob has 128 ranks on so many compute nodes, or fewer on a machine that is smaller than that.
+// Its number n picks its file system and its place in the machine.
+func (b *scaleBench) smallJob(n, nodes int) job.Spec {
+	ranksPerNode := 128 / nodes
+	nodes = min(nodes, len(b.compute))
 	first := 32 * n % (len(b.compute) - nodes + 1)
 	return job.Spec{
 		Filesystem: b.site.Filesystems[n%len(b.site.Filesystems)].Name, Nodes: hostlist.Compress(b.compute[first : first+nodes]),
-		RanksPerNode: 4, Pattern: job.FilePerProcess, BytesPerRank: 1 << 30,
+		RanksPerNode: ranksPerNode, Pattern: job.FilePerProcess, BytesPerRank: 1 << 30,
 	}
 }
 
@@ -34,7 +36,7 @@ func (b *scaleBench) bookJobs(ctx context.Context) error {
 	b.conditions.Load, b.conditions.Jobs = map[site.Resource]float64{}, map[site.OSTID]map[string]float64{}
 	idle := site.NewState(b.site)
 	for i := range b.jobs {
-		spec := b.smallJob(i)
+		spec := b.smallJob(i, 32)
 		spec.StripeCount = 1
 		advice, err := remote.New(b.conn).Advise(ctx, &pb.AdviseRequest{JobId: strconv.Itoa(1000 + i), Spec: wire.SpecToProto(spec)})
 		if err == nil {

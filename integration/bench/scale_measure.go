@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"gonum.org/v1/gonum/stat"
 
 	"ostler.example/ostler/integration/internal/rig"
 	"ostler.example/ostler/internal/hostlist"
-	"ostler.example/ostler/internal/site"
 )
 
 const mebibyte = 1 << 20
@@ -23,8 +23,8 @@ func meter(pid int) func() (used, took float64) {
 	read := func() (seconds float64) {
 		threads, _ := procfs.AllThreads(pid) // A process that has ended fails the run by its absence.
 		for _, thread := range threads {
-			if stat, err := thread.Schedstat(); err == nil {
-				seconds += float64(stat.RunningNanoseconds) / 1e9
+			if counts, err := thread.Schedstat(); err == nil {
+				seconds += float64(counts.RunningNanoseconds) / 1e9
 			}
 		}
 		return seconds
@@ -75,46 +75,48 @@ func (b *scaleBench) measureSteady(ctx context.Context) error {
 }
 
 // quieten pauses the compute nodes' reports, whose bursts would drown the cost of one event.
-// It returns the cores that the leader still uses, for the reports of routers and servers and for its own ticks.
-func (b *scaleBench) quieten(ctx context.Context) (cores float64, err error) {
+func (b *scaleBench) quieten(ctx context.Context) error {
 	b.conditions.Quiet = true
 	if _, err := exchange(b.generators, &b.conditions); err != nil {
-		return 0, err
-	}
-	if err := pause(ctx, time.Second); err != nil {
-		return 0, err
-	}
-	// The median leaves out a garbage collection, which would make the event look cheaper than it is.
-	var samples []float64
-	for range 3 {
-		leaderCPU := meter(b.leader.PID())
-		err = pause(ctx, min(b.window, reportEvery))
-		used, took := leaderCPU()
-		samples = append(samples, used/took)
-	}
-	return percentile(samples, 0.5), err
-}
-
-// measureAdvice launches one job at a time, so that all of the leader's extra CPU time is that job's.
-func (b *scaleBench) measureAdvice(ctx context.Context) error {
-	background, err := b.quieten(ctx)
-	if err != nil {
 		return err
 	}
-	var costs, alone, beside []float64
-	for i := range b.launches {
-		used, took, err := b.launch(ctx, fmt.Sprint("small-", i), b.smallJob(7*i))
+	return pause(ctx, time.Second)
+}
+
+// measureAdvice launches one job at a time. A process's CPU time includes whatever else it does meanwhile, such as
+// a garbage collection. So each job is launched in three separate rounds, and its cost is the middle figure.
+func (b *scaleBench) measureAdvice(ctx context.Context) error {
+	const rounds = 3
+	if err := b.quieten(ctx); err != nil {
+		return err
+	}
+	var all, waits []float64
+	byJob := make([][]float64, b.launches)
+	for i := range rounds * b.launches {
+		n := i % b.launches
+		used, took, err := b.launch(ctx, fmt.Sprint("small-", i), b.smallJob(7*n, []int{8, 32, 128}[n/len(b.site.Filesystems)%3]))
 		if err != nil {
 			return err
 		}
-		costs, alone = append(costs, 1000*(used-background*took)), append(alone, 1000*took)
+		all, byJob[n], waits = append(all, 1000*used), append(byJob[n], 1000*used), append(waits, 1000*took)
 	}
-	b.figure("advice: leader's CPU, median", percentile(costs, 0.5), "ms", noTarget)
-	b.figure("advice: leader's CPU, 90th percentile", percentile(costs, 0.9), "ms", noTarget)
-	b.figure("advice: leader's CPU, 99th percentile", percentile(costs, 0.99), "ms", 50)
-	b.figure("advice: time to the answer, median", percentile(alone, 0.5), "ms", noTarget)
+	var costs []float64
+	for _, figures := range byJob {
+		costs = append(costs, percentile(figures, 0.5))
+	}
+	b.figure("advice: leader's CPU for a job, median", percentile(costs, 0.5), "ms", noTarget)
+	b.figure("advice: leader's CPU for a job, 99th percentile", percentile(costs, 0.99), "ms", 50)
+	b.figure("advice: all of its CPU in a single launch, mean", stat.Mean(all, nil), "ms", noTarget)
+	b.figure("advice: all of its CPU in a single launch, 99th percentile", percentile(all, 0.99), "ms", noTarget)
+	b.figure("advice: time to the answer, median", percentile(waits, 0.5), "ms", noTarget)
+	b.figure("advice: time to the answer, 99th percentile", percentile(waits, 0.99), "ms", noTarget)
+	return nil
+}
 
-	large, largeTook, ended := b.smallJob(0), 0.0, make(chan error, 1)
+// measureLargePlan launches small jobs for as long as a plan for the whole machine takes.
+func (b *scaleBench) measureLargePlan(ctx context.Context) (err error) {
+	var beside []float64
+	large, largeTook, ended := b.smallJob(0, 32), 0.0, make(chan error, 1)
 	large.Nodes, large.RanksPerNode, large.BytesPerRank = hostlist.Compress(b.compute), 16, 16<<20
 	go func() {
 		var err error
@@ -123,7 +125,7 @@ func (b *scaleBench) measureAdvice(ctx context.Context) error {
 	}()
 	for i := 0; err == nil && (i == 0 || len(ended) == 0); i++ {
 		var took float64
-		_, took, err = b.launch(ctx, fmt.Sprint("beside-", i), b.smallJob(7*i))
+		_, took, err = b.launch(ctx, fmt.Sprint("beside-", i), b.smallJob(7*i, 32))
 		beside = append(beside, 1000*took)
 	}
 	if err := cmp.Or(err, <-ended); err != nil {
@@ -137,39 +139,45 @@ func (b *scaleBench) measureAdvice(ctx context.Context) error {
 
 // measureDeaths cuts the power of one router after another, each of another net.
 func (b *scaleBench) measureDeaths(ctx context.Context) error {
+	var costs, waits []float64
 	for _, net := range b.site.Nets {
-		if len(b.conditions.Dead) == b.deaths || !net.Managed || len(net.Routers) < 2 {
+		if len(costs) == b.deaths || !net.Managed || len(net.Routers) < 2 {
 			continue
 		}
 		if name := b.site.Routers[net.Routers[0]].Name; !slices.Contains(b.conditions.Dead, name) {
-			if err := b.measureDeath(ctx, net.Routers[0]); err != nil {
+			used, took, err := b.killRouter(ctx, name)
+			if err != nil {
 				return fmt.Errorf("after the death of %s: %w", name, err)
 			}
+			costs, waits = append(costs, used), append(waits, took)
 		}
 	}
+	if len(costs) == 0 {
+		return errors.New("the site has no net that can lose a router")
+	}
+	b.figure("dead router: every agent has been told after, median", percentile(waits, 0.5), "s", noTarget)
+	b.figure("dead router: all of the leader's CPU until then, median", percentile(costs, 0.5), "s", 0.5)
+	b.figure("dead router: all of the leader's CPU until then, most", percentile(costs, 1), "s", noTarget)
 	return nil
 }
 
-func (b *scaleBench) measureDeath(ctx context.Context, router site.RouterID) error {
-	background, err := b.quieten(ctx)
-	if err != nil {
-		return err
+// killRouter returns the leader's CPU time, and the time that passed, from a router's death until every agent was told.
+func (b *scaleBench) killRouter(ctx context.Context, name string) (used, took float64, err error) {
+	if err := b.quieten(ctx); err != nil {
+		return 0, 0, err
 	}
-	b.conditions.Dead = append(b.conditions.Dead, b.site.Routers[router].Name)
+	b.conditions.Dead = append(b.conditions.Dead, name)
 	leaderCPU, next := meter(b.leader.PID()), &b.conditions
 	err = until(ctx, 50*time.Millisecond, func() (bool, error) {
 		sum, err := exchange(b.generators, next)
 		next = nil
 		return sum.Uninformed == 0, err
 	})
+	used, took = leaderCPU()
 	if err != nil {
-		return err
+		return 0, 0, err
 	}
-	used, took := leaderCPU()
-	b.figure("dead router: every agent has been told after", took, "s", noTarget)
-	b.figure("dead router: leader's CPU until then", used-background*took, "s", 0.5)
-	b.figure("dead router: the same with its other work meanwhile", used, "s", noTarget)
-	return b.waitSettled(ctx)
+	return used, took, b.waitSettled(ctx)
 }
 
 // measureRecovery kills the leader. Its agents move to the other two replicas.
@@ -184,7 +192,7 @@ func (b *scaleBench) measureRecovery(ctx context.Context) error {
 	if err := b.findLeader(ctx); err != nil {
 		return err
 	}
-	if _, _, err := b.launch(ctx, "after", b.smallJob(0)); err != nil {
+	if _, _, err := b.launch(ctx, "after", b.smallJob(0, 32)); err != nil {
 		return err
 	}
 	b.figure("leader killed: advice flows after", time.Since(killed).Seconds(), "s", noTarget)
