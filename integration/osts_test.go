@@ -50,7 +50,7 @@ func TestMarksAndDrains(t *testing.T) {
 	start(t, binary(t, "ostler-agent"), "--controller", controller.Address, "--insecure", "--name", "oss1", "--root", root,
 		"--apply", "--state-dir", t.TempDir(), "--interval", "200ms")
 
-	says("osts list --sort used", "REMARKS scratch-OST0008 oss1 active idle", "would be marked: it is 97% full, where its like are 50%",
+	says("osts list --sort used", "REMARKS scratch-OST0008 oss1 active idle", "would be marked: it is 97% full, where its peers are 50%",
 		"lfs find . --type f --ost 8", "until 'ostler osts enable scratch'")
 	flag(8, "degraded", "0")
 	says("osts enable home", `no file system "home"`)

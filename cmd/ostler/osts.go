@@ -30,7 +30,7 @@ func newOSTsEnableCommand() *cobra.Command {
 		Use:   "enable FILESYSTEM",
 		Short: "Let ostler mark slow, doubled-up and overfull OSTs as degraded",
 		Long: `Let the servers' agents set Lustre's degraded flag on OSTs that are slow, doubled up after a
-failover, or far fuller than their like. The MDS then gives those no new files, for any job.
+failover, or far fuller than their peers. The MDS then gives those no new files, for any job.
 'ostler osts list' shows beforehand what would be marked.
 
 Only agents that run with --apply set the flag. This turns on no changes to routes.`,

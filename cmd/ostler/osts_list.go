@@ -51,7 +51,7 @@ func newOSTsListCommand() *cobra.Command {
 Its health is ok, idle, busy, slow, on-trial, doubled-up or unknown. The capacity is the site's
 figure, less what was measured to be lost.
 
-Below the table come the commands that would even out an OST which is far fuller than its like.`,
+Below the table come the commands that would even out an OST which is far fuller than its peers.`,
 		Example: `  ostler osts list --problems
   ostler osts list scratch --sort days`,
 		Args: cobra.MaximumNArgs(1),

@@ -51,16 +51,16 @@ func (d *demo) victim(j *runningJob, kind site.Kind) (id int, found bool) {
 			continue
 		}
 		without := d.state.Clone()
-		var witness string
+		var reporter string
 		var spare bool
 		if kind == site.KindRouter {
-			without.Routers[id], witness = site.RouterDown, d.site.Routers[id].Name
+			without.Routers[id], reporter = site.RouterDown, d.site.Routers[id].Name
 			spare = d.othersServe(without, site.RouterID(id))
 		} else {
-			without.OSTs[id].Status, witness = site.OSTInactive, d.site.Servers[d.site.OSTs[id].Server].Name
+			without.OSTs[id].Status, reporter = site.OSTInactive, d.site.Servers[d.site.OSTs[id].Server].Name
 			spare = true
 		}
-		if !spare || d.stopAgent[witness] == nil {
+		if !spare || d.stopAgent[reporter] == nil {
 			continue
 		}
 		if _, err := place.EvaluateDefault(without, j.spec); err == nil {

@@ -39,17 +39,17 @@ type ostWatch struct {
 }
 
 // noteUse takes a job's traffic on an OST. If that has only just returned, the job was waiting for it all along.
-func (q *inquiry) noteUse(j *openJob, id site.OSTID) {
+func (d *diagnosis) noteUse(j *openJob, id site.OSTID) {
 	if j.recent[0] == nil {
-		j.recent[0] = make(ostSet, (len(q.osts)+63)/64)
+		j.recent[0] = make(ostSet, (len(d.osts)+63)/64)
 	}
 	j.recent[0][id/64] |= 1 << (id % 64)
-	returned := q.osts[id].returned
-	if returned.IsZero() || q.now.Sub(returned) > recentUse {
+	returned := d.osts[id].returned
+	if returned.IsZero() || d.now.Sub(returned) > recentUse {
 		return
 	}
 	for i := range j.Holds {
-		if h := &j.Holds[i]; h.Kind == LostOST && h.Unsure && h.Subject == q.ostNames[id] {
+		if h := &j.Holds[i]; h.Kind == LostOST && h.Unsure && h.Subject == d.ostNames[id] {
 			h.To, h.Seconds, h.Unsure = returned, returned.Sub(h.From).Seconds(), false
 		}
 	}
@@ -57,21 +57,21 @@ func (q *inquiry) noteUse(j *openJob, id site.OSTID) {
 
 // watchOSTs tells the recent users of an OST that it is out of service, or has been found slow. That takes
 // a while, and a short job may be over by then.
-func (q *inquiry) watchOSTs() {
-	if q.now.Sub(q.rotated) >= recentUse {
-		q.rotated = q.now
-		for _, j := range q.open {
+func (d *diagnosis) watchOSTs() {
+	if d.now.Sub(d.rotated) >= recentUse {
+		d.rotated = d.now
+		for _, j := range d.open {
 			j.recent = [2]ostSet{nil, j.recent[0]}
 		}
 	}
 	var lost, foundSlow []site.OSTID
-	for i, was := range q.osts {
-		id, is := site.OSTID(i), &q.osts[i]
-		is.slow, is.lost = q.s.OSTs[id].Health.Verdict == osthealth.Slow, q.s.State.OSTs[id].Status == site.OSTInactive
+	for i, was := range d.osts {
+		id, is := site.OSTID(i), &d.osts[i]
+		is.slow, is.lost = d.s.OSTs[id].Health.Verdict == osthealth.Slow, d.s.State.OSTs[id].Status == site.OSTInactive
 		if is.lost {
 			lost = append(lost, id)
 		} else if was.lost {
-			is.returned = q.now
+			is.returned = d.now
 		}
 		if is.slow && !was.slow {
 			foundSlow = append(foundSlow, id)
@@ -80,20 +80,20 @@ func (q *inquiry) watchOSTs() {
 	if len(lost)+len(foundSlow) == 0 {
 		return
 	}
-	for _, j := range q.open {
+	for _, j := range d.open {
 		used := func(id site.OSTID) bool { return j.recent[0].has(id) || j.recent[1].has(id) }
 		// A server that fails takes many OSTs with it, and one of them tells the story.
 		if at := slices.IndexFunc(lost, used); at >= 0 {
-			q.note(j, Hold{Kind: LostOST, Subject: q.ostNames[lost[at]], Severity: 1, Unsure: true})
+			d.note(j, Hold{Kind: LostOST, Subject: d.ostNames[lost[at]], Severity: 1, Unsure: true})
 		}
 		for _, id := range foundSlow {
-			if health := &q.s.OSTs[id].Health; used(id) {
+			if health := &d.s.OSTs[id].Health; used(id) {
 				seconds := min(j.BusySeconds, 10)
 				j.hold(Hold{
-					Kind: SlowOST, Subject: q.ostNames[id], Detail: health.Reason, Severity: 1 - 1/health.Slowness, Figure: health.Slowness,
+					Kind: SlowOST, Subject: d.ostNames[id], Detail: health.Reason, Severity: 1 - 1/health.Slowness, Figure: health.Slowness,
 					From: j.Last.Add(-time.Duration(seconds * float64(time.Second))), To: j.Last, Seconds: seconds, Unsure: true,
 				})
-				q.jobsSaving.changed = true
+				d.jobsSaving.changed = true
 			}
 		}
 	}
@@ -107,31 +107,31 @@ type routerWatch struct {
 
 // watchRouters returns, for each net, the lost routers that still hold its traffic back: by timeouts at first,
 // and later if the others cannot carry it all.
-func (q *inquiry) watchRouters() (lost [][]site.RouterID) {
-	state := q.s.State
+func (d *diagnosis) watchRouters() (lost [][]site.RouterID) {
+	state := d.s.State
 	for i, is := range state.Routers {
-		id, watch := site.RouterID(i), &q.routers[i]
+		id, watch := site.RouterID(i), &d.routers[i]
 		if is != site.RouterDown && is != site.RouterSuspect {
 			*watch = routerWatch{}
 			continue
 		}
 		if watch.lost.IsZero() {
-			*watch = routerWatch{q.now, clientsOf(state, id)}
+			*watch = routerWatch{d.now, clientsOf(state, id)}
 			// A new leader must not take an old loss for a new one.
-			if event := q.lasting[eventKey{routerNotUp, q.site.Routers[id].Name}]; event != nil {
+			if event := d.lasting[eventKey{routerNotUp, d.site.Routers[id].Name}]; event != nil {
 				watch.lost = event.Time
 			}
 		}
-		for _, net := range q.site.Routers[id].Nets {
+		for _, net := range d.site.Routers[id].Nets {
 			var load, capacity float64
-			for _, other := range q.site.Nets[net].Routers {
+			for _, other := range d.site.Nets[net].Routers {
 				if state.Routers[other] == site.RouterUp {
-					load, capacity = load+state.Load[q.site.Resource(site.KindRouter, int(other))], capacity+q.site.Routers[other].Bandwidth
+					load, capacity = load+state.Load[d.site.Resource(site.KindRouter, int(other))], capacity+d.site.Routers[other].Bandwidth
 				}
 			}
-			if q.now.Sub(watch.lost) < routerTimeouts || load >= full*capacity {
+			if d.now.Sub(watch.lost) < routerTimeouts || load >= full*capacity {
 				if lost == nil {
-					lost = make([][]site.RouterID, len(q.site.Nets))
+					lost = make([][]site.RouterID, len(d.site.Nets))
 				}
 				lost[net] = append(lost[net], id)
 			}
@@ -162,32 +162,32 @@ func clientsOf(state *site.State, router site.RouterID) site.NodeSet {
 	return clients
 }
 
-func (q *inquiry) onLostRouters() {
-	lost := q.watchRouters()
+func (d *diagnosis) onLostRouters() {
+	lost := d.watchRouters()
 	if lost == nil {
 		return
 	}
-	for _, p := range q.m.parts {
-		j, net, found := q.jobs[p.job], q.site.Servers[q.m.servers[p.ost]].Net, &q.found[p.job].lostRouter
+	for _, p := range d.m.parts {
+		j, net, found := d.jobs[p.job], d.site.Servers[d.m.servers[p.ost]].Net, &d.found[p.job].lostRouter
 		if j == nil || net == site.None || found.Kind != "" {
 			continue
 		}
 		// Only a booking tells where a job runs.
-		at := slices.IndexFunc(lost[net], func(id site.RouterID) bool { return j.nodes == "" || q.routesThrough(j, id) })
+		at := slices.IndexFunc(lost[net], func(id site.RouterID) bool { return j.nodes == "" || d.routesThrough(j, id) })
 		if at >= 0 {
 			id := lost[net][at]
-			*found = Hold{Kind: LostRouter, Subject: q.site.Routers[id].Name, Detail: q.routerReason(q.s, id), Severity: 0.7, Unsure: j.nodes == ""}
+			*found = Hold{Kind: LostRouter, Subject: d.site.Routers[id].Name, Detail: d.routerReason(d.s, id), Severity: 0.7, Unsure: j.nodes == ""}
 		}
 	}
 }
 
-func (q *inquiry) routesThrough(j *openJob, router site.RouterID) bool {
+func (d *diagnosis) routesThrough(j *openJob, router site.RouterID) bool {
 	uses, known := j.uses[router]
 	if !known {
 		// The ledger has checked the list.
 		_ = hostlist.Each(j.nodes, func(name []byte) {
-			id, found := q.site.Node(string(name))
-			uses = uses || found && q.routers[router].clients.Has(id)
+			id, found := d.site.Node(string(name))
+			uses = uses || found && d.routers[router].clients.Has(id)
 		})
 		if j.uses == nil {
 			j.uses = map[site.RouterID]bool{}

@@ -104,8 +104,8 @@ func (s *Summary) hold(next Hold) {
 	s.Holds = append(s.Holds, next)
 }
 
-// inquiry looks for what holds each job back in one sample.
-type inquiry struct {
+// diagnosis looks for what holds each job back in one sample.
+type diagnosis struct {
 	*History
 	s    *Sample
 	m    *measurement
@@ -129,99 +129,99 @@ type finding struct {
 
 // findHolds adds to the holds of the jobs, and returns whom each faulty OST, server or router hurts.
 func (h *History) findHolds(s *Sample, m *measurement, jobs []*openJob) map[string][]string {
-	q := &inquiry{History: h, s: s, m: m, jobs: jobs, found: make([]finding, len(jobs)), hurt: map[string][]string{}}
-	q.watchOSTs()
+	d := &diagnosis{History: h, s: s, m: m, jobs: jobs, found: make([]finding, len(jobs)), hurt: map[string][]string{}}
+	d.watchOSTs()
 	onServer := make([][]part, len(h.site.Servers))
 	for parts := m.parts; len(parts) > 0; {
 		id := parts[0].ost
 		count := len(s.OSTs[id].Jobs)
-		q.onOST(id, parts[:count])
-		if server := m.servers[id]; q.serverLoad(server) >= full*h.site.Servers[server].Bandwidth {
+		d.onOST(id, parts[:count])
+		if server := m.servers[id]; d.serverLoad(server) >= full*h.site.Servers[server].Bandwidth {
 			onServer[server] = append(onServer[server], parts[:count]...)
 		}
 		parts = parts[count:]
 	}
 	sums := make([]float32, len(jobs))
 	for server, parts := range onServer {
-		q.onFullServer(site.ServerID(server), sumByJob(parts, sums))
+		d.onFullServer(site.ServerID(server), sumByJob(parts, sums))
 	}
-	q.onMDTs()
-	q.onLostRouters()
-	q.onSilentOSTs()
+	d.onMDTs()
+	d.onLostRouters()
+	d.onSilentOSTs()
 	for i, j := range jobs {
 		if j != nil {
-			q.conclude(j, i)
+			d.conclude(j, i)
 		}
 	}
-	return q.hurt
+	return d.hurt
 }
 
 // note records a hold that lasted for this sample.
-func (q *inquiry) note(j *openJob, h Hold) {
-	h.From, h.To, h.Seconds = q.m.from, q.m.to, q.m.seconds()
+func (d *diagnosis) note(j *openJob, h Hold) {
+	h.From, h.To, h.Seconds = d.m.from, d.m.to, d.m.seconds()
 	j.hold(h)
-	q.jobsSaving.changed = true
+	d.jobsSaving.changed = true
 	if h.Kind == SlowOST || h.Kind == LostOST || h.Kind == LostRouter || h.Kind == Failover {
-		q.hurt[h.Subject] = append(q.hurt[h.Subject], j.ID)
+		d.hurt[h.Subject] = append(d.hurt[h.Subject], j.ID)
 	}
 }
 
-func (q *inquiry) serverLoad(id site.ServerID) float64 {
-	return q.s.State.Load[q.site.Resource(site.KindServer, int(id))]
+func (d *diagnosis) serverLoad(id site.ServerID) float64 {
+	return d.s.State.Load[d.site.Resource(site.KindServer, int(id))]
 }
 
 // matters reports whether a part is at least a share of its job's mean on an OST, and so no mere log file beside its data.
-func (q *inquiry) matters(p part, share float32) bool {
-	load := &q.m.jobs[p.job]
-	return q.jobs[p.job] != nil && p.rate*float32(load.osts) >= share*(load.read+load.write)
+func (d *diagnosis) matters(p part, share float32) bool {
+	load := &d.m.jobs[p.job]
+	return d.jobs[p.job] != nil && p.rate*float32(load.osts) >= share*(load.read+load.write)
 }
 
-func (q *inquiry) onOST(id site.OSTID, parts []part) {
-	o := &q.s.OSTs[id]
+func (d *diagnosis) onOST(id site.OSTID, parts []part) {
+	o := &d.s.OSTs[id]
 	health, load := &o.Health, o.Read+o.Write
 	// These verdicts take the place of Busy, however great the load is.
 	hidden := health.Verdict == osthealth.DoubledUp || health.Verdict == osthealth.OnTrial
-	busy := health.Verdict == osthealth.Busy || hidden && q.site.OSTs[id].Use(o.Read, o.Write) >= full
+	busy := health.Verdict == osthealth.Busy || hidden && d.site.OSTs[id].Use(o.Read, o.Write) >= full
 	for _, p := range parts {
 		// A slow OST takes few bytes just because it is slow.
-		if !q.matters(p, 0.01) {
+		if !d.matters(p, 0.01) {
 			continue
 		}
-		j, rate := q.jobs[p.job], float64(p.rate)
-		q.noteUse(j, id)
+		j, rate := d.jobs[p.job], float64(p.rate)
+		d.noteUse(j, id)
 		if health.Verdict == osthealth.Slow {
-			q.note(j, Hold{Kind: SlowOST, Subject: q.ostNames[id], Detail: health.Reason, Severity: 1 - 1/health.Slowness, Figure: health.Slowness, Own: rate})
-		} else if f := &q.found[p.job]; busy && rate >= alone*load {
+			d.note(j, Hold{Kind: SlowOST, Subject: d.ostNames[id], Detail: health.Reason, Severity: 1 - 1/health.Slowness, Figure: health.Slowness, Own: rate})
+		} else if f := &d.found[p.job]; busy && rate >= alone*load {
 			f.filled, f.filledRate, f.example = f.filled+1, f.filledRate+rate, id
 		}
 	}
 	if busy {
-		q.blameNeighbours(q.ostNames[id], load, parts, func(p part) bool { return q.matters(p, 0.25) })
+		d.blameNeighbours(d.ostNames[id], load, parts, func(p part) bool { return d.matters(p, 0.25) })
 	}
 }
 
-func (q *inquiry) onFullServer(id site.ServerID, parts []part) {
+func (d *diagnosis) onFullServer(id site.ServerID, parts []part) {
 	if len(parts) == 0 {
 		return
 	}
-	name, load, crowding := q.site.Servers[id].Name, q.serverLoad(id), 1.0
-	for ost, server := range q.m.servers {
+	name, load, crowding := d.site.Servers[id].Name, d.serverLoad(id), 1.0
+	for ost, server := range d.m.servers {
 		if server == id {
-			crowding = max(crowding, q.s.OSTs[ost].Health.Crowding)
+			crowding = max(crowding, d.s.OSTs[ost].Health.Crowding)
 		}
 	}
-	matters := func(p part) bool { return q.matters(p, 0.25) }
-	q.blameNeighbours(name, load, parts, matters)
+	matters := func(p part) bool { return d.matters(p, 0.25) }
+	d.blameNeighbours(name, load, parts, matters)
 	for _, p := range parts {
 		if crowding > 1.1 && matters(p) {
-			q.note(q.jobs[p.job], Hold{Kind: Failover, Subject: name, Severity: 1 - 1/crowding, Figure: load, Own: float64(p.rate)})
+			d.note(d.jobs[p.job], Hold{Kind: Failover, Subject: name, Severity: 1 - 1/crowding, Figure: load, Own: float64(p.rate)})
 		}
 	}
 }
 
-func (q *inquiry) onMDTs() {
-	for i := range q.s.MDTs {
-		mdt := &q.s.MDTs[i]
+func (d *diagnosis) onMDTs() {
+	for i := range d.s.MDTs {
+		mdt := &d.s.MDTs[i]
 		var count, seconds float64
 		for _, job := range mdt.Jobs {
 			count, seconds = count+job.Count, seconds+job.Seconds
@@ -231,32 +231,32 @@ func (q *inquiry) onMDTs() {
 		}
 		var parts []part
 		for _, job := range mdt.Jobs {
-			parts = append(parts, part{job: q.m.index[job.ID], rate: float32(job.Rate)})
+			parts = append(parts, part{job: d.m.index[job.ID], rate: float32(job.Rate)})
 		}
-		q.blameNeighbours(mdtTarget(mdt).String(), mdt.Operations, parts, func(p part) bool {
-			return q.jobs[p.job] != nil && q.m.details[p.job].waiting >= longWait/5
+		d.blameNeighbours(mdtTarget(mdt).String(), mdt.Operations, parts, func(p part) bool {
+			return d.jobs[p.job] != nil && d.m.details[p.job].waiting >= longWait/5
 		})
 	}
 }
 
 // onSilentOSTs finds the jobs that may be using an OST whose server does not report, where no cause could be seen.
-func (q *inquiry) onSilentOSTs() {
-	silent := make([]bool, len(q.site.Filesystems))
-	for id, described := range q.site.OSTs {
-		_, known := q.m.ost(site.OSTID(id))
-		if !known && q.s.State.OSTs[id].Status != site.OSTInactive {
+func (d *diagnosis) onSilentOSTs() {
+	silent := make([]bool, len(d.site.Filesystems))
+	for id, described := range d.site.OSTs {
+		_, known := d.m.ost(site.OSTID(id))
+		if !known && d.s.State.OSTs[id].Status != site.OSTInactive {
 			silent[described.Filesystem] = true
 		}
 	}
-	for _, p := range q.m.parts {
-		if silent[q.site.OSTs[p.ost].Filesystem] {
-			q.found[p.job].unseen = true
+	for _, p := range d.m.parts {
+		if silent[d.site.OSTs[p.ost].Filesystem] {
+			d.found[p.job].unseen = true
 		}
 	}
 }
 
 // blameNeighbours looks at the jobs that share a busy resource.
-func (q *inquiry) blameNeighbours(subject string, load float64, parts []part, matters func(part) bool) {
+func (d *diagnosis) blameNeighbours(subject string, load float64, parts []part, matters func(part) bool) {
 	var first, second part
 	for _, p := range parts {
 		if p.rate > first.rate {
@@ -266,7 +266,7 @@ func (q *inquiry) blameNeighbours(subject string, load float64, parts []part, ma
 		}
 	}
 	for _, p := range parts {
-		own, other, gravest := float64(p.rate), first, &q.found[p.job].neighbour
+		own, other, gravest := float64(p.rate), first, &d.found[p.job].neighbour
 		// A job may not have wanted all of the resource, so a neighbour ranks below a fault that takes as much.
 		severity := 0.75 * (1 - own/load)
 		if own >= mostly*load || severity <= gravest.Severity || !matters(p) {
@@ -278,35 +278,35 @@ func (q *inquiry) blameNeighbours(subject string, load float64, parts []part, ma
 		*gravest = Hold{Kind: BusyNeighbour, Subject: subject, Severity: severity, Figure: load - own, Own: own}
 		// One job of a crowd is not to blame for it.
 		if float64(other.rate) >= (load-own)/4 {
-			gravest.Neighbour = q.m.jobs[other.job].ID
+			gravest.Neighbour = d.m.jobs[other.job].ID
 		}
 	}
 }
 
 // conclude notes the holds that rest on all of a job's I/O.
-func (q *inquiry) conclude(j *openJob, i int) {
-	rates, d, f := q.m.jobs[i].rates(), &q.m.details[i], &q.found[i]
+func (d *diagnosis) conclude(j *openJob, i int) {
+	rates, detail, f := d.m.jobs[i].rates(), &d.m.details[i], &d.found[i]
 	if f.unseen {
-		j.UnseenSeconds += q.m.seconds()
+		j.UnseenSeconds += d.m.seconds()
 	}
 	for _, h := range []*Hold{&f.neighbour, &f.lostRouter} {
 		if h.Kind != "" {
-			q.note(j, *h)
+			d.note(j, *h)
 		}
 	}
 	if f.filled > 0 && f.filledRate >= rates.Bytes()/2 {
-		used := float64(f.filled) / float64(len(q.site.Filesystems[q.site.OSTs[f.example].Filesystem].OSTs))
+		used := float64(f.filled) / float64(len(d.site.Filesystems[d.site.OSTs[f.example].Filesystem].OSTs))
 		if used <= 0.5 {
-			q.note(j, Hold{Kind: FewStripes, Subject: q.ostNames[f.example], Severity: 0.8 * (1 - used), Figure: float64(f.filled), Own: f.filledRate})
+			d.note(j, Hold{Kind: FewStripes, Subject: d.ostNames[f.example], Severity: 0.8 * (1 - used), Figure: float64(f.filled), Own: f.filledRate})
 		}
 	}
-	if d.requests >= manyRequests && rates.Bytes() < smallRequest*d.requests {
-		size := rates.Bytes() / d.requests
-		q.note(j, Hold{Kind: SmallRequests, Severity: 0.85 - 0.5*size/smallRequest, Figure: size, Own: d.requests})
+	if detail.requests >= manyRequests && rates.Bytes() < smallRequest*detail.requests {
+		size := rates.Bytes() / detail.requests
+		d.note(j, Hold{Kind: SmallRequests, Severity: 0.85 - 0.5*size/smallRequest, Figure: size, Own: detail.requests})
 	}
-	if (rates.Operations >= manyOperations || d.waiting >= longWait) && rates.Bytes() < bytesPerOperation*rates.Operations {
+	if (rates.Operations >= manyOperations || detail.waiting >= longWait) && rates.Bytes() < bytesPerOperation*rates.Operations {
 		// Many small files make small requests too, and their number is then the graver cause.
 		severity := 0.9 - 0.5*rates.Bytes()/(bytesPerOperation*rates.Operations)
-		q.note(j, Hold{Kind: Metadata, Severity: severity, Figure: d.waiting / rates.Operations, Own: rates.Operations})
+		d.note(j, Hold{Kind: Metadata, Severity: severity, Figure: detail.waiting / rates.Operations, Own: rates.Operations})
 	}
 }

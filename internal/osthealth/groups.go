@@ -75,7 +75,7 @@ func (p pool) String() string {
 	return "pool " + p.Filesystem + "." + p.Name
 }
 
-// regroup sorts the OSTs into their likes.
+// regroup sorts the OSTs into groups of peers.
 func (m *Monitor) regroup() {
 	type hardware struct {
 		filesystem, bandwidth int

@@ -1,7 +1,7 @@
 // Package osthealth tells a slow OST from a busy one and from an idle one, and decides which OSTs Lustre's
 // own allocator should avoid.
 //
-// A Monitor compares each OST's times with those of its like (timing.go, speed.go, groups.go), watches its space
+// A Monitor compares each OST's times with those of its peers (timing.go, speed.go, groups.go), watches its space
 // (space.go), and picks the ones to avoid (choose.go). Marks turns that, and the site's Settings, into what servers'
 // agents are to set. Neither has a clock, a lock or a goroutine.
 package osthealth
@@ -26,7 +26,7 @@ const (
 	Unknown Verdict = "unknown"
 	Idle    Verdict = "idle"
 	Well    Verdict = "ok"
-	// Busy is near its capacity or has a long queue, but is as fast as its like.
+	// Busy is near its capacity or has a long queue, but is as fast as its peers.
 	Busy Verdict = "busy"
 	Slow Verdict = "slow"
 	// OnTrial was slow, has since been idle, and is given new files to see whether it has recovered.
@@ -65,7 +65,7 @@ type Health struct {
 	// Reason explains the verdicts Slow, OnTrial and DoubledUp. Since is when the verdict was reached.
 	Reason string
 	Since  time.Time
-	// Slowness is how many times as long as its like a slow OST takes, and 0 for any other.
+	// Slowness is how many times as long as its peers a slow OST takes, and 0 for any other.
 	Slowness float64
 	// Bandwidth and ReadBandwidth are what a slow OST manages, as in site.OSTState.
 	Bandwidth, ReadBandwidth float64
@@ -73,7 +73,7 @@ type Health struct {
 	// It is not in Bandwidth, since plans count the server as a resource of its own.
 	Crowding float64
 
-	// Overfull says that it is far fuller than its like, whose median is UsualUsed.
+	// Overfull says that it is far fuller than its peers, whose median is UsualUsed.
 	Overfull  bool
 	UsualUsed float64
 	// DaysUntilFull is 0 unless it is seen to fill.
@@ -172,7 +172,7 @@ const (
 
 func (m *Monitor) judge(now time.Time, id site.OSTID, crowding float64) {
 	o, h, described := &m.osts[id], &m.health[id], &m.site.OSTs[id]
-	by, witness := o.slowness(now)
+	by, source := o.slowness(now)
 	slowness := max(by[writing], by[reading])
 	// Each new capacity has jobs' plans reviewed, so small changes wait.
 	if slowness > 1.25*h.Slowness || slowness < h.Slowness/1.25 {
@@ -186,7 +186,7 @@ func (m *Monitor) judge(now time.Time, id site.OSTID, crowding float64) {
 	h.Reason, h.Crowding = "", crowding
 	switch {
 	case h.Slowness > 0:
-		verdict, h.Reason = Slow, fmt.Sprintf("%s take %.1f times as long as on its like", witness, h.Slowness)
+		verdict, h.Reason = Slow, fmt.Sprintf("%s take %.1f times as long as on its peers", source, h.Slowness)
 	case o.onTrial(now):
 		verdict, h.Reason = OnTrial, "it was slow and then idle, so it is being tried again"
 	case crowding > 1.01:

@@ -74,5 +74,5 @@ func (m *Monitor) judgeSpace(now time.Time, g *group) {
 
 func (m *Monitor) whyOverfull(id site.OSTID) string {
 	used, _ := Used(m.osts[id].OSTState)
-	return fmt.Sprintf("it is %.0f%% full, where its like are %.0f%%", 100*used, 100*m.health[id].UsualUsed)
+	return fmt.Sprintf("it is %.0f%% full, where its peers are %.0f%%", 100*used, 100*m.health[id].UsualUsed)
 }

@@ -26,7 +26,7 @@ const (
 	maxPeers                 = 16
 )
 
-// evidence is what one kind of witness has shown of an OST's reads, or of its writes.
+// evidence is what one kind of source has shown of an OST's reads, or of its writes.
 type evidence struct {
 	score time.Duration // from 0 to proof
 	slow  bool
@@ -177,20 +177,20 @@ func (m *Monitor) compare(now time.Time, client string, t Timed) (slowness float
 
 // slowness returns how many times as long as its peers the OST takes to write and to read, with 0 for not slow.
 // Where the disks are seen to be well, it takes two clients to show that the fault is elsewhere in the server.
-func (s *speed) slowness(now time.Time) (by [2]float64, witness string) {
+func (s *speed) slowness(now time.Time) (by [2]float64, source string) {
 	for direction := range by {
 		disks, clients := &s.fromDisks[direction], &s.fromClients[direction]
 		switch {
 		case disks.slow:
-			by[direction], witness = disks.slowness, "its disks"
+			by[direction], source = disks.slowness, "its disks"
 		case clients.slow && (clients.several || !disks.well(now)):
 			by[direction] = clients.slowness
-			if witness == "" {
-				witness = "clients' requests"
+			if source == "" {
+				source = "clients' requests"
 			}
 		}
 	}
-	return by, witness
+	return by, source
 }
 
 func (e *evidence) well(now time.Time) bool { return e.score == 0 && now.Sub(e.last) <= evidenceLasts }

@@ -60,7 +60,7 @@ func (p point) distance(other point) float64 {
 	return max(p.depth, other.depth) * max(p.size, other.size) / (min(p.depth, other.depth) * min(p.size, other.size))
 }
 
-// curve is what one witness has seen of one OST: a moving average for each depth and size.
+// curve is what one source has seen of one OST: a moving average for each depth and size.
 type curve []curvePoint
 
 type curvePoint struct {

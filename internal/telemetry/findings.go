@@ -58,7 +58,7 @@ func (s *Snapshot) appendOSTFindings(findings []Finding, id site.OSTID) []Findin
 			detail += fmt.Sprintf(", and will be full in %.1f days", days)
 		}
 		if o.Health.Overfull {
-			detail += fmt.Sprintf("; its like are %.0f%% full, and 'ostler osts list' says how to even that out", 100*o.Health.UsualUsed)
+			detail += fmt.Sprintf("; its peers are %.0f%% full, and 'ostler osts list' says how to even that out", 100*o.Health.UsualUsed)
 		}
 		add("ost-nearly-full", "%s", detail)
 	}

@@ -34,7 +34,7 @@ var (
 	ostLoadDesc    = describeSnapshot("ostler_ost_load_bytes_per_second", "What an OST reads and writes; absent if unknown.", "filesystem", "ost")
 	ostUseDesc     = describeSnapshot("ostler_ost_utilization_ratio", "An OST's reads over what it can read, plus its writes over what it can write; absent if unknown.", "filesystem", "ost")
 	ostFullDesc    = describeSnapshot("ostler_ost_used_ratio", "The share of an OST's space that is not free; absent if unknown.", "filesystem", "ost")
-	findingsDesc   = describeSnapshot("ostler_ost_findings", "OSTs that are far slower than their like or commit their journal synchronously, and servers that have taken over another's.", "kind")
+	findingsDesc   = describeSnapshot("ostler_ost_findings", "OSTs that are far slower than their peers or commit their journal synchronously, and servers that have taken over another's.", "kind")
 )
 
 func newTelemetryMetrics(registry prometheus.Registerer, snapshot func() *telemetry.Snapshot) *telemetryMetrics {

@@ -153,7 +153,7 @@ func (v *view) ost(s subject) {
 		p.fact("Full", share(optional(ost.UsedRatio)))
 		p.fact("Days until full", number(optional(ost.DaysUntilFull), tenths))
 		if ost.ExcessBytes != nil {
-			p.fact("Above its like", words(units.Size(int64(ost.GetExcessBytes()))+"; “ostler osts list” gives the command that evens it out"))
+			p.fact("Above its peers", words(units.Size(int64(ost.GetExcessBytes()))+"; “ostler osts list” gives the command that evens it out"))
 		}
 		p.fact("Problem", words(ost.GetProblem()))
 		p.fact("Avoided", words(v.avoided(ost)))

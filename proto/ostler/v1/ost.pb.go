@@ -152,7 +152,7 @@ type OstStatus struct {
 	WriteBytesPerSecond *float64 `protobuf:"fixed64,12,opt,name=write_bytes_per_second,json=writeBytesPerSecond,proto3,oneof" json:"write_bytes_per_second,omitempty"`
 	// What it can write: the site's figure, less what slowness or a doubled-up server takes.
 	CapacityBytesPerSecond float64 `protobuf:"fixed64,13,opt,name=capacity_bytes_per_second,json=capacityBytesPerSecond,proto3" json:"capacity_bytes_per_second,omitempty"`
-	// How many times as long as its like a slow OST takes.
+	// How many times as long as its peers a slow OST takes.
 	Slowness  *float64 `protobuf:"fixed64,14,opt,name=slowness,proto3,oneof" json:"slowness,omitempty"`
 	UsedRatio *float64 `protobuf:"fixed64,15,opt,name=used_ratio,json=usedRatio,proto3,oneof" json:"used_ratio,omitempty"`
 	// At the rate of the last 12 to 24 hours. It is absent for an OST that is not filling.
@@ -163,7 +163,7 @@ type OstStatus struct {
 	NoCreate *string `protobuf:"bytes,18,opt,name=no_create,json=noCreate,proto3,oneof" json:"no_create,omitempty"`
 	// Why a flag is not yet as ostler wants it.
 	Pending *string `protobuf:"bytes,19,opt,name=pending,proto3,oneof" json:"pending,omitempty"`
-	// For an overfull OST, what to move off it so that it is as full as its like, in bytes and as a share of its
+	// For an overfull OST, what to move off it so that it is as full as its peers, in bytes and as a share of its
 	// data, and the pool to keep that in.
 	ExcessBytes   *float64 `protobuf:"fixed64,20,opt,name=excess_bytes,json=excessBytes,proto3,oneof" json:"excess_bytes,omitempty"`
 	ExcessRatio   *float64 `protobuf:"fixed64,21,opt,name=excess_ratio,json=excessRatio,proto3,oneof" json:"excess_ratio,omitempty"`
