@@ -29,7 +29,7 @@ type largeMachine struct {
 
 func newLargeMachine(b *testing.B) *largeMachine {
 	m := &largeMachine{b: b, now: time.Unix(1e9, 0), site: must(sitefile.Load("preset:blue-waters")), reports: map[string]*telemetry.Report{}}
-	m.tracker, m.Ledger = telemetry.New(m.now, m.site), New(m.now, Options{MinGain: job.AnyGain}, nil, nil, nil)
+	m.tracker, m.Ledger = telemetry.New(m.now, m.site), New(m.now, m.site, Options{MinGain: job.AnyGain}, nil, Past{})
 	network := &telemetry.Report{Sent: new(1e6), Received: new(1e6)}
 	for _, direction := range []string{"x+", "x-", "y+", "y-", "z+", "z-"} {
 		network.Links = append(network.Links, telemetry.LinkRate{Direction: direction, Arriving: 1e6})

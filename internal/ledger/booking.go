@@ -47,17 +47,20 @@ type booking struct {
 	review    reviewState
 	steering  steeringState
 	layouts   layouts
-	evidence  learn.Evidence
+	// evidence is what launchers saw it write, from which its program's lesson is made.
+	evidence learn.Evidence
 	// light is set for a job that has no plan and is not stored.
 	light bool
 
 	// versionHeld is the highest version that a watcher says it has, which after a restore is above the stored one.
 	versionHeld uint64
-	touched     time.Time
+	// lastActive is the job's last sign of life, or for one that has ended the time of that.
+	lastActive time.Time
 	// saveBy is when its progress must be stored, or zero if the store has it.
 	saveBy time.Time
 }
 
+// saveWithin has the job's progress stored no later than after a wait.
 func (b *booking) saveWithin(now time.Time, wait time.Duration) {
 	if due := now.Add(wait); !b.light && (b.saveBy.IsZero() || due.Before(b.saveBy)) {
 		b.saveBy = due
@@ -109,6 +112,7 @@ func (b *booking) status() Status {
 	}
 }
 
+// endedStatus leaves out the lists of files and the request, which may take megabytes.
 func (b *booking) endedStatus(now time.Time, state State) Status {
 	status, summary := b.status(), *b.Advice
 	summary.Files, summary.Steering, summary.Writers = nil, nil, ""

@@ -13,23 +13,25 @@ import (
 // footprint is where a job's bytes really go: as its advice says, as launchers read them back,
 // or by Lustre's default if the advice abstains. It never changes.
 type footprint struct {
-	// Score lacks its lists. Most of a job's links carry too little of it to matter, and heavy has the rest.
+	// Score lacks its lists, for which uses stands.
 	place.Score
 	direction site.Direction
-	// alone is its rate on an idle machine, and room what others' measured traffic left it when it was traced.
-	alone, room float64
-	// heavy holds the uses that a full resource would slow. They are in the order of resources, so those of OSTs
-	// come last, and osts is that part.
-	heavy, osts []heavyUse
+	// alone is its rate on an idle machine, and headroom is what others' measured traffic left it when it was traced.
+	alone, headroom float64
+	// uses holds the job's OSTs, and each other resource that would slow it if it were full. They are in the order
+	// of resources, so the OSTs come last, and osts is that part.
+	uses, osts []resourceUse
 	// needs holds the routers and OSTs without which the plan that the advice lists is invalid.
 	needs []site.Resource
 }
 
-// heavyUse is small, since each snapshot is compared with a million of them on a large machine.
-type heavyUse struct {
+// resourceUse is a job's use of one resource. It is kept small, since a large machine has a million of them.
+type resourceUse struct {
 	resource site.Resource
-	// baseline is others' measured load when the footprint was traced.
-	share, streams, capacity, baseline float32
+	// share is the part of the job's bytes that cross the resource, in so many streams.
+	share, streams float32
+	// capacity is the resource's, and baseline is others' measured load on it when the footprint was traced.
+	capacity, baseline float32
 }
 
 // trace finds a job's footprint in a state. Others holds the measured load that is not the job's own,
@@ -40,14 +42,14 @@ func trace(state, others *site.State, spec job.Spec, advice, made *job.Advice) (
 	switch {
 	case advice.Abstain && len(advice.Files) > 0:
 		f.Score, _ = place.EvaluateDefault(state, spec) // After an error the job can do no I/O, and has an empty score.
-	case advice.Abstain:
+	case advice.Abstain: // No plan was left for the job, so nothing is known of where it writes.
 	case err != nil:
 		return nil, err
 	default:
 		f.Score = listed
 	}
 	if made != nil && !advice.Abstain {
-		spec.StripeCount, spec.Pool = 0, ""
+		spec.StripeCount, spec.Pool = 0, ""                              // Real files need not be what the job asked for.
 		if score, err := place.Evaluate(state, spec, made); err == nil { // Otherwise the plan is the better guess.
 			f.Score = score
 		}
@@ -66,23 +68,23 @@ func trace(state, others *site.State, spec job.Spec, advice, made *job.Advice) (
 		share, capacity := use.Share/f.Total, state.Capacity(use.Resource, f.direction)
 		// Even a full resource yields its least share, so one of which the job needs less can never slow it.
 		if ostOf(s, use.Resource) >= 0 || share*f.alone > site.LeastShare*capacity {
-			f.heavy = append(f.heavy, heavyUse{use.Resource, float32(share), float32(f.Streams[i]), float32(capacity), float32(others.Load[use.Resource])})
+			f.uses = append(f.uses, resourceUse{use.Resource, float32(share), float32(f.Streams[i]), float32(capacity), float32(others.Load[use.Resource])})
 		}
 	}
-	f.heavy, f.Bytes, f.Streams = slices.Clone(f.heavy), nil, nil // The clone has no spare room.
-	slices.SortFunc(f.heavy, func(a, b heavyUse) int { return int(a.resource - b.resource) })
-	firstOST := sort.Search(len(f.heavy), func(i int) bool { return ostOf(s, f.heavy[i].resource) >= 0 })
-	f.osts = f.heavy[firstOST:]
-	f.room, _ = f.roomLeft(state, nil, 0)
+	f.uses, f.Bytes, f.Streams = slices.Clone(f.uses), nil, nil // The clone has no spare room.
+	slices.SortFunc(f.uses, func(a, b resourceUse) int { return int(a.resource - b.resource) })
+	firstOST := sort.Search(len(f.uses), func(i int) bool { return ostOf(s, f.uses[i].resource) >= 0 })
+	f.osts = f.uses[firstOST:]
+	f.headroom, _ = f.headroomLeft(state, nil, 0)
 	return f, nil
 }
 
-// roomLeft is the rate that others' load leaves the job if that load yields nothing, and the use that limits it.
+// headroomLeft is the rate that others' load leaves the job if that load yields nothing, and the use that limits it.
 // Loads holds the measured ones, with the job's own rate in them. Where it has none, the baseline holds.
-func (f *footprint) roomLeft(state *site.State, loads []float32, ownRate float32) (float64, heavyUse) {
-	rate, tightest, firstOST := float32(math.MaxFloat32), heavyUse{}, len(f.heavy)-len(f.osts)
-	for i := range f.heavy {
-		use := &f.heavy[i]
+func (f *footprint) headroomLeft(state *site.State, loads []float32, ownRate float32) (float64, resourceUse) {
+	rate, tightest, firstOST := float32(math.MaxFloat32), resourceUse{}, len(f.uses)-len(f.osts)
+	for i := range f.uses {
+		use := &f.uses[i]
 		others, capacity := use.baseline, use.capacity
 		if loads != nil && loads[use.resource] != unmeasured {
 			others = loads[use.resource] - ownRate*use.share
@@ -100,8 +102,10 @@ func (f *footprint) roomLeft(state *site.State, loads []float32, ownRate float32
 	return float64(rate), tightest
 }
 
-// slowedBy reports whether so much room would cut the job's rate by more than a share.
-func (f *footprint) slowedBy(room, share float64) bool { return room*(1+share) < min(f.room, f.Rate) }
+// slowedBy reports whether so much headroom would cut the job's rate by more than a share.
+func (f *footprint) slowedBy(headroom, share float64) bool {
+	return headroom*(1+share) < min(f.headroom, f.Rate)
+}
 
 // lost returns the state of a router or OST that new files cannot use, and otherwise "".
 func lost(state *site.State, r site.Resource) string {
@@ -122,6 +126,7 @@ func direction(spec job.Spec) site.Direction {
 	return site.Write
 }
 
+// ostOf returns the OST that a resource is, and a negative number for any other resource.
 func ostOf(s *site.Site, r site.Resource) site.OSTID {
 	return site.OSTID(r - s.Resource(site.KindOST, 0))
 }

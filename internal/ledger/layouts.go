@@ -9,6 +9,9 @@ import (
 	"ostler.example/ostler/internal/site"
 )
 
+// Launchers read back the layouts that a job's files really got. That shows whether the advice was followed, moves
+// the job's footprint to where its files are, and tells of OSTs that refuse files before any agent does.
+
 const (
 	// refusalLasts is how long no new file is sent to an OST that refused one. By then an agent has said why.
 	refusalLasts = 10 * time.Minute
@@ -65,9 +68,9 @@ type refusal struct {
 // ReportLayouts takes a launcher's report, and returns the files that it adds to the job's counts.
 func (l *Ledger) ReportLayouts(now time.Time, caller Caller, report *LayoutReport) (Tally, error) {
 	status, err := l.Job(caller, report.ID)
-	late := l.lingerer(caller, report.ID)
+	late := l.justEndedJob(caller, report.ID)
 	if late != nil && status.State != Running && len(report.Reporter) <= maxReporter {
-		late.witness(report)
+		late.addEvidence(report)
 	}
 	switch {
 	case err != nil && late != nil: // It was a light job, which is not listed.
@@ -87,8 +90,8 @@ func (l *Ledger) ReportLayouts(now time.Time, caller Caller, report *LayoutRepor
 		return added, nil
 	}
 	b := l.booking(report.ID)
-	b.Followed, b.touched = max(b.Followed, report.Version), now
-	b.witness(report)
+	b.Followed, b.lastActive = max(b.Followed, report.Version), now
+	b.addEvidence(report)
 	if b.light {
 		return b.layouts.tallies.count(&b.Progress, report), nil
 	}
@@ -165,12 +168,12 @@ func (l *Ledger) noteRefusals(now time.Time, caller Caller, b *booking, refused 
 	}
 	known := func(id site.OSTID) bool { return !l.refusals[refusal{who, id}].IsZero() }
 	others := slices.DeleteFunc(slices.Clone(fs.OSTs), known)
-	room := max(1, len(fs.OSTs)/10) - (len(fs.OSTs) - len(others))
+	allowance := max(1, len(fs.OSTs)/10) - (len(fs.OSTs) - len(others))
 	for _, id := range others {
 		r := l.site.Resource(site.KindOST, int(id))
 		_, found := slices.BinarySearch(refused, l.site.OSTs[id].Index)
-		if found && room > 0 && (b.footprint == nil || slices.Contains(b.footprint.needs, r)) {
-			l.refusals[refusal{who, id}], room = now.Add(refusalLasts), room-1
+		if found && allowance > 0 && (b.footprint == nil || slices.Contains(b.footprint.needs, r)) {
+			l.refusals[refusal{who, id}], allowance = now.Add(refusalLasts), allowance-1
 			b.review.invalid = l.site.Describe(r) + " refused a file"
 			l.warnf("%s of job %s, and is left out of new advice for %s", b.review.invalid, b.ID, refusalLasts)
 		}

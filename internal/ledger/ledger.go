@@ -1,13 +1,27 @@
 // Package ledger advises jobs, books what they are promised, and advises them again when the machine changes.
 //
-// A Ledger is a state machine with no clock, lock or goroutine. Its one owner gives it events, each with the
-// time, and after each takes a Ready: the plans to compute, the writes to store, the rules to set and the
-// answers to give. The outcome of each of those comes back as another event.
+// # The model
 //
-// A job's way is in change.go: it waits in queue.go, is planned in task.go against promises.go, may be steered,
-// is stored, and only then is answered. From then on observe.go compares it with each snapshot, and review.go
-// decides on new advice. A job that asks for nothing takes the short way of light.go. What a job did goes to lessons.go,
-// for its next run, and to outcomes.go, for the report. The files in testdata tell the same as scenarios.
+// A launcher asks for advice with a Request. The ledger has it planned, and if the request has an id it books the
+// job: it stores the advice, and promises the job the bandwidth and space that the plan needs. The job's footprint
+// says where that is, as the share of its bytes that crosses each link, router and OST. Later jobs are planned against
+// the measured loads with those promises on top, so they go elsewhere even before the first job shows in any counter.
+//
+// Each snapshot of the machine is compared with each footprint. If a job has lost a router or an OST, or others'
+// traffic holds it back, it gets a review, which may end in new advice. Files do not move, so that is for its next files.
+// A booking ends when the job is released, or when nothing has been heard of it for too long.
+//
+// # The state machine
+//
+// A Ledger has no clock, lock or goroutine. Its one owner gives it events, each with the time, and after each
+// takes a Ready: the plans to compute, the writes to store, the rules to set and the answers to give.
+// The outcome of each of those comes back as another event.
+//
+// # The files
+//
+// Start with advise.go, which has a launch's whole way from the call to the answer, and promises.go, which makes the
+// state that it is planned against. A running job is the matter of observe.go, review.go and release.go.
+// Each of the other files has one side matter. The files in testdata give the rules as scenarios.
 package ledger
 
 import (
@@ -50,46 +64,93 @@ type Routes interface {
 	Steered(jobID string) bool
 }
 
+// Past is what earlier leaders stored.
+type Past struct {
+	Running  []Record
+	Finished []Status
+	Lessons  []learn.Lesson
+	Samples  []holdout.Sample
+	// Grants lists the users whose jobs may be steered.
+	Grants []uint32
+	// Secret keys the draw of the jobs that are held out. Every leader must have the same, and no user may know it.
+	Secret []byte
+}
+
 // Ledger holds the jobs of one leader's term.
 type Ledger struct {
-	options  Options
-	routes   Routes
-	site     *site.Site
+	site    *site.Site
+	options Options
+	routes  Routes
+	ready   Ready
+
+	running  []*booking // in the order of their ids
+	finished []*Status  // oldest first
+	// changes holds the one change that is under way for each job id.
+	changes map[string]*change
+	queue   queue
+	// unsure holds the ids whose last write failed, so that the store may differ from memory.
+	unsure map[string]bool
+	// watchers counts each job's open watches, which keep it from expiring.
+	watchers map[string]int
+	// lightJobs counts the running jobs that are light (see light.go), and lightJobsOf counts each user's.
+	lightJobs   int
+	lightJobsOf map[user]int
+	grants      []uint32
+
+	// snapshot is the latest. By resource, loads holds its fresh loads, and lost says which new files cannot use.
 	snapshot *telemetry.Snapshot
-	// loads holds the snapshot's fresh loads by resource, and lost its routers and OSTs that new files cannot use.
-	loads []float32
-	lost  []bool
+	loads    []float32
+	lost     []bool
 	// ostStreams holds the streams in each OST's measured load. Forecasts share it, so it is replaced and never changed.
 	ostStreams []site.Streams
+	// refusals holds until when each OST that refused a file is avoided.
+	refusals map[refusal]time.Time
 
 	// promises holds each job's promise as it stands in sums.
 	promises       map[*footprint]promise
 	sums           promiseSums
 	spareForecasts []*Forecast
 
-	running  []*booking // by id
-	finished []*Status  // oldest first
-	// changes holds the one change that is under way for each job id.
-	changes map[string]*change
-	// unsure holds the ids whose last write failed, so that the store may differ from memory.
-	unsure   map[string]bool
-	watchers map[string]int
-	// refusals holds until when each OST that refused a file is avoided.
-	refusals map[refusal]time.Time
-	grants   []uint32
-	queue    queue
-	ready    Ready
+	// lessons holds what programs' earlier runs did. The jobs in justEnded, oldest first, have yet to be added to it.
+	lessons   *learn.Memory
+	justEnded []*booking
+	// samples holds the jobs that the report compares. Those in outcomes, by Request.jobName, are still being measured.
+	samples  *holdout.Book
+	outcomes map[string]*outcome
+	secret   []byte
+	// nextCleanup is when old lessons and samples are next looked for.
+	nextCleanup time.Time
+}
 
-	// lightJobs counts the running jobs that are light, and lightJobsOf each user's.
-	lightJobs   int
-	lightJobsOf map[user]int
-	memory      *learn.Memory
-	// lingering holds the ended jobs that have not yet been learned from, oldest first.
-	lingering []*booking
-	book      *holdout.Book
-	outcomes  map[string]*outcome // by the job's name
-	secret    []byte
-	expireAt  time.Time
+// New returns a ledger that goes on from what earlier leaders stored. Observe must be its first event.
+func New(now time.Time, s *site.Site, options Options, routes Routes, past Past) *Ledger {
+	options.TTL = cmp.Or(options.TTL, Defaults.TTL)
+	options.MinGain, options.MoveGain = cmp.Or(options.MinGain, Defaults.MinGain), cmp.Or(options.MoveGain, Defaults.MoveGain)
+	options.UserJobs, options.UserFiles = cmp.Or(options.UserJobs, Defaults.UserJobs), cmp.Or(options.UserFiles, Defaults.UserFiles)
+	l := &Ledger{
+		site: s, options: options, routes: routes, grants: past.Grants, secret: past.Secret,
+		changes: map[string]*change{}, queue: queue{headStart: min(len(past.Running), headStart)},
+		unsure: map[string]bool{}, watchers: map[string]int{}, lightJobsOf: map[user]int{},
+		loads: make([]float32, s.Resources()), lost: make([]bool, s.Resources()), refusals: map[refusal]time.Time{},
+		sums:     promiseSums{bandwidth: make([]promised, s.Resources()), space: make([]int64, len(s.OSTs))},
+		outcomes: map[string]*outcome{},
+	}
+	for _, record := range past.Running {
+		l.running = append(l.running, &booking{Record: record, lastActive: now})
+	}
+	for _, status := range past.Finished {
+		l.finished = append(l.finished, &status)
+	}
+	slices.SortFunc(l.running, func(a, b *booking) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(l.finished, func(a, b *Status) int { return a.Ended.Compare(b.Ended) })
+	l.lessons = learn.NewMemory(past.Lessons, func(key learn.Key, lesson *learn.Lesson) {
+		l.ready.Lessons = append(l.ready.Lessons, LessonChange{key, lesson})
+	})
+	l.samples = holdout.NewBook(past.Samples, func(name string, sample *holdout.Sample) {
+		l.ready.Samples = append(l.ready.Samples, SampleChange{name, sample})
+	})
+	l.resumeOutcomes()
+	return l
 }
 
 // Ready is what the ledger's owner must do. Each list is in order.
@@ -108,6 +169,13 @@ type Ready struct {
 	Samples []SampleChange
 	// Warnings are sentences for the controller's log.
 	Warnings []string
+}
+
+// Ready hands over what the events since the last call have left to do, if there is anything.
+func (l *Ledger) Ready() (ready Ready, ok bool) {
+	ready, l.ready = l.ready, Ready{}
+	return ready, len(ready.Tasks)+len(ready.Writes)+len(ready.Steering)+len(ready.Replies)+len(ready.Updates)+len(ready.Warnings)+
+		len(ready.Lessons)+len(ready.Samples) > 0
 }
 
 // Call is a request that the ledger answers later, in a Reply.
@@ -134,67 +202,35 @@ type Reply struct {
 	Released bool
 }
 
+// reply answers a call, if there is one. Changes that the ledger itself begins have none.
+func (l *Ledger) reply(call *Call, r Reply) {
+	if call != nil {
+		r.Call = call
+		l.ready.Replies = append(l.ready.Replies, r)
+	}
+}
+
+// Write is one atomic change to what is stored of a job.
+type Write struct {
+	ID string
+	// Record replaces all of the running job, Progress only that part, and Delete removes it.
+	Record   *Record
+	Progress *Progress
+	Delete   bool
+	// Finished stores the id's status among the finished jobs, and Forget removes that.
+	Finished *Status
+	Forget   bool
+
+	// done goes on once the outcome is known. It is nil if nothing waits for that.
+	done func(now time.Time, err error)
+}
+
 // Update is a job's status after a change. Cause is set if the ledger itself gave new advice.
 type Update struct {
 	Status
 	Cause Cause
 }
 
-// New returns a ledger with what earlier leaders stored. Observe must be its first event.
-func New(now time.Time, options Options, routes Routes, running []Record, finished []Status) *Ledger {
-	o, d := options, Defaults
-	options = Options{cmp.Or(o.TTL, d.TTL), cmp.Or(o.MinGain, d.MinGain), cmp.Or(o.MoveGain, d.MoveGain), cmp.Or(o.UserJobs, d.UserJobs), cmp.Or(o.UserFiles, d.UserFiles), o.Holdout}
-	l := &Ledger{
-		options: options, routes: routes, queue: queue{headStart: min(len(running), headStart)},
-		changes: map[string]*change{}, unsure: map[string]bool{}, watchers: map[string]int{}, refusals: map[refusal]time.Time{},
-		lightJobsOf: map[user]int{},
-	}
-	for _, record := range running {
-		l.running = append(l.running, &booking{Record: record, touched: now})
-	}
-	for _, status := range finished {
-		l.finished = append(l.finished, &status)
-	}
-	slices.SortFunc(l.running, func(a, b *booking) int { return cmp.Compare(a.ID, b.ID) })
-	slices.SortFunc(l.finished, func(a, b *Status) int { return a.Ended.Compare(b.Ended) })
-	l.Resume(Past{})
-	return l
-}
-
-// Ready hands over what the events since the last call have left to do, if there is anything.
-func (l *Ledger) Ready() (ready Ready, ok bool) {
-	ready, l.ready = l.ready, Ready{}
-	return ready, len(ready.Tasks)+len(ready.Writes)+len(ready.Steering)+len(ready.Replies)+len(ready.Updates)+len(ready.Warnings)+
-		len(ready.Lessons)+len(ready.Samples) > 0
-}
-
-func (l *Ledger) reply(r Reply) {
-	if r.Call != nil {
-		l.ready.Replies = append(l.ready.Replies, r)
-	}
-}
-
 func (l *Ledger) warnf(format string, args ...any) {
 	l.ready.Warnings = append(l.ready.Warnings, fmt.Sprintf(format, args...))
-}
-
-// search returns where an id stands, or would stand, among the running jobs.
-func (l *Ledger) search(id string) (at int, found bool) {
-	return slices.BinarySearchFunc(l.running, id, func(b *booking, id string) int { return cmp.Compare(b.ID, id) })
-}
-
-// booking returns a running job, or nil.
-func (l *Ledger) booking(id string) *booking {
-	if at, found := l.search(id); found {
-		return l.running[at]
-	}
-	return nil
-}
-
-// ended returns a finished job, or nil.
-func (l *Ledger) ended(id string) *Status {
-	if at := slices.IndexFunc(l.finished, func(s *Status) bool { return s.ID == id }); at >= 0 {
-		return l.finished[at]
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"slices"
 	"time"
 
 	"ostler.example/ostler/internal/job"
@@ -15,24 +14,24 @@ import (
 // Beyond these bounds a light job gets the same answer, and no booking.
 const maxLight, maxLightPerUser = 20_000, 5_000
 
+// bookLight answers a light job at once.
 func (l *Ledger) bookLight(now time.Time, call *Call, r *Request) {
 	advice := &job.Advice{
 		JobID: r.ID, Version: 1, Filesystem: r.Spec.Filesystem, Pattern: r.Spec.Pattern, Ranks: r.ranks, Abstain: true, Learned: r.learned,
 		Reason: "the job is not known to write much, so its files get layouts that widen as they grow",
 	}
-	// The safe layouts change only a default of one stripe.
+	// The safe layouts change only a default of one stripe. Under any other, holding the job out would measure nothing.
 	layout, who := r.Spec.Layout, userOf(r.Owner)
 	matters := len(layout) == 0 || len(layout) == 1 && (layout[0].StripeCount == 0 || layout[0].StripeCount == 1)
-	l.verdictFor(r).apply(advice, matters)
+	l.withholdingFor(r).apply(advice, matters)
 	if r.ID != "" && l.lightJobs < maxLight && l.lightJobsOf[who] < maxLightPerUser {
-		b := &booking{Record: Record{Request: r, Advice: advice, Progress: Progress{Started: now.UTC()}}, light: true, footprint: &footprint{}, touched: now}
-		at, _ := l.search(r.ID)
-		l.running = slices.Insert(l.running, at, b)
+		b := &booking{Record: Record{Request: r, Advice: advice, Progress: Progress{Started: now.UTC()}}, light: true, footprint: &footprint{}, lastActive: now}
+		l.put(b)
 		l.lightJobs++
 		l.lightJobsOf[who]++
-		l.enter(now, b, matters)
+		l.enterComparison(now, b, matters)
 	}
-	l.reply(Reply{Call: call, Advice: advice})
+	l.reply(call, Reply{Advice: advice})
 }
 
 // endLight lists a job among the finished ones only if it turned out to do much I/O.
@@ -43,7 +42,7 @@ func (l *Ledger) endLight(now time.Time, b *booking, state State) {
 	status := b.endedStatus(now, state)
 	if b.Moved >= learn.MuchIO || b.describe().WritesMuch() {
 		l.write(&Write{ID: b.ID, Finished: new(status)}, nil)
-		l.listFinished(&status)
+		l.addFinished(&status)
 	}
 	if l.watchers[b.ID] > 0 {
 		l.ready.Updates = append(l.ready.Updates, Update{Status: status})

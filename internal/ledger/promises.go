@@ -82,7 +82,7 @@ func (sums *promiseSums) add(s *site.Site, f *footprint, p promise, sign int64) 
 	if p.moving == 0 {
 		active, waiting = 0, oneStream*p.expected/f.Rate
 	}
-	for _, use := range f.heavy {
+	for _, use := range f.uses {
 		sum, share, streams := &sums.bandwidth[use.resource], float64(use.share), float64(use.streams)
 		sum.moving += sign * int64(share*p.moving)
 		sum.expected += sign * int64(share*p.expected)
@@ -117,7 +117,7 @@ func (l *Ledger) updatePromises() {
 	}
 	for _, c := range l.changes {
 		if c.planned != nil {
-			enter(c.next(c.planned.started))
+			enter(c.newBooking(c.planned.started))
 		}
 	}
 	for f, outdated := range before {
@@ -144,8 +144,8 @@ func (l *Ledger) Forecast() *Forecast {
 	return f
 }
 
-// borrowForecast returns a forecast of the latest snapshot, as yet without promises. Done takes it back for the
-// next task, since its tables have 10 MB on a large machine.
+// borrowForecast returns a forecast of the latest snapshot, as yet without promises. Tasks pass their forecasts on,
+// since the tables have 10 MB on a large machine.
 func (l *Ledger) borrowForecast() *Forecast {
 	f := &Forecast{}
 	if last := len(l.spareForecasts) - 1; last >= 0 {
@@ -153,6 +153,12 @@ func (l *Ledger) borrowForecast() *Forecast {
 	}
 	f.snapshot, f.sums.jobs, f.refusing = l.snapshot, 0, nil
 	return f
+}
+
+// returnForecast takes back the forecast of a task that is done.
+func (l *Ledger) returnForecast(t *Task) {
+	t.forecast.snapshot = nil
+	l.spareForecasts, t.forecast = append(l.spareForecasts, t.forecast), nil
 }
 
 // addPromises gives a forecast every promise but that to the job which the request would replace.

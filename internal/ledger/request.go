@@ -10,19 +10,16 @@ import (
 	"ostler.example/ostler/internal/job"
 )
 
-// These limits hold for everyone, so that the controller's memory and etcd's size stay bounded.
+// These bound the parts of one request.
 const (
-	maxJobs     = 20_000
-	maxAllFiles = 12_000_000
-	maxNotes    = 4096
-	maxStatsID  = 512
-	maxProgram  = 128
-	maxTTL      = 30 * 24 * time.Hour
+	maxNotes   = 4096
+	maxStatsID = 512
+	maxProgram = 128
+	maxTTL     = 30 * 24 * time.Hour
 )
 
-// A few users at their quota fill maxAllFiles, with files that they only say they will write. So that they shut
-// nobody else out, users who have up to smallUser files each may go past it, until they have smallUsersReserve together.
-const smallUser, smallUsersReserve = 100_000, 4_000_000
+// smallestSize is the size of any plan that takes about as long as copying the machine's state.
+const smallestSize = 64
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9._+:@-]{1,128}$`)
 
@@ -46,6 +43,7 @@ type Request struct {
 	learned string
 	asked   *job.Spec
 
+	// Check fills in the rest.
 	nodes, ranks, files int
 	// weight is its files as quotas count them, since ranks, nodes and wide stripes take time and memory too.
 	weight int
@@ -55,6 +53,7 @@ type Request struct {
 
 // Check refuses a request that is malformed, and measures one that is not.
 func (r *Request) Check() error {
+	// An id in job_stats that is over its length counts against the room for notes.
 	notes := max(0, len(r.StatsID)-maxStatsID)
 	for key, value := range r.Notes {
 		notes += len(key) + len(value) + 1
@@ -96,6 +95,17 @@ func (c Caller) Owns(owner *uint32) bool {
 	return c.Scheduler || c.UID != nil && userOf(c.UID) == userOf(owner)
 }
 
+// mayBook refuses a caller who asks in another user's name, or for an id that another user's job has.
+func (c Caller) mayBook(r *Request, old *booking) error {
+	switch {
+	case r.Owner != nil && !c.Owns(r.Owner):
+		return refuse(Denied, "%s may not book a job for uid %d; the controller's --scheduler-uids says who may", c.Name, *r.Owner)
+	case old != nil && !c.Owns(old.Owner):
+		return refuse(Denied, "the job id %s is another user's; choose another", r.ID)
+	}
+	return nil
+}
+
 // Sees is Owns for a uid, where -1 stands for nobody.
 func (c Caller) Sees(uid int64) bool { return c.Scheduler || c.UID != nil && int64(*c.UID) == uid }
 
@@ -109,48 +119,6 @@ func userOf(uid *uint32) user {
 		return nobody
 	}
 	return user(*uid)
-}
-
-// checkQuota refuses a job that would not fit. It counts the jobs that are being booked, and leaves out one of the same id.
-func (l *Ledger) checkQuota(r *Request, caller Caller) error {
-	owner := userOf(r.Owner)
-	allJobs, allFiles, ownJobs, files := 1, r.weight, 1, map[user]int{owner: r.weight}
-	count := func(other *Request) {
-		if other.ID == r.ID {
-			return
-		}
-		allJobs, allFiles = allJobs+1, allFiles+other.weight
-		files[userOf(other.Owner)] += other.weight
-		if userOf(other.Owner) == owner {
-			ownJobs++
-		}
-	}
-	for _, b := range l.running {
-		if !b.light && l.changes[b.ID] == nil {
-			count(b.Request)
-		}
-	}
-	for _, c := range l.changes {
-		count(c.Request)
-	}
-	ownFiles, smallUsersFiles := files[owner], 0
-	for _, held := range files {
-		if held <= smallUser {
-			smallUsersFiles += held
-		}
-	}
-	reserved := ownFiles <= smallUser && smallUsersFiles <= smallUsersReserve
-	switch {
-	case allJobs > maxJobs || allFiles > maxAllFiles && !reserved:
-		return refuse(OverQuota, "the controller holds its limit of %d jobs, or of %d files or ranks; release some", maxJobs, maxAllFiles)
-	case caller.Admin || r.Owner == nil:
-	case ownJobs > l.options.UserJobs:
-		return refuse(OverQuota, "uid %d has its quota of %d jobs booked; release some", *r.Owner, l.options.UserJobs)
-	case ownFiles > l.options.UserFiles:
-		return refuse(OverQuota, "uid %d would have %d files or ranks booked, over its quota of %d; release jobs, or count only the ranks that do I/O",
-			*r.Owner, ownFiles, l.options.UserFiles)
-	}
-	return nil
 }
 
 // Error is the ledger's refusal of a call. A job that the planner refuses gets a *job.Fault instead.

@@ -9,6 +9,9 @@ import (
 	"ostler.example/ostler/internal/job"
 )
 
+// Steering lends a job idle routers, by rules on the servers. Those are set before the advice is stored, since a plan
+// that counts on routers which the servers do not use is worse than one that does without.
+
 const (
 	// RuleLifetime is how long a job's rules outlive a controller that has stopped renewing them.
 	RuleLifetime = 15 * time.Minute
@@ -80,7 +83,7 @@ func (l *Ledger) steer(now time.Time, c *change) {
 	}
 	s := &Steering{ID: c.ID, Rules: t.advice.Steering, done: func(now time.Time, err error) {
 		switch {
-		case c.planned != t: // The wait is over.
+		case c.planned != t: // The ledger has stopped waiting for this answer.
 		case err != nil:
 			l.withoutSteering(now, c, err)
 		default:

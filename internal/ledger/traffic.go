@@ -12,6 +12,9 @@ import (
 	"ostler.example/ostler/internal/telemetry"
 )
 
+// A job's own traffic is in the measured loads with everybody else's. It must be told apart, since it is no reason
+// to move the job, and since what shows in the counters must not be promised as well.
+
 // source says how a job's own traffic is known.
 type source int
 
@@ -32,8 +35,8 @@ type traffic struct {
 	inJobStats float64
 }
 
-// credit gives each booking its part of what job_stats shows of its job.
-func (l *Ledger) credit(now time.Time, elapsed time.Duration) {
+// creditJobStats gives each booking its part of what job_stats shows of its job.
+func (l *Ledger) creditJobStats(now time.Time, elapsed time.Duration) {
 	// Only one user's bookings share their bytes, or naming another's job would take bytes from it.
 	type key struct {
 		user                user
@@ -41,15 +44,16 @@ func (l *Ledger) credit(now time.Time, elapsed time.Duration) {
 	}
 	s, groups := l.snapshot, map[key][]*booking{}
 	for _, b := range l.running {
-		if b.traffic.inJobStats > 0 {
-			b.BusySeconds, b.touched = b.BusySeconds+elapsed.Seconds(), now
-			b.saveWithin(now, saveSeldom)
+		wasBusy, isBusy := b.traffic.inJobStats > 0, s.Jobs[b.StatsID] != nil
+		if wasBusy {
+			b.BusySeconds, b.lastActive = b.BusySeconds+elapsed.Seconds(), now
+			b.saveWithin(now, seldom)
 		}
-		if (b.traffic.inJobStats > 0) != (s.Jobs[b.StatsID] != nil) {
+		if wasBusy != isBusy {
 			b.saveWithin(now, saveSoon)
 		}
 		b.traffic.inJobStats = 0
-		if s.Jobs[b.StatsID] != nil || s.Moved[b.StatsID] != nil {
+		if isBusy || s.Moved[b.StatsID] != nil {
 			k := key{userOf(b.Owner), b.StatsID, b.Spec.Filesystem}
 			groups[k] = append(groups[k], b)
 		}
@@ -69,6 +73,7 @@ func (l *Ledger) split(group []*booking, all []telemetry.IO, give func(b *bookin
 		ost       site.OSTID
 		direction site.Direction
 	}
+	// eachUse visits the bytes that each booking planned for each OST. A booking that is alone gets all, and needs no visit.
 	eachUse := func(visit func(b *booking, k key, bytes float64)) {
 		for _, b := range group {
 			if f := b.footprint; f != nil && len(group) > 1 && len(all) > 0 {
@@ -78,29 +83,31 @@ func (l *Ledger) split(group []*booking, all []telemetry.IO, give func(b *bookin
 			}
 		}
 	}
-	planned, amounts, rest := map[key]float64{}, map[key]float64{}, [2]float64{}
+	planned, asPlanned := map[key]float64{}, map[key]float64{}
 	eachUse(func(_ *booking, k key, bytes float64) { planned[k] += bytes })
-	for _, io := range all {
-		if l.site.Filesystems[l.site.OSTs[io.OST].Filesystem].Name != group[0].Spec.Filesystem {
-			continue
+	count := func(k key, amount float64, unplanned *float64) {
+		if len(planned) > 0 && planned[k] > 0 {
+			asPlanned[k] += amount
+		} else {
+			*unplanned += amount
 		}
-		for i, k := range [2]key{{io.OST, site.Read}, {io.OST, site.Write}} {
-			if amount := [2]float64{io.Read, io.Write}[i]; planned[k] > 0 {
-				amounts[k] += amount
-			} else {
-				rest[i] += amount / float64(len(group))
-			}
+	}
+	var otherReads, otherWrites float64
+	for _, io := range all {
+		if l.site.Filesystems[l.site.OSTs[io.OST].Filesystem].Name == group[0].Spec.Filesystem {
+			count(key{io.OST, site.Read}, io.Read, &otherReads)
+			count(key{io.OST, site.Write}, io.Write, &otherWrites)
 		}
 	}
 	eachUse(func(b *booking, k key, bytes float64) {
-		if amount := amounts[k] * bytes / planned[k]; k.direction == site.Read {
+		if amount := asPlanned[k] * bytes / planned[k]; k.direction == site.Read {
 			give(b, amount, 0)
 		} else {
 			give(b, 0, amount)
 		}
 	})
 	for _, b := range group {
-		give(b, rest[0], rest[1])
+		give(b, otherReads/float64(len(group)), otherWrites/float64(len(group)))
 	}
 }
 
@@ -108,7 +115,7 @@ func (l *Ledger) split(group []*booking, all []telemetry.IO, give func(b *bookin
 // their bookings tell from how many nodes.
 func (l *Ledger) countStreams() []site.Streams {
 	// For each job, unseen holds what is left of its bookings' uses of OSTs. Both those and the loop below go in order.
-	s, unseen := l.snapshot, map[string][][]heavyUse{}
+	s, unseen := l.snapshot, map[string][][]resourceUse{}
 	for _, b := range l.running {
 		if _, promised := b.promise(); promised && s.Jobs[b.StatsID] != nil {
 			unseen[b.StatsID] = append(unseen[b.StatsID], b.footprint.osts)
@@ -139,13 +146,14 @@ const medianOf = 64
 
 // ownRate estimates how fast a job is moving data now.
 func (l *Ledger) ownRate(b *booking) (float64, source) {
+	// Covered is the share of the job's bytes that go to OSTs whose servers report.
 	s, f, covered := l.snapshot, b.footprint, 0.0
 	for _, use := range f.osts {
 		if s.Fresh(use.resource) {
 			covered += float64(use.share)
 		}
 	}
-	from, uses := fromNetwork, f.heavy
+	from, uses := fromNetwork, f.uses
 	switch {
 	case covered >= 0.5 && (b.Moved > 0 || s.Jobs[b.StatsID] != nil):
 		return b.traffic.inJobStats / min(covered, 1), fromJobStats
@@ -197,7 +205,7 @@ func scheduled(jobs []telemetry.JobRate) (rate float64) {
 func (r *review) ownLoad(s *telemetry.Snapshot, written []*job.Advice) map[site.Resource]float64 {
 	most, byOST := map[site.Resource]float64{}, r.ratesByOST(s)
 	if r.traffic.rate > 0 {
-		for _, use := range r.footprint.heavy {
+		for _, use := range r.footprint.uses {
 			most[use.resource] = r.traffic.rate * float64(use.share)
 		}
 	}
@@ -222,7 +230,7 @@ func (r *review) ownLoad(s *telemetry.Snapshot, written []*job.Advice) map[site.
 	}
 	if stray > 0 {
 		usual, _ := place.EvaluateDefault(s.State, r.Spec) // After an error there are no paths to charge.
-		for _, use := range usual.Bytes {
+		for _, use := range usual.Bytes {                  // Those files may lie less evenly than the model's, so the charge is doubled.
 			most[use.Resource] += 2 * stray * use.Share / usual.Total
 		}
 	}

@@ -84,7 +84,7 @@ func (w *world) lead(options Options) {
 	for _, server := range w.machine.Servers {
 		_, _, _ = w.tracker.Register(w.now, telemetry.Registration{Name: server.Name})
 	}
-	w.Ledger = New(w.now, options, fakeRoutes{w}, slices.Collect(maps.Values(w.stored)), slices.Collect(maps.Values(w.storedEnded)))
+	w.Ledger = New(w.now, w.machine, options, fakeRoutes{w}, Past{Running: slices.Collect(maps.Values(w.stored)), Finished: slices.Collect(maps.Values(w.storedEnded))})
 	w.observe()
 }
 

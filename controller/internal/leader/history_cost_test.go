@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"ostler.example/ostler/internal/history"
+	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/site/sitetest"
 	"ostler.example/ostler/internal/telemetry"
@@ -88,11 +89,11 @@ func (r *costRig) sample() {
 
 // run returns the cores that a time takes in which the servers' reports are spread over their interval.
 func (r *costRig) run(span time.Duration) float64 {
-	const slots = int(costInterval / newsDelay)
+	const slots = int(costInterval / ledger.TickEvery)
 	start := cpuTime()
-	for i := range int(span / newsDelay) {
-		r.step(newsDelay, len(r.reports)*(i%slots)/slots, len(r.reports)*(i%slots+1)/slots)
-		if i%int(history.Step/newsDelay) == 0 {
+	for i := range int(span / ledger.TickEvery) {
+		r.step(ledger.TickEvery, len(r.reports)*(i%slots)/slots, len(r.reports)*(i%slots+1)/slots)
+		if i%int(history.Step/ledger.TickEvery) == 0 {
 			r.sample()
 		}
 	}

@@ -3,70 +3,23 @@ package leader
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
 
 	"ostler.example/ostler/controller/internal/auth"
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/ledger"
-	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/telemetry"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
 // largeJob is the size, in ranks or files, from which a job's work goes to the Large queue.
 const largeJob = 4096
-
-// JobFlags adds a flag for each of the ledger's options.
-func JobFlags(flags *pflag.FlagSet, o *ledger.Options) {
-	d := ledger.Defaults
-	flags.DurationVar(&o.TTL, "job-ttl", d.TTL, "how long a job lives after its last call, watch or I/O")
-	o.MinGain, o.MoveGain = d.MinGain, d.MoveGain
-	flags.Var((*gainFlag)(&o.MinGain), "min-gain", "abstain below this modelled gain over Lustre's default, unless the job gives its own; -1 never abstains")
-	flags.Var((*gainFlag)(&o.MoveGain), "move-gain", "the modelled gain that is worth new advice for a running job")
-	flags.IntVar(&o.UserJobs, "user-jobs", d.UserJobs, "how many jobs a user may have booked")
-	flags.IntVar(&o.UserFiles, "user-files", d.UserFiles, "how many files, or ranks that share them, a user's booked jobs may have")
-	flags.Var((*shareFlag)(&o.Holdout), "holdout", "the share of the jobs that would be advised to leave to Lustre's default, such as 0.1, so that ostler report can measure the gain")
-}
-
-// shareFlag takes a number from 0 to 1, or a percentage.
-type shareFlag float64
-
-func (s *shareFlag) Set(text string) error {
-	number, percent := strings.CutSuffix(text, "%")
-	share, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if percent {
-		share /= 100
-	}
-	if err != nil || math.IsNaN(share) || share < 0 || share > 1 {
-		return errors.New("write a share from 0 to 1, such as 0.1 or 10%")
-	}
-	*s = shareFlag(share)
-	return nil
-}
-
-func (s *shareFlag) String() string { return fmt.Sprint(float64(*s)) }
-func (s *shareFlag) Type() string   { return "share" }
-
-// gainFlag takes a zero for the least gain above none, since in the options a zero stands for the default.
-type gainFlag float64
-
-func (g *gainFlag) Set(text string) error {
-	gain, err := strconv.ParseFloat(text, 64)
-	*g = gainFlag(cmp.Or(gain, 1e-9))
-	return err
-}
-
-func (g *gainFlag) String() string { return fmt.Sprint(float64(*g)) }
-func (g *gainFlag) Type() string   { return "float64" }
 
 // jobRoutes is what jobs need of the routes' driver.
 type jobRoutes interface {
@@ -78,7 +31,8 @@ type jobRoutes interface {
 	record(now time.Time, who, what string, done func(time.Time, error))
 }
 
-// jobsDriver gives the ledger its events, and carries out what it decides.
+// jobsDriver gives the ledger its events, and carries out what it decides. A launch comes in at Advise, goes
+// to the loop through call, and is planned, stored and answered by carryOut, with a turn of the loop for each.
 type jobsDriver struct {
 	pb.UnimplementedJobServiceServer
 	env
@@ -89,60 +43,106 @@ type jobsDriver struct {
 
 	// updated holds a channel for each watched job, which is closed at the job's next update.
 	updated map[string]chan struct{}
-	// flushing is set while flush runs, since what it calls may answer at once.
-	flushing bool
+	// carryingOut is set while carryOut runs, since what it calls may answer at once and so call it again.
+	carryingOut bool
 
 	// grants belongs to the callers' goroutines, which hold granting while they change and store it.
 	granting sync.Mutex
 	grants   []uint32
 }
 
+// openJobs loads the ledger, and has it given every snapshot and every tick.
 func openJobs(ctx context.Context, e env, t *telemetryDriver, routes jobRoutes) (*jobsDriver, error) {
 	d := &jobsDriver{
 		env: e, telemetry: t, routes: routes, metrics: newJobMetrics(e.Metrics),
 		updated: map[string]chan struct{}{},
 	}
-	running, finished, err := d.load(ctx)
+	past, err := d.load(ctx)
 	if err != nil {
 		return nil, err
 	}
-	past, err := d.loadPast(ctx)
-	if err != nil {
-		return nil, err
-	}
-	d.ledger = ledger.New(time.Now(), e.Jobs, d, running, finished)
-	d.ledger.Resume(past)
-	d.ledger.SetGrants(d.grants)
+	d.ledger, d.grants = ledger.New(time.Now(), e.Site, e.Jobs, d, past), past.Grants
 	t.start(routes, func(s *telemetry.Snapshot) {
 		d.ledger.Observe(s)
-		d.flush(s.Time)
+		d.carryOut(s.Time)
 		d.metrics.setTotals(d.ledger.Totals())
 	})
 	e.Loop.Every(ledger.TickEvery, func(now time.Time) {
 		d.ledger.Tick(now)
-		d.flush(now)
+		d.carryOut(now)
 	})
 	e.Loop.OnStop(func(now time.Time) {
+		// The last snapshot has the bytes that jobs have moved since the one before, and all progress counts as due.
 		t.publish(now)
 		d.ledger.Flush(now.Add(time.Hour))
-		d.flush(now)
+		d.carryOut(now)
 	})
 	return d, nil
 }
 
-// CanSteer implements ledger.Routes.
-func (d *jobsDriver) CanSteer() error { return d.routes.canSteer() }
+// Advise implements the JobService. It runs on the caller's goroutine, and so does all that grows with the
+// size of the job and needs no state: checking the request, and sending the files.
+func (d *jobsDriver) Advise(asked *pb.AdviseRequest, stream grpc.ServerStreamingServer[pb.AdviseResponse]) error {
+	ctx, started := stream.Context(), time.Now()
+	if spec := asked.GetSpec(); spec != nil && spec.GetFilesystem() == "" && len(d.Site.Filesystems) > 0 {
+		spec.Filesystem = d.Site.Filesystems[0].Name
+	}
+	var reply ledger.Reply
+	request, err := requestFromProto(asked)
+	if err == nil {
+		reply, err = d.call(ctx, func(now time.Time, call *ledger.Call) { d.ledger.Advise(now, call, request) })
+	}
+	d.metrics.advised(reply, status.Code(asStatus(err)), time.Since(started))
+	if err != nil {
+		return asStatus(err)
+	}
+	return sendAdvice(excerpt(reply.Advice, asked.GetNode(), asked.GetSummaryOnly()), func(part *pb.AdvicePart) error {
+		return stream.Send(&pb.AdviseResponse{Part: part})
+	})
+}
 
-// Steered implements ledger.Routes.
-func (d *jobsDriver) Steered(jobID string) bool { return d.routes.steered(jobID) }
+// call gives the ledger an event that it answers later, and waits for the answer.
+func (d *jobsDriver) call(ctx context.Context, event func(now time.Time, call *ledger.Call)) (ledger.Reply, error) {
+	replies := make(chan ledger.Reply, 1) // The loop must not block if the caller has gone.
+	call := &ledger.Call{
+		Caller: callerOf(ctx), Context: ctx,
+		Admit: func() error { return auth.MayPlan(ctx) }, Answer: func(reply ledger.Reply) { replies <- reply },
+	}
+	call.Deadline, _ = ctx.Deadline()
+	err := d.do(ctx, func(now time.Time) error {
+		event(now, call)
+		return nil
+	})
+	if err != nil {
+		return ledger.Reply{}, err
+	}
+	reply, err := await(ctx, d.Loop, replies)
+	if err != nil {
+		return reply, err
+	}
+	return reply, asStatus(reply.Err)
+}
 
-// flush carries out all that the ledger has ready. It follows every event.
-func (d *jobsDriver) flush(now time.Time) {
-	if d.flushing {
+// do gives the ledger an event from a caller's goroutine, and returns its error as a gRPC status.
+func (d *jobsDriver) do(ctx context.Context, event func(now time.Time) error) (err error) {
+	failed := d.Loop.Do(ctx, func(now time.Time) {
+		d.telemetry.refresh(now) // No plan may use an OST or a router that is already known to be lost.
+		err = event(now)
+		d.carryOut(now)
+	})
+	if failed != nil {
+		return failed
+	}
+	return asStatus(err)
+}
+
+// carryOut carries out all that the ledger has ready. It follows every event.
+func (d *jobsDriver) carryOut(now time.Time) {
+	if d.carryingOut {
 		return
 	}
-	d.flushing = true
-	defer func() { d.flushing = false }()
+	d.carryingOut = true
+	defer func() { d.carryingOut = false }()
 	for ready, ok := d.ledger.Ready(); ok; ready, ok = d.ledger.Ready() {
 		for _, task := range ready.Tasks {
 			d.compute(task)
@@ -182,20 +182,19 @@ func (d *jobsDriver) compute(task *ledger.Task) {
 			defer context.AfterFunc(task.Call.Context, cancel)()
 		}
 		var err error
-		if panicked := d.Loop.Safely(func() { err = task.Run(ctx) }); panicked != nil {
-			err = panicked
-		}
+		panicked := d.Loop.Safely(func() { err = task.Run(ctx) })
 		return func(now time.Time) {
-			d.ledger.Done(now, task, err)
-			d.flush(now)
+			d.ledger.Done(now, task, cmp.Or(panicked, err))
+			d.carryOut(now)
 		}
 	})
 }
 
+// write stores a change to a job, and tells the ledger the outcome.
 func (d *jobsDriver) write(w *ledger.Write) {
 	done := func(now time.Time, err error) {
 		d.ledger.Stored(now, w, err)
-		d.flush(now)
+		d.carryOut(now)
 	}
 	if w.Record == nil {
 		d.Loop.Write(done, encodeWrite(w)...)
@@ -205,6 +204,7 @@ func (d *jobsDriver) write(w *ledger.Write) {
 	d.writeLater(queueFor(len(w.Record.Advice.Files)), done, func() []store.Change { return encodeWrite(w) })
 }
 
+// steer sets or takes back a job's rules. What an administrator asked for also goes into the record of changes.
 func (d *jobsDriver) steer(now time.Time, s *ledger.Steering) {
 	if s.Rules == nil {
 		d.routes.unsteer(now, s.ID)
@@ -212,7 +212,7 @@ func (d *jobsDriver) steer(now time.Time, s *ledger.Steering) {
 	}
 	done := func(now time.Time, err error) {
 		d.ledger.Steered(now, s, err)
-		d.flush(now)
+		d.carryOut(now)
 	}
 	d.routes.steer(now, s.ID, s.Rules, ledger.RuleLifetime, func(now time.Time, err error) {
 		if err == nil && s.By != "" {
@@ -223,6 +223,7 @@ func (d *jobsDriver) steer(now time.Time, s *ledger.Steering) {
 	})
 }
 
+// announce wakes a job's watchers, which then fetch its newest advice.
 func (d *jobsDriver) announce(update ledger.Update) {
 	if watched := d.updated[update.ID]; watched != nil {
 		close(watched)
@@ -233,41 +234,6 @@ func (d *jobsDriver) announce(update ledger.Update) {
 	if update.Cause != "" {
 		d.Log.Info("new advice", "job", update.ID, "version", update.Advice.Version, "reason", update.Advice.Reason)
 	}
-}
-
-// do gives the ledger an event from a caller's goroutine, and returns its error as a gRPC status.
-func (d *jobsDriver) do(ctx context.Context, event func(now time.Time) error) (err error) {
-	failed := d.Loop.Do(ctx, func(now time.Time) {
-		d.telemetry.refresh(now)
-		err = event(now)
-		d.flush(now)
-	})
-	if failed != nil {
-		return failed
-	}
-	return asStatus(err)
-}
-
-// call is do for an event that the ledger answers later.
-func (d *jobsDriver) call(ctx context.Context, event func(now time.Time, call *ledger.Call)) (ledger.Reply, error) {
-	replies := make(chan ledger.Reply, 1)
-	call := &ledger.Call{
-		Caller: callerOf(ctx), Context: ctx,
-		Admit: func() error { return auth.MayPlan(ctx) }, Answer: func(reply ledger.Reply) { replies <- reply },
-	}
-	call.Deadline, _ = ctx.Deadline()
-	err := d.do(ctx, func(now time.Time) error {
-		event(now, call)
-		return nil
-	})
-	if err != nil {
-		return ledger.Reply{}, err
-	}
-	reply, err := await(ctx, d.Loop, replies)
-	if err != nil {
-		return reply, err
-	}
-	return reply, asStatus(reply.Err)
 }
 
 // await waits for an answer from the loop, until the caller or the term has gone.
@@ -284,18 +250,8 @@ func await[T any](ctx context.Context, loop *Loop, answers <-chan T) (answer T, 
 	return answer, errTermEnded
 }
 
-// view returns measured load with what is promised on top of it. Any goroutine may call it.
-func (d *jobsDriver) view() *site.State {
-	var forecast *ledger.Forecast
-	err := d.do(context.Background(), func(time.Time) error { forecast = d.ledger.Forecast(); return nil })
-	if err != nil {
-		return d.telemetry.measured()
-	}
-	return forecast.State()
-}
+// CanSteer implements ledger.Routes.
+func (d *jobsDriver) CanSteer() error { return d.routes.canSteer() }
 
-// all lists every running and finished job, or none once the term has ended. Any goroutine may call it.
-func (d *jobsDriver) all() (list []ledger.Status) {
-	_ = d.Loop.Do(context.Background(), func(time.Time) { list = d.ledger.Jobs(ledger.Caller{Scheduler: true}, "", true, math.MaxInt) })
-	return list
-}
+// Steered implements ledger.Routes.
+func (d *jobsDriver) Steered(jobID string) bool { return d.routes.steered(jobID) }

@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -29,20 +28,17 @@ const (
 // These keep an answer far below gRPC's limit.
 const maxKinds, maxLessons = 200, 2000
 
-// loadPast also makes the secret of the draw, for the first leader that holds jobs out.
-func (d *jobsDriver) loadPast(ctx context.Context) (past ledger.Past, err error) {
-	var errLessons, errSamples error
-	past.Lessons, errLessons = loadAll[learn.Lesson](ctx, d.Store, lessonsPrefix)
-	past.Samples, errSamples = loadAll[holdout.Sample](ctx, d.Store, samplesPrefix)
-	past.Secret, err = d.Store.Get(ctx, secretKey)
-	err = cmp.Or(errLessons, errSamples, err)
-	if err == nil && past.Secret == nil && d.Jobs.Holdout > 0 {
-		past.Secret = []byte(rand.Text())
-		d.Loop.Write(nil, store.Change{Key: secretKey, Value: past.Secret})
+// loadSecret returns the secret of the draw. The first leader that holds jobs out makes it up.
+func (d *jobsDriver) loadSecret(ctx context.Context) ([]byte, error) {
+	secret, err := d.Store.Get(ctx, secretKey)
+	if err == nil && secret == nil && d.Jobs.Holdout > 0 {
+		secret = []byte(rand.Text())
+		d.Loop.Write(nil, store.Change{Key: secretKey, Value: secret})
 	}
-	return past, err
+	return secret, err
 }
 
+// loadAll reads the JSON values under a prefix.
 func loadAll[T any](ctx context.Context, kv store.KV, prefix string) (all []T, err error) {
 	values, err := kv.List(ctx, prefix)
 	for key, value := range values {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -16,9 +17,12 @@ import (
 	"ostler.example/ostler/controller/internal/store"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/ledger"
+	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/wire"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
+
+// This file has the JobService's calls other than Advise, which is in jobs.go.
 
 // jobsAPage keeps a page far below gRPC's limit, explanations included.
 const jobsAPage = 200
@@ -50,26 +54,7 @@ func asStatus(err error) error {
 	return err
 }
 
-// Advise implements the JobService.
-func (d *jobsDriver) Advise(asked *pb.AdviseRequest, stream grpc.ServerStreamingServer[pb.AdviseResponse]) error {
-	ctx, started := stream.Context(), time.Now()
-	if spec := asked.GetSpec(); spec != nil && spec.GetFilesystem() == "" && len(d.Site.Filesystems) > 0 {
-		spec.Filesystem = d.Site.Filesystems[0].Name
-	}
-	var reply ledger.Reply
-	request, err := requestFromProto(asked)
-	if err == nil {
-		reply, err = d.call(ctx, func(now time.Time, call *ledger.Call) { d.ledger.Advise(now, call, request) })
-	}
-	d.metrics.advised(reply, status.Code(asStatus(err)), time.Since(started))
-	if err != nil {
-		return asStatus(err)
-	}
-	return sendAdvice(excerpt(reply.Advice, asked.GetNode(), asked.GetSummaryOnly()), func(part *pb.AdvicePart) error {
-		return stream.Send(&pb.AdviseResponse{Part: part})
-	})
-}
-
+// sendAdvice sends an advice in parts, since a large one is over gRPC's limit on a message.
 func sendAdvice(advice *job.Advice, send func(*pb.AdvicePart) error) error {
 	for part := range wire.Parts(advice) {
 		if err := send(part); err != nil {
@@ -264,4 +249,20 @@ func (d *jobsDriver) ListSteeringGrants(context.Context, *pb.ListSteeringGrantsR
 	d.granting.Lock()
 	defer d.granting.Unlock()
 	return &pb.ListSteeringGrantsResponse{Uids: d.grants}, nil
+}
+
+// view returns measured load with what is promised on top of it. Any goroutine may call it.
+func (d *jobsDriver) view() *site.State {
+	var forecast *ledger.Forecast
+	err := d.do(context.Background(), func(time.Time) error { forecast = d.ledger.Forecast(); return nil })
+	if err != nil {
+		return d.telemetry.measured()
+	}
+	return forecast.State()
+}
+
+// all lists every running and finished job, or none once the term has ended. Any goroutine may call it.
+func (d *jobsDriver) all() (list []ledger.Status) {
+	_ = d.Loop.Do(context.Background(), func(time.Time) { list = d.ledger.Jobs(ledger.Caller{Scheduler: true}, "", true, math.MaxInt) })
+	return list
 }

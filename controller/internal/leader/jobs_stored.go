@@ -16,7 +16,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/internal/holdout"
 	"ostler.example/ostler/internal/job"
+	"ostler.example/ostler/internal/learn"
 	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/lustre"
 	"ostler.example/ostler/internal/wire"
@@ -31,6 +33,7 @@ const (
 	grantsKey      = "steering-grants"
 )
 
+// requestFromProto converts and checks a request. Unless it says otherwise, job_stats knows the step "42:r0" as job "42".
 func requestFromProto(m *pb.AdviseRequest) (*ledger.Request, error) {
 	stem, _, _ := strings.Cut(m.GetJobId(), ":")
 	r := &ledger.Request{
@@ -75,6 +78,7 @@ func finishedFromProto(m *pb.JobStatus) ledger.Status {
 	return s
 }
 
+// encodeWrite returns the keys and values that make a write. A nil value deletes its key.
 func encodeWrite(w *ledger.Write) (changes []store.Change) {
 	set := func(key string, value []byte) { changes = append(changes, store.Change{Key: key, Value: value}) }
 	stem := jobsPrefix + w.ID
@@ -108,36 +112,41 @@ func encodeWrite(w *ledger.Write) (changes []store.Change) {
 	return changes
 }
 
-// load reads the jobs and the grants that earlier leaders stored.
-func (d *jobsDriver) load(ctx context.Context) (running []ledger.Record, finished []ledger.Status, err error) {
+// load reads all that earlier leaders stored of jobs.
+func (d *jobsDriver) load(ctx context.Context) (past ledger.Past, err error) {
 	values, errRunning := d.Store.List(ctx, jobsPrefix)
 	ended, errEnded := d.Store.List(ctx, finishedPrefix)
 	grants, errGrants := d.Store.Get(ctx, grantsKey)
-	if err := cmp.Or(errRunning, errEnded, errGrants); err != nil {
-		return nil, nil, err
+	var errLessons, errSamples, errSecret error
+	past.Lessons, errLessons = loadAll[learn.Lesson](ctx, d.Store, lessonsPrefix)
+	past.Samples, errSamples = loadAll[holdout.Sample](ctx, d.Store, samplesPrefix)
+	past.Secret, errSecret = d.loadSecret(ctx)
+	if err := cmp.Or(errRunning, errEnded, errGrants, errLessons, errSamples, errSecret); err != nil {
+		return past, err
 	}
 	for key, value := range values {
 		if stem, ok := strings.CutSuffix(key, "/request"); ok {
 			record, err := decodeRecord(value, values[stem+"/advice"], values[stem+"/progress"])
 			if err != nil {
-				return nil, nil, fmt.Errorf("stored %s: %w", stem, err)
+				return past, fmt.Errorf("stored %s: %w", stem, err)
 			}
-			running = append(running, record)
+			past.Running = append(past.Running, record)
 		}
 	}
 	for key, value := range ended {
 		m := &pb.JobStatus{}
 		if err := proto.Unmarshal(value, m); err != nil {
-			return nil, nil, fmt.Errorf("stored %s: %w", key, err)
+			return past, fmt.Errorf("stored %s: %w", key, err)
 		}
-		finished = append(finished, finishedFromProto(m))
+		past.Finished = append(past.Finished, finishedFromProto(m))
 	}
 	if grants != nil {
-		err = json.Unmarshal(grants, &d.grants)
+		err = json.Unmarshal(grants, &past.Grants)
 	}
-	return running, finished, err
+	return past, err
 }
 
+// decodeRecord reads a running job from the values of its three keys.
 func decodeRecord(request, advice, progress []byte) (r ledger.Record, err error) {
 	asked := &pb.AdviseRequest{}
 	if err := errors.Join(proto.Unmarshal(request, asked), json.Unmarshal(progress, &r.Progress)); err != nil {
@@ -149,7 +158,8 @@ func decodeRecord(request, advice, progress []byte) (r ledger.Record, err error)
 		if err := protodelim.UnmarshalFrom(reader, part); err != nil {
 			return r, err
 		}
-		if whole, done := assembler.Add(part); done {
+		whole, done := assembler.Add(part)
+		if done {
 			r.Earlier = append(r.Earlier, whole)
 		}
 	}

@@ -1,43 +1,26 @@
 package leader
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"hash/crc32"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
-	"ostler.example/ostler/controller/internal/store"
+	"ostler.example/ostler/internal/ledger"
 	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/telemetry"
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
 const (
-	// newsDelay is how long news that should not wait may still wait for a snapshot. It gathers the servers' reports into one.
-	newsDelay = 250 * time.Millisecond
 	// maxRegistration bounds what one agent can make the controller store.
 	maxRegistration = 4096
 	// Compute nodes return no faster than one core can greet them, or their handshakes would time out and start
 	// again. On the largest machines they return faster, so that all are back within a minute.
 	handshakesPerSecond = 500
 	maxRedial           = 40 * time.Second
-
-	// Registrations are kept in a few values, so that a machine that boots costs a few writes a second.
-	// Each value is written whole, so savedPerSecond bounds how many registrations are written.
-	agentsPrefix   = "fleet/agents/"
-	agentShards    = 32
-	savedPerSecond = 2000
-
-	checkpointKey   = "fleet/checkpoint"
-	checkpointEvery = time.Minute
-	// checkpointSoon stands in for that once an OST has changed its state or its server.
-	checkpointSoon = 2 * time.Second
 )
 
 // routesView is the routes' part of a snapshot.
@@ -58,6 +41,7 @@ type telemetryDriver struct {
 	// published holds the revisions of the tracker and of the routes that the latest snapshot has.
 	published [2]uint64
 
+	// These say what telemetry_stored.go has yet to write, and when.
 	unsavedShards        map[uint32]bool
 	shardsDue            time.Time
 	checkpointed         time.Time
@@ -76,11 +60,19 @@ func openTelemetry(ctx context.Context, e env) (*telemetryDriver, error) {
 	return d, nil
 }
 
+// report gives an agent's report to the tracker, from where it goes into the next snapshot.
+func (d *telemetryDriver) report(now time.Time, node string, report *pb.Report) error {
+	err := d.tracker.Report(now, node, reportFromProto(report))
+	d.metrics.reported(err)
+	return err
+}
+
 // start has snapshots made from now on, with the routes in them, and each of them given to observe on the loop.
 func (d *telemetryDriver) start(routes routesView, observe func(*telemetry.Snapshot)) {
 	d.routes, d.observers = routes, append(d.observers, observe)
 	d.Loop.Post(d.publish) // It comes before any call.
-	d.Loop.Every(newsDelay, func(now time.Time) {
+	// Looking only this often gathers the servers' reports into one snapshot, which comes just before the ledger's tick.
+	d.Loop.Every(ledger.TickEvery, func(now time.Time) {
 		if d.tracker.SnapshotDue(now) {
 			d.publish(now)
 		} else {
@@ -89,6 +81,7 @@ func (d *telemetryDriver) start(routes routesView, observe func(*telemetry.Snaps
 	})
 }
 
+// publish makes a snapshot, and gives it to the ledger and the history.
 func (d *telemetryDriver) publish(now time.Time) {
 	d.published = [2]uint64{d.tracker.Revision(), d.routes.revision()}
 	d.latest.Store(d.tracker.Snapshot(now, d.routes.overlay))
@@ -115,6 +108,7 @@ func (d *telemetryDriver) redialTime() time.Duration {
 	return min(time.Duration(len(d.Site.Nodes)/handshakesPerSecond)*time.Second, maxRedial)
 }
 
+// register admits an agent, and returns what the site says of its node.
 func (d *telemetryDriver) register(now time.Time, registration *pb.Registration) (*pb.Welcome, error) {
 	if size := proto.Size(registration); size > maxRegistration {
 		return nil, fmt.Errorf("the registration has %d bytes, over the limit of %d", size, maxRegistration)
@@ -133,14 +127,9 @@ func (d *telemetryDriver) register(now time.Time, registration *pb.Registration)
 	return welcome, nil
 }
 
-func (d *telemetryDriver) report(now time.Time, node string, report *pb.Report) error {
-	err := d.tracker.Report(now, node, reportFromProto(report))
-	d.metrics.reported(err)
-	return err
-}
-
 func (d *telemetryDriver) disconnect(now time.Time, node string) { d.tracker.Disconnect(now, node) }
 
+// tick tells agents of their new duties, and stores what is due.
 func (d *telemetryDriver) tick(now time.Time) {
 	ready := d.tracker.Tick(now)
 	for node, filesystems := range ready.Surveys {
@@ -149,69 +138,5 @@ func (d *telemetryDriver) tick(now time.Time) {
 	for _, line := range ready.Log {
 		d.Log.Info(line)
 	}
-	if len(d.unsavedShards) > 0 && !now.Before(d.shardsDue) {
-		d.saveRegistrations(now)
-	}
-	if age := now.Sub(d.checkpointed); age > checkpointEvery || age > checkpointSoon && d.tracker.Revision() != d.checkpointedRevision {
-		d.checkpointed, d.checkpointedRevision = now, d.tracker.Revision()
-		saved := d.tracker.Checkpoint(now)
-		d.writeLater(Background, nil, func() []store.Change { return []store.Change{{Key: checkpointKey, Value: must(json.Marshal(saved))}} })
-	}
-}
-
-// must is for marshalling values that came from the wire, or were checked for it.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func shardOf(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) % agentShards }
-
-func (d *telemetryDriver) saveRegistrations(now time.Time) {
-	members := map[uint32][]*telemetry.Node{}
-	d.shardsDue = now
-	for n := range d.tracker.Nodes() {
-		if shard := shardOf(n.Name); d.unsavedShards[shard] {
-			members[shard], d.shardsDue = append(members[shard], n), d.shardsDue.Add(time.Second/savedPerSecond)
-		}
-	}
-	clear(d.unsavedShards)
-	for shard, nodes := range members {
-		d.writeLater(Background, nil, func() []store.Change {
-			var value bytes.Buffer
-			for _, n := range nodes {
-				must(protodelim.MarshalTo(&value, registrationToProto(n.Registration)))
-			}
-			return []store.Change{{Key: fmt.Sprintf("%s%02d", agentsPrefix, shard), Value: value.Bytes()}}
-		})
-	}
-}
-
-// load reads the registrations and the checkpoint that an earlier leader stored.
-func (d *telemetryDriver) load(ctx context.Context, now time.Time) error {
-	shards, err := d.Store.List(ctx, agentsPrefix)
-	if err != nil {
-		return err
-	}
-	for key, shard := range shards {
-		for reader := bytes.NewReader(shard); reader.Len() > 0; {
-			registration := &pb.Registration{}
-			if err := protodelim.UnmarshalFrom(reader, registration); err != nil {
-				return fmt.Errorf("stored %s: %w", key, err)
-			}
-			_, _ = d.tracker.Remember(registrationFromProto(registration)) // A node that is no longer in the site is dropped.
-		}
-	}
-	text, err := d.Store.Get(ctx, checkpointKey)
-	if err != nil || text == nil {
-		return err
-	}
-	var saved telemetry.Checkpoint
-	if err := json.Unmarshal(text, &saved); err != nil {
-		return fmt.Errorf("stored %s: %w", checkpointKey, err)
-	}
-	d.tracker.Restore(now, &saved)
-	return nil
+	d.save(now)
 }
