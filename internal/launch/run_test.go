@@ -273,7 +273,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 }
 
 func TestIORWarnings(t *testing.T) {
-	templates, _ := names.ParseSet("/f.{rank:08}", "/")
+	templates, _ := names.NewSet([]string{"/f.{rank:08}"}, "/")
 	for line, want := range map[string]string{
 		"srun /opt/ior -F -o f":               "",
 		"srun ior -wFEk":                      "",

@@ -47,7 +47,7 @@ func TestCompressMatchesExactlyItsNIDs(t *testing.T) {
 		}
 		ranges := Compress(chosen)
 		for _, text := range all {
-			matched := slices.ContainsFunc(ranges, func(pattern string) bool { r, _ := ParseRange(pattern); return r.Contains(text) })
+			matched := slices.ContainsFunc(ranges, func(pattern string) bool { members, _ := Expand(pattern); return slices.Contains(members, text) })
 			if matched != slices.Contains(chosen, text) {
 				t.Fatalf("Compress(%v) = %v, which is wrong about %s", chosen, ranges, text)
 			}
@@ -65,9 +65,12 @@ func FuzzExpand(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		nids, _ := Expand(text)
 		r, _ := ParseRange(text)
+		if len(nids) > 0 && len(nids) != r.Size() {
+			t.Errorf("%q expands to %d NIDs, but its size is %d", text, len(nids), r.Size())
+		}
 		for _, member := range nids[:min(len(nids), 50)] {
-			if !r.Contains(member) {
-				t.Errorf("%q expands to %s, which it does not contain", text, member)
+			if n, err := Parse(member); err != nil || n.Net != r.Net() {
+				t.Errorf("%q expands to %s, which is no NID of its net: %v", text, member, err)
 			}
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -78,23 +77,6 @@ func parsePart(part string, limit uint64) (spans []span, ok bool) {
 		spans = append(spans, span{first, last, step})
 	}
 	return spans, true
-}
-
-// Contains reports whether a NID is in the range.
-func (r Range) Contains(text string) bool {
-	n, err := Parse(text)
-	if err != nil || n.Net != r.net {
-		return false
-	}
-	if r.parts == nil {
-		return r.exact == "*" || r.exact == n.Address
-	}
-	return slices.EqualFunc(r.parts, strings.Split(n.Address, "."), func(spans []span, part string) bool {
-		value, err := strconv.ParseUint(part, 10, 32)
-		return err == nil && slices.ContainsFunc(spans, func(s span) bool {
-			return s.first <= value && value <= s.last && (value-s.first)%s.step == 0
-		})
-	})
 }
 
 // Net returns the range's net.

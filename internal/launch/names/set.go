@@ -30,11 +30,6 @@ func NewSet(texts []string, dir string) (Set, error) {
 	return set, nil
 }
 
-// ParseSet reads what String returns.
-func ParseSet(text, dir string) (Set, error) {
-	return NewSet(strings.FieldsFunc(text, func(r rune) bool { return r == '\n' }), dir)
-}
-
 // String returns the templates, one to a line. It is empty for the set of any file.
 func (s Set) String() string {
 	var texts []string
