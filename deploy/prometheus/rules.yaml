@@ -1,5 +1,5 @@
 # Alerts for ostler's controllers. Only the leader exports the machine's metrics, so those rules drop the
-# instance label, and a change of leader does not start an alert afresh. docs/monitoring.md lists them.
+# instance label, and a change of leader does not start an alert afresh. docs/runbook.md lists them.
 groups:
   - name: ostler-controller
     rules:

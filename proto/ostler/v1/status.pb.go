@@ -63,7 +63,7 @@ type GetStatusResponse struct {
 	Site              string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
 	ControllerVersion string                 `protobuf:"bytes,2,opt,name=controller_version,json=controllerVersion,proto3" json:"controller_version,omitempty"`
 	Agents            []*AgentCount          `protobuf:"bytes,3,rep,name=agents,proto3" json:"agents,omitempty"`
-	// How many routers and OSTs are in each state.
+	// How many routers and OSTs are in each state. One that would be up or active, but on which nobody reports, is unknown.
 	Routers     map[string]uint32 `protobuf:"bytes,4,rep,name=routers,proto3" json:"routers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Osts        map[string]uint32 `protobuf:"bytes,5,rep,name=osts,proto3" json:"osts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	RunningJobs uint32            `protobuf:"varint,6,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
@@ -261,7 +261,7 @@ type ResourceLoad struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Resource       string                 `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	BytesPerSecond float64                `protobuf:"fixed64,2,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
-	// The load over the site's bandwidth for it.
+	// The load over its capacity. An OST's reads count against what it can read.
 	Utilization   float64 `protobuf:"fixed64,3,opt,name=utilization,proto3" json:"utilization,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
