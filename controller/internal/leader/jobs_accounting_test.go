@@ -54,10 +54,12 @@ func TestAJobsBytesAreSharedAmongItsBookings(t *testing.T) {
 func TestOnlyWritesUseUpReservedSpace(t *testing.T) {
 	withJobs(t, func(b *bench) {
 		ost := b.ask("7", smallJob("nid000")).Files[0].OSTs[0]
-		if b.move("7", ost, 1<<30, 0); b.reserved() != 2 {
+		b.move("7", ost, 1<<30, 0)
+		if b.reserved() != 2 {
 			b.t.Errorf("after a read of 1GiB, %g of 2GiB are reserved", b.reserved())
 		}
-		if b.move("7", ost, 0, 1<<29); b.reserved() != 1.5 {
+		b.move("7", ost, 0, 1<<29)
+		if b.reserved() != 1.5 {
 			b.t.Errorf("after a write of 0.5GiB, %g of 2GiB are reserved", b.reserved())
 		}
 	})
@@ -84,7 +86,8 @@ func TestAdviceThatAbstainsListsItsPlanAndBooksNothing(t *testing.T) {
 			b.t.Fatalf("the advice has %d files: %s", len(advice.Files), advice.Reason)
 		}
 		for term := range 2 {
-			if time.Sleep(time.Second); b.promised() != 0 || b.reserved() != 0 {
+			time.Sleep(time.Second)
+			if b.promised() != 0 || b.reserved() != 0 {
 				b.t.Errorf("in term %d, %g bytes a second and %gGiB are promised", term, b.promised(), b.reserved())
 			}
 			b.lead(ledger.Options{})

@@ -231,7 +231,8 @@ func (b *bench) tick(statsID string, own, others []float64, withServers bool) {
 		if own != nil {
 			mine = own[r]
 		}
-		if all = mine; others != nil {
+		all = mine
+		if others != nil {
 			all += others[r]
 		}
 		return mine, all

@@ -38,7 +38,8 @@ func TestAskingTwiceBooksOnceAndReleaseLeavesNothing(t *testing.T) {
 			b.t.Errorf("another spec gave version %d and %d jobs, want the job replaced", other.Version, len(b.Running()))
 		}
 		_, err = b.Release(b.t.Context(), &pb.ReleaseRequest{JobId: "1"})
-		if b.check(err); b.promised() != 0 || b.reserved() != 0 {
+		b.check(err)
+		if b.promised() != 0 || b.reserved() != 0 {
 			b.t.Errorf("%g is still booked after the release", b.promised())
 		}
 	})
@@ -51,7 +52,8 @@ func TestJobsThatAskAtOnceGetDifferentOSTs(t *testing.T) {
 		for i, nodes := range []string{"nid000", "nid064"} {
 			asked.Go(func() { advice[i], _ = b.try(b.t.Context(), asking(fmt.Sprint(i), smallJob(nodes))) })
 		}
-		if asked.Wait(); sharedOSTs(advice[0], advice[1]) > 0 {
+		asked.Wait()
+		if sharedOSTs(advice[0], advice[1]) > 0 {
 			b.t.Errorf("both jobs were sent to the same idle OST: %v and %v", advice[0].Files, advice[1].Files)
 		}
 	})
@@ -79,7 +81,8 @@ func TestAFailedWriteBooksNothing(t *testing.T) {
 			b.t.Errorf("Advise = %v with %g booked, want Unavailable and nothing", err, b.promised())
 		}
 		b.store.Fail(nil)
-		if time.Sleep(2 * time.Second); b.store.jobWrites() != 1 {
+		time.Sleep(2 * time.Second)
+		if b.store.jobWrites() != 1 {
 			b.t.Errorf("%d writes, want one that deletes what the failed write may have left", b.store.jobWrites())
 		}
 	})
@@ -199,10 +202,12 @@ func TestSteeringNeedsAGrantAndTheServersWord(t *testing.T) {
 			b.t.Errorf("with a grant: rules %v, on the servers %v, records %q", advice.Steering, b.fake.rules, b.fake.records)
 		}
 		b.lead(ledger.Options{})
-		if b.current("2"); b.fake.rules["2"] == nil {
+		b.current("2")
+		if b.fake.rules["2"] == nil {
 			b.t.Error("a new leader did not set the rules again")
 		}
-		if release("2"); len(b.fake.rules) != 0 {
+		release("2")
+		if len(b.fake.rules) != 0 {
 			b.t.Errorf("rules %v outlive their job", b.fake.rules)
 		}
 

@@ -24,7 +24,8 @@ func TestAnImpossibleLayoutIsNotBooked(t *testing.T) {
 		for _, size := range []int64{1 << 62, 1, -1} { // four stripes of the first come to zero
 			_, err := b.ReportLayouts(b.t.Context(), &pb.ReportLayoutsRequest{JobId: "1", Version: 1,
 				Deviations: []*pb.FileLayout{{Osts: []uint32{0, 0, 0, 0}, StripeSize: size}}})
-			if time.Sleep(time.Second); err != nil || b.promised() != booked {
+			time.Sleep(time.Second)
+			if err != nil || b.promised() != booked {
 				b.t.Errorf("a stripe size of %d: %v, and %g booked, want %g", size, err, b.promised(), booked)
 			}
 		}
@@ -52,7 +53,8 @@ func TestAJobHasALimitOfWatchers(t *testing.T) {
 				ended <- b.Watch(&pb.WatchRequest{JobId: "1"}, sink[pb.WatchResponse]{ctx: ctx, take: func(*pb.WatchResponse) {}})
 			}()
 		}
-		if synctest.Wait(); len(ended) != 1 || status.Code(<-ended) != codes.ResourceExhausted {
+		synctest.Wait()
+		if len(ended) != 1 || status.Code(<-ended) != codes.ResourceExhausted {
 			b.t.Error("want just one of the watchers refused")
 		}
 	})

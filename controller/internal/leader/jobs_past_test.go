@@ -93,7 +93,8 @@ func TestARerunIsPlannedFromTheRunBefore(t *testing.T) {
 			}
 		}
 		others, err := b.ListLearned(b.as(1001), &pb.ListLearnedRequest{})
-		if b.check(err); len(others.GetPrograms()) > 0 || b.unasked("3:r0", "other").Learned != "" {
+		b.check(err)
+		if len(others.GetPrograms()) > 0 || b.unasked("3:r0", "other").Learned != "" {
 			b.t.Error("the lesson reached another user or another program")
 		}
 		b.release("2")
@@ -111,7 +112,8 @@ func TestTheDrawIsFixedForAJob(t *testing.T) {
 		b.lead(options)
 		for i := range 30 {
 			advice := b.ask(fmt.Sprint(i, ":r0"), smallJob("nid000"))
-			if held[i] = advice.HeldOut; advice.Abstain != advice.HeldOut {
+			held[i] = advice.HeldOut
+			if advice.Abstain != advice.HeldOut {
 				b.t.Fatalf("got %+v", advice)
 			}
 		}
@@ -119,7 +121,8 @@ func TestTheDrawIsFixedForAJob(t *testing.T) {
 		b.lead(options)
 		count := uint32(0)
 		for i, want := range held {
-			if b.release(fmt.Sprint(i)); i%2 == 0 {
+			b.release(fmt.Sprint(i))
+			if i%2 == 0 {
 				time.Sleep(20 * time.Second)
 			}
 			if b.status(fmt.Sprint(i, ":r0")).GetAdvice().GetHeldOut() != want || b.ask(fmt.Sprint(i, ":another"), smallJob("nid001")).HeldOut != want {
@@ -144,7 +147,8 @@ func (b *bench) runJobs(seconds int) (last *job.Advice) {
 	time.Sleep(tick / 5)
 	for i, count := 0, map[bool]int{}; min(count[false], count[true]) < 8; i++ {
 		id, took := fmt.Sprint(i), seconds
-		if last = b.ask(id, smallJob("nid000")); last.Stopped {
+		last = b.ask(id, smallJob("nid000"))
+		if last.Stopped {
 			break
 		} else if last.HeldOut {
 			took = 2

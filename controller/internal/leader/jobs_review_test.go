@@ -79,7 +79,8 @@ func TestAJobInTheCountersIsCountedOnceAndMeasured(t *testing.T) {
 			b.tick("1", nil, nil, true)
 		}
 		_, err := b.Release(b.t.Context(), &pb.ReleaseRequest{JobId: "1"})
-		if b.check(err); math.Abs(b.Finished()[0].GetMeasuredBytesPerSecond()/advice.Predicted-1) > 0.02 {
+		b.check(err)
+		if math.Abs(b.Finished()[0].GetMeasuredBytesPerSecond()/advice.Predicted-1) > 0.02 {
 			b.t.Errorf("measured %g, want %g", b.Finished()[0].GetMeasuredBytesPerSecond(), advice.Predicted)
 		}
 	})
@@ -113,10 +114,12 @@ func TestRealLayoutsAreBookedAndARefusingOSTIsDoubted(t *testing.T) {
 		report.RefusedOsts = []uint32{uint32(planned)}
 		_, err := b.ReportLayouts(b.t.Context(), report)
 		b.check(err)
-		if time.Sleep(time.Second); uses(b.current("1"), planned) {
+		time.Sleep(time.Second)
+		if uses(b.current("1"), planned) {
 			b.t.Errorf("version %d still names OST %d, which refused", b.current("1").Version, planned)
 		}
-		if time.Sleep(10 * time.Minute); slices.ContainsFunc(b.view().OSTs, func(o site.OSTState) bool { return o.Status != site.OSTActive }) {
+		time.Sleep(10 * time.Minute)
+		if slices.ContainsFunc(b.view().OSTs, func(o site.OSTState) bool { return o.Status != site.OSTActive }) {
 			b.t.Error("the doubt never ends")
 		}
 	})
@@ -152,7 +155,8 @@ func TestAChosenStripeCountLastsWhileItCan(t *testing.T) {
 				b.setOST(index, pb.OstState_OST_STATE_DEGRADED)
 			}
 		}
-		if time.Sleep(time.Second); !slices.Equal(b.current("1").Files[0].OSTs, first[1:2]) {
+		time.Sleep(time.Second)
+		if !slices.Equal(b.current("1").Files[0].OSTs, first[1:2]) {
 			b.t.Errorf("with one OST left the file has %v", b.current("1").Files[0].OSTs)
 		}
 	})
@@ -191,7 +195,8 @@ func TestAWatcherFromBeforeARestoreGetsTheNextAdvice(t *testing.T) {
 		}()
 		synctest.Wait()
 		b.setOST(first.Files[0].OSTs[0], pb.OstState_OST_STATE_DEGRADED)
-		if time.Sleep(time.Second); len(versions) != 1 || <-versions != 6 {
+		time.Sleep(time.Second)
+		if len(versions) != 1 || <-versions != 6 {
 			b.t.Errorf("the watcher did not get version 6; the job has %d", b.current("1").Version)
 		}
 	})
