@@ -55,16 +55,16 @@ const notable = 0.1
 
 // Checkpoint returns what the next leader should know. It shares nothing that the tracker changes.
 func (t *Tracker) Checkpoint(now time.Time) *Checkpoint {
-	s, oldest := t.site, now.Sub(t.epoch)-fresh
+	s, oldest := t.site, now.Sub(t.epoch)-freshFor
 	saved := &Checkpoint{Time: now.UTC(), Routers: map[string]float64{}}
 	for link := range fabric.Link(s.Fabric.Links()) {
-		if t.heard[link] >= oldest && t.load[link] > notable*t.bandwidth[link] {
+		if t.measuredAt[link] >= oldest && t.load[link] > notable*t.bandwidth[link] {
 			from, _ := s.Fabric.Ends(link)
 			saved.Links = append(saved.Links, savedLink{s.Fabric.Coordinates(from), s.Fabric.Direction(link), t.load[link]})
 		}
 	}
 	for id, router := range s.Routers {
-		if r := s.Resource(site.KindRouter, id); t.heard[r] >= oldest && t.load[r] > 0 {
+		if r := s.Resource(site.KindRouter, id); t.measuredAt[r] >= oldest && t.load[r] > 0 {
 			saved.Routers[router.Name] = t.load[r]
 		}
 	}
@@ -75,7 +75,7 @@ func (t *Tracker) Checkpoint(now time.Time) *Checkpoint {
 		if o.Server != described.Server {
 			entry.Server = s.Servers[o.Server].Name
 		}
-		if within(o.heard, fresh, now) {
+		if within(o.measuredAt, freshFor, now) {
 			entry.Load = o.Read + o.Write
 		}
 		if o.Status != site.OSTActive {
@@ -91,9 +91,10 @@ func (t *Tracker) Checkpoint(now time.Time) *Checkpoint {
 	return saved
 }
 
+// faults lists the reports that stand against an OST, so that the next leader weighs them as this one did.
 func (o *ost) faults() (faults []savedFault) {
-	add := func(source Source, sightings ...sighting) {
-		for _, s := range sightings {
+	add := func(source Source, claims ...statusClaim) {
+		for _, s := range claims {
 			if s.bad() {
 				faults = append(faults, savedFault{source, s.by, s.status})
 			}
@@ -112,20 +113,20 @@ func (o *ost) faults() (faults []savedFault) {
 // Restore takes an earlier leader's checkpoint into a new tracker, and drops whatever is no longer in the site.
 // Its loads count as remembered and never as fresh, so they shape new plans but move no job.
 func (t *Tracker) Restore(now time.Time, saved *Checkpoint) {
-	s, then := t.site, now.Add(-min(max(now.Sub(saved.Time), fresh+time.Second), 2*remembered))
+	s, then := t.site, now.Add(-min(max(now.Sub(saved.Time), freshFor+time.Second), 2*rememberFor))
 	for _, link := range saved.Links {
 		place, err := s.Fabric.Locate(link.At)
 		if err != nil {
 			continue
 		}
 		if id, ok := s.Fabric.LinkFrom(place, link.Direction); ok && t.bandwidth[id] > 0 { // A new site may have it down.
-			t.load[id], t.heard[id] = link.Load, then.Sub(t.epoch)
+			t.load[id], t.measuredAt[id] = link.Load, then.Sub(t.epoch)
 		}
 	}
 	for name, load := range saved.Routers {
 		if id, ok := s.Router(name); ok {
 			r := s.Resource(site.KindRouter, int(id))
-			t.load[r], t.heard[r] = load, then.Sub(t.epoch)
+			t.load[r], t.measuredAt[r] = load, then.Sub(t.epoch)
 		}
 	}
 	for _, entry := range saved.OSTs {
@@ -150,12 +151,12 @@ func (t *Tracker) restoreOST(o *ost, entry savedOST, then time.Time) {
 		o.Server = id
 	}
 	// Plans use only the sum of reads and writes, so the checkpoint does not tell them apart.
-	o.Capacity, o.Free, o.Write, o.heard, o.medium = entry.Capacity, entry.Free, entry.Load, then, entry.Medium
+	o.Capacity, o.Free, o.Write, o.measuredAt, o.medium = entry.Capacity, entry.Free, entry.Load, then, entry.Medium
 	if entry.Marked {
 		o.Degraded = osthealth.Marked
 	}
 	for _, fault := range entry.Faults {
-		switch seen := (sighting{fault.Status, fault.By, then}); {
+		switch seen := (statusClaim{fault.Status, fault.By, then}); {
 		case fault.Source == FromServer:
 			o.fromServer = seen
 		case fault.Source == FromMetadata:

@@ -83,7 +83,7 @@ func TestIdleTimersGiveWayToNodesWithTraffic(t *testing.T) {
 	r := newRig(t)
 	var names []string
 	for _, n := range r.site.Nodes {
-		if n.Role == site.RoleCompute && len(names) < timersWanted+4 {
+		if n.Role == site.RoleCompute && len(names) < timingClientsWanted+4 {
 			names = append(names, n.Name)
 			if _, _, err := r.Register(r.now, Registration{Name: n.Name, Protocol: 1}); err != nil {
 				t.Fatal(err)
@@ -96,8 +96,8 @@ func TestIdleTimersGiveWayToNodesWithTraffic(t *testing.T) {
 	r.report(last, &Report{Sent: new(1e8)})
 	for _, want := range []bool{false, true} {
 		r.wait(40 * time.Second)
-		if got := fmt.Sprint(len(r.timers.active), r.Times(last)); got != fmt.Sprint(timersWanted, want) {
-			t.Errorf("the number of timers, and whether the busy node is one: %s, want %d %v", got, timersWanted, want)
+		if got := fmt.Sprint(len(r.timing.active), r.Times(last)); got != fmt.Sprint(timingClientsWanted, want) {
+			t.Errorf("the number of timers, and whether the busy node is one: %s, want %d %v", got, timingClientsWanted, want)
 		}
 	}
 }

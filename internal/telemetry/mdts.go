@@ -23,8 +23,8 @@ type MDT struct {
 	Operations float64
 	Jobs       []JobOperations
 	// Server is set by the tracker.
-	Server site.ServerID
-	heard  time.Time
+	Server     site.ServerID
+	measuredAt time.Time
 }
 
 // JobOperations is one job's part of an MDT's load, from job_stats.
@@ -36,6 +36,7 @@ type JobOperations struct {
 	Rate, Count, Seconds float64
 }
 
+// takeMDTs keeps the loads of a server's metadata targets, and counts each job's operations for the next snapshot.
 func (t *Tracker) takeMDTs(now time.Time, n *Node, reports []MDT) (err error) {
 	for _, m := range reports {
 		fs := t.site.Filesystem(m.Filesystem)
@@ -53,7 +54,7 @@ func (t *Tracker) takeMDTs(now time.Time, n *Node, reports []MDT) (err error) {
 			err = cmp.Or(err, fault)
 			continue
 		}
-		m.Server, m.heard = n.Server, now
+		m.Server, m.measuredAt = n.Server, now
 		var ofJobs float64
 		for _, job := range m.Jobs {
 			ofJobs += job.Rate

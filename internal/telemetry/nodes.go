@@ -119,10 +119,12 @@ func (r *registry) edit(n *Node) *Node {
 // Changed says that the registration differs from the node's last, and so should be stored.
 func (t *Tracker) Register(now time.Time, registration Registration) (n *Node, changed bool, err error) {
 	old := t.Node(registration.Name)
-	if n, err = t.Remember(registration); err != nil {
+	n, err = t.Remember(registration)
+	if err != nil {
 		return nil, false, err
 	}
-	n.Connected, n.Since, t.nextSnapshot = true, now, time.Time{}
+	n.Connected, n.Since = true, now
+	t.hastenSnapshot()
 	changed = old == nil || !reflect.DeepEqual(old.Registration, registration)
 	if changed && len(n.Warnings) > 0 {
 		t.logf("the agent on %s disagrees with the site: %s", n.Name, strings.Join(n.Warnings, "; "))
@@ -161,6 +163,25 @@ func (t *Tracker) Remember(registration Registration) (*Node, error) {
 	return n, nil
 }
 
+// takeStatus keeps what a node says of its own collectors, mounts and addresses.
+func (t *Tracker) takeStatus(n *Node, report *Report) error {
+	inventory := cmp.Or(report.Inventory, &Inventory{})
+	if max(len(report.Collectors), len(inventory.Filesystems), len(inventory.NIDs)) > maxListed {
+		return fmt.Errorf("the report lists more than %d collectors, mounts or NIDs", maxListed)
+	}
+	if len(report.Collectors) > 0 {
+		n.Collectors = nil
+		for _, c := range report.Collectors {
+			n.Collectors = append(n.Collectors, Collector{clip(c.Name, 32), c.State, clip(c.Detail, maxText)})
+		}
+	}
+	if report.Inventory != nil {
+		n.Filesystems = slices.DeleteFunc(slices.Clone(inventory.Filesystems), func(name string) bool { return t.site.Filesystem(name) == nil })
+		t.learnNIDs(n, inventory.NIDs)
+	}
+	return nil
+}
+
 // learnNIDs notes the addresses by which clients name a server, unless another server has claimed them.
 func (t *Tracker) learnNIDs(n *Node, nids []string) {
 	if n.Server == site.None || len(t.serverByNID) > maxListed*len(t.site.Servers) {
@@ -177,7 +198,8 @@ func (t *Tracker) learnNIDs(n *Node, nids []string) {
 func (t *Tracker) Disconnect(now time.Time, name string) {
 	if n := t.Node(name); n != nil {
 		n = t.edit(n)
-		n.Connected, n.Since, t.nextSnapshot = false, now, time.Time{}
+		n.Connected, n.Since = false, now
+		t.hastenSnapshot()
 		t.endDuties(name)
 	}
 }

@@ -2,6 +2,8 @@ package telemetry
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,11 +14,11 @@ import (
 const (
 	// surveyorsWanted is the number for each file system. It is two, since one may be cut off.
 	surveyorsWanted = 2
-	// surveyFresh is how long a survey counts as present. Clients make one a minute.
-	surveyFresh = 150 * time.Second
+	// surveyFreshFor is how long a survey counts as present. Clients make one a minute.
+	surveyFreshFor = 150 * time.Second
 	// surveyTimeout is how long a surveyor may report nothing before another is tried.
 	surveyTimeout = 4 * time.Minute
-	// swapEvery is how often a surveyor may give way to a node that suits better.
+	// swapEvery is how soon a duty, to survey or to time requests, may pass to a node that suits it better.
 	swapEvery = time.Minute
 )
 
@@ -25,9 +27,11 @@ type survey struct {
 	surveyors []*surveyor
 	// timedOut holds when each node last lost the duty for reporting nothing.
 	timedOut map[string]time.Time
-	swapped  time.Time
+	// swapped is when a better surveyor was last looked for.
+	swapped time.Time
 }
 
+// surveyor is a client that has the duty.
 type surveyor struct {
 	name                string
 	appointed, reported time.Time
@@ -55,6 +59,7 @@ func (t *Tracker) duties(name string) (filesystems []string) {
 	return filesystems
 }
 
+// endDuties frees a node's duties, so that the next Tick gives them to another.
 func (t *Tracker) endDuties(name string) {
 	t.endTiming(name)
 	for i := range t.surveys {
@@ -89,6 +94,7 @@ func (t *Tracker) assignSurveys(now time.Time) {
 	}
 }
 
+// fit reports whether a node can survey the file system now.
 func (v *survey) fit(now time.Time, n *Node, fs string) bool {
 	return n.Connected && slices.Contains(n.Filesystems, fs) && !within(v.timedOut[n.Name], surveyTimeout, now)
 }
@@ -128,9 +134,33 @@ func (t *Tracker) outranked(now time.Time, v *survey, fs string) *surveyor {
 	v.swapped = now
 	rank := func(s *surveyor) int { return t.rank(v, t.Node(s.name), fs) }
 	worst := slices.MaxFunc(v.surveyors, func(a, b *surveyor) int { return cmp.Compare(rank(a), rank(b)) })
-	covered := slices.ContainsFunc(v.surveyors, func(s *surveyor) bool { return s != worst && within(s.reported, surveyFresh, now) })
+	covered := slices.ContainsFunc(v.surveyors, func(s *surveyor) bool { return s != worst && within(s.reported, surveyFreshFor, now) })
 	if best := t.bestCandidate(now, v, fs); covered && best != nil && t.rank(v, best, fs) < rank(worst) {
 		return worst
+	}
+	return nil
+}
+
+// takePools replaces a file system's pools with those that a server lists, or a client that was asked to survey.
+func (t *Tracker) takePools(n *Node, lists map[string]map[string][]int) error {
+	for name, pools := range lists {
+		fs := t.site.Filesystem(name)
+		if fs == nil || n.Server == site.None && t.surveyor(name, n.Name) == nil {
+			continue
+		}
+		next := maps.Clone(t.pools) // Snapshots share the old map.
+		maps.DeleteFunc(next, func(pool site.Pool, _ []int) bool { return pool.Filesystem == name })
+		if len(next)+len(pools) > maxPools { // A state file holds no more.
+			return fmt.Errorf("with those of %s the site has more than %d pools", name, maxPools)
+		}
+		for pool, indices := range pools {
+			known := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(indices))), func(index int) bool {
+				_, ok := t.site.OST(fs, index)
+				return !ok
+			})
+			next[site.Pool{Filesystem: fs.Name, Name: clip(pool, 15)}] = append([]int{}, known...)
+		}
+		t.pools = next
 	}
 	return nil
 }

@@ -119,7 +119,7 @@ func TestSilentLoadsAreRememberedThenForgotten(t *testing.T) {
 	if len(r.loads()) != 1 || r.snapshot().Fresh(link) {
 		t.Errorf("after a minute the load should be remembered but not fresh; loads = %v", r.loads())
 	}
-	r.wait(remembered)
+	r.wait(rememberFor)
 	if got := r.loads(); len(got) != 0 {
 		t.Errorf("loads = %v long after the last report, want none", got)
 	}
@@ -178,7 +178,7 @@ func TestJobsRatesLastAndTheirBytesAreGivenOnce(t *testing.T) {
 		want("after a report", []IO{{0, rate, 4 * rate}}, []IO{{0, 10, 40}})
 		want("between reports", []IO{{0, rate, 4 * rate}}, nil)
 	}
-	r.wait(fresh + time.Second)
+	r.wait(freshFor + time.Second)
 	want("once the server is silent", nil, nil)
 }
 
@@ -229,7 +229,7 @@ func TestBadReportsChangeNothingAndAreShown(t *testing.T) {
 		if len(r.loads()) != 0 || r.ost(0).Status != active {
 			t.Errorf("%s: loads = %v and OST 0 is %s, want an idle, healthy machine", name, r.loads(), r.ost(0).Status)
 		}
-		r.wait(remembered + time.Second)
+		r.wait(rememberFor + time.Second)
 		r.report(tt.node, &Report{})
 		if r.Node(tt.node).Troubled() {
 			t.Errorf("%s: the agent stays troubled", name)

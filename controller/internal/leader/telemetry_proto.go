@@ -77,8 +77,10 @@ func reportFromProto(m *pb.Report) *telemetry.Report {
 	if inventory := m.GetInventory(); inventory != nil {
 		report.Inventory = &telemetry.Inventory{Filesystems: inventory.GetFilesystems(), NIDs: inventory.GetNids()}
 	}
-	report.Pools = make(map[string]map[string][]int, len(m.GetPools()))
 	for _, list := range m.GetPools() {
+		if report.Pools == nil { // Few reports list any.
+			report.Pools = map[string]map[string][]int{}
+		}
 		report.Pools[list.GetFilesystem()] = map[string][]int{}
 		for _, pool := range list.GetPools() {
 			report.Pools[list.GetFilesystem()][pool.GetName()] = convertAll(pool.GetOsts(), toInt)
