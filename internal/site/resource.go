@@ -2,6 +2,7 @@ package site
 
 import (
 	"fmt"
+	"math"
 
 	"ostler.example/ostler/internal/fabric"
 )
@@ -36,7 +37,16 @@ func (s *Site) numberResources() {
 	for kind, count := range counts {
 		s.first[kind+1] = s.first[kind] + Resource(count)
 	}
+	s.narrowestLink = math.Inf(1)
+	for link := range fabric.Link(s.Fabric.Links()) {
+		if rate := s.Fabric.Bandwidth(link); rate > 0 && rate < s.narrowestLink {
+			s.narrowestLink = rate
+		}
+	}
 }
+
+// NarrowestLink is the least bandwidth of any link that a path may cross. It is +Inf on a fabric without links.
+func (s *Site) NarrowestLink() float64 { return s.narrowestLink }
 
 // Resources is the number of resources.
 func (s *Site) Resources() int { return int(s.first[kinds]) }

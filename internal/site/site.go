@@ -87,6 +87,8 @@ type Site struct {
 	forwards []bool
 	// streamRate is the bandwidth of the median OST.
 	streamRate float64
+	// narrowestLink is the least bandwidth of any link that is up.
+	narrowestLink float64
 }
 
 // Node is a host on the fabric.
