@@ -139,15 +139,29 @@ func (t *torus) offsets(from, to Place) (at, steps [maxAxes]int32) {
 
 func (t *torus) Path(dst []Hop, from, to Place) []Hop {
 	at, steps := t.offsets(from, to)
-	start, place := len(dst), int(from)
+	start, directions := len(dst), len(t.directions)
+	first := int(from) * directions // This is the first link of the place that the path has reached.
 	for _, direction := range t.order {
-		axis, sign := direction/2, 1-2*(direction%2)
-		size, stride, here := t.axes[axis].Size, t.strides[axis], int(at[axis])
-		for range int(steps[axis]) * sign {
-			dst = append(dst, Hop{Link(place*len(t.directions) + direction), 1})
-			if here, place = here+sign, place+sign*stride; here == size || here < 0 {
-				here, place = here-sign*size, place-sign*size*stride
+		axis, sign := direction>>1, 1-2*(direction&1)
+		count := int(steps[axis]) * sign
+		if count <= 0 {
+			continue
+		}
+		// The links along an axis are evenly numbered, but for one jump where the path wraps round the ring.
+		size, stride := t.axes[axis].Size, sign*t.strides[axis]*directions
+		last := int(at[axis])
+		if sign > 0 {
+			last = size - 1 - last
+		}
+		dst = slices.Grow(dst, count)[:len(dst)+count]
+		leg, wrap := dst[len(dst)-count:], stride-size*stride
+		for i := range leg {
+			leg[i] = Hop{Link(first + direction), 1}
+			step := stride
+			if i == last {
+				step = wrap
 			}
+			first += step
 		}
 	}
 	if len(t.detours) > 0 && slices.ContainsFunc(dst[start:], func(h Hop) bool { return t.detours[h.Link] != nil }) {

@@ -2,23 +2,38 @@ package place
 
 import "sync"
 
-// numberings is the arrays by resource that one call of Plan has borrowed. For a small job
-// on a large machine, new ones would be most of its garbage.
-type numberings struct{ borrowed []*[]int32 }
-
-var spareNumberings = sync.Pool{New: func() any { return new([]int32) }}
-
-// borrow returns zeros.
-func (n *numberings) borrow(size int) []int32 {
-	array := spareNumberings.Get().(*[]int32)
-	*array = append((*array)[:0], make([]int32, size)...)
-	n.borrowed = append(n.borrowed, array)
-	return *array
+// buffers holds the large arrays of a network. For a small job on a large machine, new ones would be most
+// of its garbage, so they are used again. No content passes from one network to the next.
+type buffers struct {
+	// local holds, by site.Resource, the resource's number in the network plus 1. The next four go by that number.
+	local     []int32
+	resources []resource
+	// others holds the streams of other jobs.
+	others []float64
+	// grain is the greatest common divisor of the loads on each resource, or 0 if none is traced yet.
+	grain []int32
+	// merging holds the share of a stripe that crosses each resource on the route being traced.
+	merging []float64
+	// arena is the block that new routes are cut from.
+	arena []hop
 }
 
-func (n *numberings) giveBack() {
-	for _, array := range n.borrowed {
-		spareNumberings.Put(array)
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
+
+// borrowed lists the buffers that one call of Plan has in use.
+type borrowed []*buffers
+
+// borrow returns empty buffers for a site with so many resources.
+func (all *borrowed) borrow(resources int) *buffers {
+	b := spareBuffers.Get().(*buffers)
+	*b = buffers{append(b.local[:0], make([]int32, resources)...), b.resources[:0], b.others[:0], b.grain[:0], b.merging[:0], b.arena[:0]}
+	*all = append(*all, b)
+	return b
+}
+
+func (all *borrowed) giveBack() {
+	for _, b := range *all {
+		spareBuffers.Put(b)
 	}
-	n.borrowed = nil
+	*all = nil
 }

@@ -35,7 +35,7 @@ func (r *request) planNew(ctx context.Context, steer bool) (result, error) {
 	case found.plan != nil && found.score.Total == 0:
 		found.withheld = "the files fit on the MDT, and use no OST"
 	case r.spec.Strategy == job.RoundRobin:
-		if !r.hasRoom(found.score) {
+		if found.score.overflows {
 			found.withheld = "Lustre's default would use space that advice keeps in reserve"
 		}
 	case r.spec.Strategy != job.Best:
@@ -184,7 +184,7 @@ func (r *request) mainPool() string { return r.inherited[r.mainComponent(r.inher
 
 // name turns the OSTs that Lustre would pick for a plain layout into a plan, if advice may name them.
 func (p *planner) name(b baseline) (scored, bool) {
-	if b.components != nil || !p.hasRoom(b.score) {
+	if b.components != nil || b.score.overflows {
 		return scored{}, false
 	}
 	allowed := make([]bool, len(p.site.OSTs))

@@ -20,6 +20,7 @@ func DrawDefaults(ctx context.Context, state *site.State, spec job.Spec, reading
 	if err != nil {
 		return nil, err
 	}
+	r.listUses = false
 	if len(spec.Existing) > 0 {
 		only, err := r.baseline(ctx)
 		return &Defaults{r, []baseline{only}}, err

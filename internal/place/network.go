@@ -78,22 +78,16 @@ type network struct {
 	ways      []way // first the tables' way to each lane that has a bin
 	tableWays int
 
-	resources []resource
-	// others holds the streams of other jobs on each resource, and streams those of one stripe in the latest search.
-	others  []float64
+	*buffers
+	// streams is the number of streams of one stripe in the latest search.
 	streams float64
-	// grain is the greatest common divisor of the loads on each resource, or 0 if none is traced yet.
-	grain []int32
-	local []int32 // by site.Resource: the number here plus 1
 	// onNew prepares a resource that appears in the middle of a search.
 	onNew func(index int32)
 
 	byNode  map[site.NodeID]*source
 	byPlace map[fabric.Place][]*source
 	cached  []*source
-	arena   []hop
 	hopsIn  int
-	merging []float64
 	merged  []int32
 	scratch []site.RouterID
 
@@ -105,7 +99,7 @@ type network struct {
 
 func (r *request) newNetwork(bins []bin) *network {
 	n := &network{
-		request: r, bins: bins, streams: 1, local: r.numberings.borrow(r.site.Resources()),
+		request: r, bins: bins, streams: 1, buffers: r.borrowed.borrow(r.site.Resources()),
 		byNode: map[site.NodeID]*source{}, byPlace: map[fabric.Place][]*source{},
 	}
 	seen := make([]bool, len(r.first))
@@ -214,7 +208,7 @@ func (n *network) trace(s *source, w int32) []hop {
 		n.blend(theirs[i], p.share)
 	}
 	if n.arena == nil || cap(n.arena)-len(n.arena) < len(n.merged) {
-		n.arena = make([]hop, 0, max(len(n.merged), min(2*cap(n.arena), 64<<10), 2<<10))
+		n.arena = make([]hop, 0, max(len(n.merged), min(2*cap(n.arena), 512<<10), 2<<10))
 	}
 	start := len(n.arena)
 	for _, index := range n.merged {

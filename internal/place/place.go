@@ -59,7 +59,8 @@ func Plan(ctx context.Context, state *site.State, spec job.Spec, options Options
 		return nil, job.Faultf("pool", "%s allows layouts other than its default only in pool %s; name that, or leave the pool out", r.fs.Name, rule)
 	}
 	r.usualStripes, r.loadMayEnd = options.UsualStripes, options.LoadMayEnd || state.LoadMayEnd
-	defer r.numberings.giveBack()
+	r.listUses = spec.Explain
+	defer r.borrowed.giveBack()
 	var result result
 	noSteering := r.whyNoSteering(options.NoSteering)
 	if len(spec.Existing) > 0 {

@@ -46,7 +46,11 @@ type request struct {
 	seed  uint64
 	rings map[string]ring // by pool, once built
 
-	numberings *numberings
+	// listUses says that scores list the bytes on every resource. A plan takes dozens of scores, and the lists
+	// would be much of its garbage, so it has them made only for an explanation.
+	listUses bool
+
+	borrowed *borrowed
 	// scoring counts the steps that scoring plans has taken, as network.work does for searches.
 	scoring int64
 }
@@ -58,7 +62,7 @@ func newRequest(state *site.State, spec job.Spec) (*request, error) {
 	}
 	spec.Pattern = cmp.Or(spec.Pattern, job.FilePerProcess)
 	r := &request{
-		lanes: newLanes(state), spec: spec, files: files, ranks: ranks, rings: map[string]ring{}, numberings: &numberings{},
+		lanes: newLanes(state), spec: spec, files: files, ranks: ranks, rings: map[string]ring{}, borrowed: &borrowed{}, listUses: true,
 		fs:        state.Site.Filesystem(spec.Filesystem),
 		direction: cmp.Or(site.Direction(spec.Direction), site.Write),
 	}

@@ -2,8 +2,11 @@ package place
 
 import (
 	"context"
+	"math"
+	"slices"
 	"sync"
 
+	"ostler.example/ostler/internal/fabric"
 	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/site"
 )
@@ -23,6 +26,14 @@ type Score struct {
 	Total float64
 	// Slowdown is the factor by which contention for locks has lowered both rates.
 	Slowdown float64
+
+	// unloaded is the time that the job needs once other jobs' I/O has ended. The load of links is left as it is,
+	// since it may be MPI traffic that never ends.
+	unloaded float64
+	// overflows says that some OST has no room for what the job puts on it.
+	overflows bool
+	// crossed is the number of resources that the job crosses.
+	crossed int
 }
 
 // Under returns the rate under one reading of other jobs' load.
@@ -49,7 +60,7 @@ func (t traffic) times(share float64) traffic {
 	return traffic{float64(t.bytes * share), float64(t.streams * share)}
 }
 
-// sums adds up traffic by a dense index, and remembers which are in use and in what order.
+// sums adds up traffic by a dense index, and remembers which indices are in use and in what order.
 type sums struct {
 	amount []traffic
 	used   []int32
@@ -58,7 +69,7 @@ type sums struct {
 // size makes empty sums ready for indices up to n.
 func (s *sums) size(n int) {
 	if len(s.amount) < n {
-		s.amount = make([]traffic, n)
+		s.amount, s.used = make([]traffic, n), make([]int32, 0, n+1)
 	}
 }
 
@@ -70,6 +81,24 @@ func (s *sums) add(index int32, amount traffic) {
 	}
 	sum.bytes += amount.bytes
 	sum.streams += amount.streams
+}
+
+// addPath adds traffic to each link of a path. The processor cannot predict whether a link is new, so every link
+// is written to the end of the list and only a new one is kept, which compiles to code without a branch.
+func (s *sums) addPath(path []fabric.Hop, sent traffic) {
+	amount, used, count := s.amount, s.used[:cap(s.used)], len(s.used)
+	for _, hop := range path {
+		sum := &amount[hop.Link]
+		used[count] = int32(hop.Link)
+		var isNew int
+		if math.Float64bits(sum.bytes) == 0 {
+			isNew = 1
+		}
+		count += isNew
+		sum.bytes += float64(sent.bytes * hop.Share)
+		sum.streams += float64(sent.streams * hop.Share)
+	}
+	s.used = used[:count]
 }
 
 // drain visits the sums and empties them.
@@ -93,6 +122,7 @@ type tally struct {
 var tallies = sync.Pool{New: func() any { return new(tally) }}
 
 // score finds a plan's bandwidth. It fails if a node has no live route to one of its OSTs.
+// The score has Bytes and Streams only if the request lists uses.
 func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 	t := tallies.Get().(*tally)
 	defer tallies.Put(t)
@@ -138,32 +168,58 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 	var uses [3]site.Use
 	t.osts.drain(func(ost int32, sent traffic) {
 		score.Total += sent.bytes
+		score.overflows = score.overflows || sent.bytes > float64(r.room(site.OSTID(ost)))
 		for _, use := range r.state.StoragePath(uses[:0], site.OSTID(ost)) {
 			t.resources.add(int32(use.Resource), sent)
 		}
 	})
-	var firm, yielding float64
-	score.Bytes, score.Streams = make([]site.Use, 0, len(t.resources.used)), make([]float64, 0, len(t.resources.used))
-	t.resources.drain(func(index int32, sent traffic) {
-		resource := site.Resource(index)
-		score.Bytes, score.Streams = append(score.Bytes, site.Use{Resource: resource, Share: sent.bytes}), append(score.Streams, sent.streams)
-		seconds := sent.bytes / r.sharing.Available(resource, sent.streams, site.Firm)
-		if seconds > firm {
-			firm, score.Bottleneck = seconds, resource
+	if r.listUses {
+		score.Bytes, score.Streams = make([]site.Use, len(t.resources.used)), make([]float64, len(t.resources.used))
+		for i, index := range t.resources.used {
+			sent := t.resources.amount[index]
+			score.Bytes[i], score.Streams[i] = site.Use{Resource: site.Resource(index), Share: sent.bytes}, sent.streams
 		}
-		if r.state.Load[resource] <= 0 {
-			yielding = max(yielding, seconds)
-		} else if seconds > yielding { // A load that yields never leaves less.
-			yielding = max(yielding, sent.bytes/r.sharing.Available(resource, sent.streams, site.Yielding))
-		}
-	})
+	}
+	r.findBottleneck(&score, &t.resources)
 	if err != nil {
 		return Score{}, err
 	}
+	return score, nil
+}
+
+// findBottleneck sets a score's rates from the traffic on each resource, and empties the sums.
+// Of several resources that are equally busy, the bottleneck is the one that the job crossed first.
+func (r *request) findBottleneck(score *Score, resources *sums) {
+	var firm, yielding, unloaded float64
+	// Nearly all of the resources are links, and few of those come near being the bottleneck. A link is passed over if
+	// it would be done in less than harmless seconds even if it were the narrowest and its load were firm.
+	// Storage was added last and is usually the slowest, so going backwards raises that time at once.
+	var harmless float64
+	links, narrowest, loads := int32(r.site.Fabric.Links()), r.site.NarrowestLink(), r.state.Load
+	for _, index := range slices.Backward(resources.used) {
+		resource, sent := site.Resource(index), resources.amount[index]
+		resources.amount[index] = traffic{}
+		if index < links && (sent.bytes < harmless*narrowest*site.LeastShare || sent.bytes < harmless*(narrowest-loads[index])) {
+			continue
+		}
+		seconds := sent.bytes / r.sharing.Available(resource, sent.streams, site.Firm)
+		if seconds >= firm {
+			firm, score.Bottleneck = seconds, resource
+		}
+		if seconds > yielding { // A load that yields never leaves less than a firm one.
+			yielding = max(yielding, sent.bytes/r.sharing.Available(resource, sent.streams, site.Yielding))
+		}
+		if index >= links && loads[index] > 0 {
+			seconds = sent.bytes / r.state.Capacity(resource, r.direction)
+		}
+		unloaded = max(unloaded, seconds)
+		harmless = min(yielding, unloaded) * (1 - tolerance)
+	}
+	score.crossed, resources.used = len(resources.used), resources.used[:0]
 	if firm > 0 {
 		score.Rate, score.Yielding = score.Total/firm/score.Slowdown, score.Total/yielding/score.Slowdown
+		score.unloaded = unloaded * score.Slowdown
 	}
-	return score, nil
 }
 
 // slowdown is the lock contention of the job's first file, given its extents: the mean of theirs, by bytes.
@@ -223,8 +279,6 @@ func (r *request) tallyPaths(t *tally, node site.NodeID) {
 		t.resources.add(int32(r.gatewayPort(site.NodeID(gateway), r.direction)), sent)
 		hops := r.links(r.site.Nodes[node].Place, site.NodeID(gateway), r.direction)
 		r.scoring += int64(2*len(hops) + 2)
-		for _, hop := range hops {
-			t.resources.add(int32(hop.Link), sent.times(hop.Share))
-		}
+		t.resources.addPath(hops, sent)
 	})
 }

@@ -138,11 +138,3 @@ func (l limits) fits(ost *binOST, taken int32) bool {
 	}
 	return int(taken) < most && int64(taken+1)*l.unit <= ost.room
 }
-
-// hasRoom reports whether every OST has room for what a plan puts on it.
-func (r *request) hasRoom(score Score) bool {
-	first := r.site.Resource(site.KindOST, 0)
-	return !slices.ContainsFunc(score.Bytes, func(use site.Use) bool {
-		return use.Resource >= first && use.Share > float64(r.room(site.OSTID(use.Resource-first)))
-	})
-}

@@ -246,7 +246,7 @@ func (c *chooser) try(i int) {
 		o.problem = problem
 	}
 	t, err := c.planner.try(problem, c.shareOfRanks(problem, c.share))
-	c.work += int64(20*len(t.score.Bytes) + 100*c.weight())
+	c.work += int64(20*t.score.crossed + 100*c.weight())
 	c.share = max(c.share*0.6, c.leastShare())
 	if _, isFault := errors.AsType[*job.Fault](err); isFault {
 		o.failure, c.fault = err, cmp.Or(c.fault, err)

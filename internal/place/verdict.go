@@ -74,19 +74,8 @@ func (r *request) verdict(found result, gain job.Gain) (abstain bool, reason str
 }
 
 // losesIfLoadEnds reports whether a plan keeps away from passing load at a cost that stays when the load has gone.
-// The load of links is left as it is, since it may be MPI traffic that never ends.
 func (r *request) losesIfLoadEnds(plan, usual Score) bool {
-	seconds := func(score Score) (longest float64) {
-		for i, use := range score.Bytes {
-			rate := r.sharing.Available(use.Resource, score.Streams[i], site.Firm)
-			if int(use.Resource) >= r.site.Fabric.Links() && r.state.Load[use.Resource] > 0 {
-				rate = r.state.Capacity(use.Resource, r.direction)
-			}
-			longest = max(longest, use.Share/rate)
-		}
-		return longest * score.Slowdown
-	}
-	return r.loadMayEnd && seconds(usual) < seconds(plan)*noLoss
+	return r.loadMayEnd && usual.unloaded < plan.unloaded*noLoss
 }
 
 // slowRisk reports whether the default may land on a slow OST, and the plan would then gain enough.
