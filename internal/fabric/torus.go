@@ -154,12 +154,12 @@ func (t *torus) Path(dst []Hop, from, to Place) []Hop {
 			last = size - 1 - last
 		}
 		dst = slices.Grow(dst, count)[:len(dst)+count]
-		leg, wrap := dst[len(dst)-count:], stride-size*stride
+		leg, jump := dst[len(dst)-count:], stride-size*stride
 		for i := range leg {
 			leg[i] = Hop{Link(first + direction), 1}
 			step := stride
 			if i == last {
-				step = wrap
+				step = jump
 			}
 			first += step
 		}
