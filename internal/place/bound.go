@@ -1,26 +1,34 @@
 package place
 
+import "slices"
+
 // Any prices at all give a bound. Each stripe must pay at least its cheapest choice, and in a given
 // time the resources can sell only so much; if that is less, no plan is done in that time.
 
-// boundByLoads takes prices from how busy settling left each resource.
-func (s *search) boundByLoads() {
+// boundByLoads prices the resources that need more than a share of the busiest one's time, if finding
+// the bound takes no more than so much work.
+func (s *search) boundByLoads(share float64, work int64) {
 	if s.best.time < s.lower*nearFloor || !s.canBound() {
 		return
 	}
 	_, reference := s.span()
-	prices := make([]float64, len(s.resources))
+	prices := s.zeroPrices()
 	for i := range prices {
-		if s.timeOf(i) > reference*0.9 {
+		if s.timeOf(i) > reference*share {
 			prices[i] = 1
 		}
 	}
-	s.boundBy(prices)
+	s.boundBy(prices, work)
+}
+
+func (s *search) zeroPrices() []float64 {
+	s.prices = append(s.prices[:0], make([]float64, len(s.resources))...)
+	return s.prices
 }
 
 // boundByWeights takes prices from the weights of a repair that failed.
 func (s *search) boundByWeights() {
-	if s.proven() || !s.canBound() {
+	if s.proven() || !s.canBound() || s.sweepWork > s.budget {
 		return
 	}
 	heaviest := 1.0
@@ -31,22 +39,26 @@ func (s *search) boundByWeights() {
 	// so every other attempt rounds the weights to that.
 	s.attempts++
 	least := (heaviest - 1) / [...]float64{50, 4, 200, 12, 20, 40}[s.attempts%6]
-	prices := make([]float64, len(s.resources))
+	prices := s.zeroPrices()
 	for i := range prices {
 		if prices[i] = max(s.resources[i].weight-1-float64(least), 0); s.attempts%2 == 1 && prices[i] > 0 {
 			prices[i] = 1
 		}
 	}
-	s.boundBy(prices)
+	s.boundBy(prices, s.budget)
 }
 
-// canBound reports whether a sweep over every choice is affordable. With spare nodes it never is.
+// canBound reports whether there is a solution to bound. With spare nodes, a sweep over every choice would cost too much.
 func (s *search) canBound() bool {
-	return s.spare == nil && s.sweepWork <= s.budget && s.best.time != never && s.ctx.Err() == nil
+	return s.spare == nil && s.best.time != never && s.ctx.Err() == nil
 }
 
-func (s *search) boundBy(prices []float64) {
-	owed, owedByBytes := s.leastPayment(prices)
+func (s *search) boundBy(prices []float64, work int64) {
+	payers := s.payers(prices)
+	if s.sweepWork/int64(len(s.seats))*int64(len(payers)) > work {
+		return
+	}
+	owed, owedByBytes := s.leastPayment(prices, payers)
 	var priced []int
 	sales := 0.0
 	for i, price := range prices {
@@ -86,8 +98,24 @@ func (s *search) boundBy(prices []float64) {
 	}
 }
 
-// leastPayment sums the cheapest choice of every stripe: as planned, and by the bytes that it really holds.
-func (s *search) leastPayment(prices []float64) (planned, byBytes float64) {
+// payers returns the seats whose first stripe crosses a resource with a price. The others have a choice
+// that costs nothing, so their routes need no tracing.
+func (s *search) payers(prices []float64) (payers []*seat) {
+	priced := func(h hop) bool { return int(h.resource) < len(prices) && prices[h.resource] > 0 }
+	for i := range s.seats {
+		seat := &s.seats[i]
+		c := s.choices[seat.stripes[0]]
+		route := s.route(seat.source, c.way)
+		s.work += int64(len(route) / 2)
+		if prices[c.bin] > 0 || slices.ContainsFunc(s.beyond[c.bin], priced) || slices.ContainsFunc(route, priced) {
+			payers = append(payers, seat)
+		}
+	}
+	return payers
+}
+
+// leastPayment sums the cheapest choice of the payers' stripes: as planned, and by the bytes that they really hold.
+func (s *search) leastPayment(prices []float64, payers []*seat) (planned, byBytes float64) {
 	for lane := range s.laneCost {
 		s.laneCost[lane] = never
 	}
@@ -98,8 +126,8 @@ func (s *search) leastPayment(prices []float64) (planned, byBytes float64) {
 		}
 		s.laneCost[s.bins[b].lane] = min(s.laneCost[s.bins[b].lane], price*whole)
 	}
-	for i := range s.seats {
-		seat, least := &s.seats[i], never
+	for _, seat := range payers {
+		least := never
 		for _, w := range s.open {
 			cost := s.laneCost[s.ways[w].lane]
 			if cost >= least {

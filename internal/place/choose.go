@@ -150,7 +150,7 @@ func (p *planner) hedge(found *result) {
 	}
 	// The search's own plan goes first, so that it wins a tie: it spares OSTs that are short of space.
 	var plans []scored
-	if own, ok := p.planForYielding(s, rival.score.Yielding*keepsUp, usual.score.Rate); ok {
+	if own, ok := p.planForYielding(s, rival.score.Yielding*keepsUp, usual.score.Rate, found.score.Rate); ok {
 		plans = append(plans, own)
 	}
 	if named, ok := p.name(rival); ok {
@@ -168,13 +168,14 @@ func (p *planner) hedge(found *result) {
 
 // planForYielding plans a shape for loads that give way, and aims at a bandwidth under that reading. It gives no
 // OST or server so much that the plan would fall below the default's bandwidth if the loads held firm instead.
-func (p *planner) planForYielding(s shape, aim, usual float64) (scored, bool) {
+func (p *planner) planForYielding(s shape, aim, usual, firmBest float64) (scored, bool) {
 	yielding := *p.request
 	yielding.reading, yielding.firmPart = site.Yielding, usual/aim
 	second, err := yielding.newPlanner(p.ctx, p.usable(p.pool), p.menu.spread != nil)
 	if err != nil {
 		return scored{}, false
 	}
+	second.firmAim = firmBest
 	t, err := second.tryShape(s, 0.1)
 	return t.scored, err == nil
 }

@@ -16,7 +16,13 @@ type lanes struct {
 	first []site.ServerID // a server of each lane
 	of    []int32         // by ServerID
 
-	hops    []fabric.Hop
+	hops []fabric.Hop
+	// latest holds the last answer of gateways for each lane. Neighbouring nodes mostly have the same routes.
+	latest []clientRouters
+}
+
+type clientRouters struct {
+	client  site.NodeID
 	routers []site.RouterID
 }
 
@@ -49,6 +55,7 @@ func newLanes(state *site.State) *lanes {
 		}
 		l.of[id] = lane
 	}
+	l.latest = slices.Repeat([]clientRouters{{client: site.None}}, len(l.first))
 	return l
 }
 
@@ -56,14 +63,27 @@ func (l *lanes) server(lane int32) *site.Server { return &l.site.Servers[l.first
 
 func (l *lanes) laneOf(ost site.OSTID) int32 { return l.of[l.state.OSTs[ost].Server] }
 
-// gateways returns the routers that the tables give a client for a lane, valid until the next call.
-// A lane on the fabric has none, and is always reached.
+// gateways returns the routers that the tables give a client for a lane. The list is valid until the next call,
+// and must not be changed. A lane on the fabric has none, and is always reached.
 func (l *lanes) gateways(client site.NodeID, lane int32) (routers []site.RouterID, reached bool) {
-	if l.server(lane).Net == site.None {
+	net, latest := l.server(lane).Net, &l.latest[lane]
+	if net == site.None {
 		return nil, true
 	}
-	l.routers = l.state.Gateways(l.routers[:0], client, l.first[lane])
-	return l.routers, len(l.routers) > 0
+	if latest.client == site.None || !sameRows(l.state.Routes.Rows[net], latest.client, client) {
+		*latest = clientRouters{client, l.state.Gateways(latest.routers[:0], client, l.first[lane])}
+	}
+	return latest.routers, len(latest.routers) > 0
+}
+
+// sameRows reports whether the same rows of a route table apply to two clients.
+func sameRows(rows []site.Row, a, b site.NodeID) bool {
+	for i := range rows {
+		if rows[i].Clients.Has(a) != rows[i].Clients.Has(b) {
+			return false
+		}
+	}
+	return true
 }
 
 func (l *lanes) reaches(client site.NodeID, lane int32) bool {
@@ -71,12 +91,17 @@ func (l *lanes) reaches(client site.NodeID, lane int32) bool {
 	return reached
 }
 
+// ends returns the places that file data moves from and to, between a client's place and a gateway node.
+func (l *lanes) ends(client fabric.Place, gateway site.NodeID, direction site.Direction) (from, to fabric.Place) {
+	if direction == site.Read {
+		return l.site.Nodes[gateway].Place, client
+	}
+	return client, l.site.Nodes[gateway].Place
+}
+
 // links returns what data crosses between a client's place and a gateway node, valid until the next call.
 func (l *lanes) links(client fabric.Place, gateway site.NodeID, direction site.Direction) []fabric.Hop {
-	from, to := client, l.site.Nodes[gateway].Place
-	if direction == site.Read {
-		from, to = to, from
-	}
+	from, to := l.ends(client, gateway, direction)
 	l.hops = l.site.Fabric.Path(l.hops[:0], from, to)
 	return l.hops
 }

@@ -25,7 +25,7 @@ func (o outcome) steering() map[steerKey][]site.RouterID {
 		for _, node := range append([]site.NodeID{o.nodes[u.seat]}, o.seats[u.seat].nodes...) {
 			key := steerKey{node, w.net}
 			own, _ := o.gateways(node, w.lane)
-			slices.Sort(own)
+			own = slices.Sorted(slices.Values(own))
 			lent[key], needed[key] = w.routers, needed[key] || !slices.Equal(own, w.routers)
 		}
 	}

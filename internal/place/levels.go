@@ -89,12 +89,13 @@ func (d *dealer) deal() (*binOST, float64) {
 // and server that finish soonest is exact, since the limits on OSTs nest within those on servers.
 type levels struct {
 	dealer
-	times []float64 // times[n] is for n stripes
+	streams float64
+	times   []float64 // times[n] is for n stripes
 }
 
 // newLevels is for stripes of so many streams each.
 func newLevels(b *bin, limits limits, streams float64) *levels {
-	l := &levels{times: make([]float64, 1, 16), dealer: dealer{
+	l := &levels{streams: streams, times: make([]float64, 1, 16), dealer: dealer{
 		bin: b,
 		ostKey: func(ost *binOST, taken int32) float64 {
 			if !limits.fits(ost, taken) {
@@ -117,6 +118,9 @@ func (l *levels) at(n int) float64 {
 		if time == never {
 			return never
 		}
+		for i := range l.bin.routers {
+			time = max(time, l.bin.routers[i].time(int32(len(l.times)), l.streams))
+		}
 		l.times = append(l.times, time)
 	}
 	return l.times[n]
@@ -130,33 +134,52 @@ func (l *levels) within(time float64, most int) int {
 	return min(most, sort.Search(len(l.times), func(n int) bool { return l.times[n] > time })-1)
 }
 
-// storageTimes returns the least time in which the bins and their controllers together take each
-// number of stripes up to n, whatever the network. It is short if they do not all fit.
-func (r *request) storageTimes(all []*levels, n int) []float64 {
-	times := make([]float64, 1, n+1)
-	onController := make([]int, len(r.site.Controllers))
-	next := func(e entry) float64 {
-		time := all[e.id].at(int(e.taken) + 1)
-		if c := all[e.id].bin.controller; c != site.None {
-			time = max(time, float64(onController[c]+1)/r.most(r.site.Resource(site.KindController, int(c))))
+// filling gives stripes to bins one at a time, each to the bin with the lowest key. A bin's key follows from the time
+// in which it and its controller would be done with one more stripe, whatever the links do.
+type filling struct {
+	*request
+	levels       []*levels
+	key          func(bin *bin, stripes int32, time float64) float64
+	bins         queue
+	onController []int
+	keys         []float64 // keys[n] is that of the n-th stripe
+}
+
+// soonestFirst returns a filling whose keys are the least times that storage needs for each number of stripes.
+func (r *request) soonestFirst(all []*levels) *filling {
+	return r.newFilling(all, func(_ *bin, _ int32, time float64) float64 { return time })
+}
+
+func (r *request) newFilling(all []*levels, key func(*bin, int32, float64) float64) *filling {
+	f := &filling{r, all, key, make(queue, len(all)), make([]int, len(r.site.Controllers)), []float64{0}}
+	for i := range f.bins {
+		f.bins[i].id = int32(i)
+	}
+	return f
+}
+
+// at gives out stripes up to the n-th and returns its key, or never if they do not all fit.
+func (f *filling) at(n int) float64 {
+	for n >= len(f.keys) {
+		first := &f.bins[0]
+		if first.key == never {
+			return never
 		}
-		return time
-	}
-	bins := make(queue, len(all))
-	for i := range bins {
-		bins[i].id = int32(i)
-	}
-	for len(times) <= n && bins[0].key != never {
-		// Another bin of the same controller may have raised this one's key.
-		if time := next(bins[0]); time > bins[0].key {
-			bins.rekey(time)
+		levels := f.levels[first.id]
+		time, controller := levels.at(int(first.taken)+1), levels.bin.controller
+		if controller != site.None {
+			time = max(time, float64(f.onController[controller]+1)/f.most(f.site.Resource(site.KindController, int(controller))))
+		}
+		// The key is stale if this bin or another of its controller has taken a stripe since it was set.
+		if key := f.key(levels.bin, first.taken+1, time); key > first.key {
+			f.bins.rekey(key)
 			continue
 		}
-		times = append(times, bins[0].key)
-		bins[0].taken++
-		if c := all[bins[0].id].bin.controller; c != site.None {
-			onController[c]++
+		f.keys = append(f.keys, first.key)
+		first.taken++
+		if controller != site.None {
+			f.onController[controller]++
 		}
 	}
-	return times
+	return f.keys[n]
 }

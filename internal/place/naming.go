@@ -77,6 +77,13 @@ func (p *problem) nameBin(b *bin, stripes []int32, time float64, osts []site.OST
 	return true
 }
 
+// preference ranks storage that would be busy for some time, lowest first. Each job breaks ties its own way.
+func (p *problem) preference(busy, fullness float64, ost site.OSTID) float64 {
+	chance := random(p.seed + uint64(p.site.OSTs[ost].Index))
+	tie := float64(chance.below(1<<20)) / (1 << 40)
+	return busy * (1 + float64(tie) + float64(fullnessBias*fullness))
+}
+
 // deal picks up to n OSTs, with repeats, that finish within the time: the idle and the empty first.
 func (p *problem) deal(b *bin, n, perOST int, time float64) []*binOST {
 	d := dealer{
@@ -86,9 +93,10 @@ func (p *problem) deal(b *bin, n, perOST int, time float64) []*binOST {
 			if int(taken) >= perOST || !p.fits(ost, taken) || busy > time {
 				return never
 			}
-			chance := random(p.seed + uint64(p.site.OSTs[ost.id].Index))
-			tie := float64(chance.below(1<<20)) / (1 << 40)
-			return busy * (1 + float64(tie) + float64(fullnessBias*ost.fullness))
+			if p.reading == site.Yielding {
+				busy = float64(taken+1) / ost.left // Of the OSTs that will do if loads yield, the best are those that will if not.
+			}
+			return p.preference(busy, ost.fullness, ost.id)
 		},
 		serverKey: func(server *binServer, taken int32, ost float64) float64 {
 			busy := server.time(taken+1, p.streams)

@@ -19,43 +19,67 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 	if problem.storageTime == never {
 		return trial{}, p.noRoom(problem)
 	}
+	dealt, isBest := p.tryDealing(problem)
+	t, lower := trial{scored: dealt}, 0.0
+	if !isBest {
+		var err error
+		if t.scored, lower, err = p.search(problem, int64(float64(p.budget(problem.stripes))*share)); err != nil {
+			return trial{}, err
+		}
+		// A search that runs out of work may end behind the dealt plan. A tie goes to the better rate with loads firm.
+		if ratio := p.rateOf(dealt) / p.rateOf(t.scored); ratio > 1+tolerance || ratio > 1-tolerance && dealt.score.Rate > t.score.Rate*(1+tolerance) {
+			t.scored = dealt
+		}
+	}
+	t.bound, t.general = p.bound, p.bound
+	if problem.evenness > 0 && !p.shared() {
+		t.bound.tighten(problem.rate(problem.storageTime*problem.evenness), p.binLimit)
+		if p.spec.Writers == 0 && lower > problem.floor() {
+			t.bound.tighten(problem.rate(lower*problem.evenness), boundByNetwork)
+		}
+	}
+	return t, nil
+}
+
+// search finds the best plan that it can for so much work, and a time that no solution of the problem beats.
+func (p *planner) search(problem *problem, budget int64) (best scored, lower float64, err error) {
 	if problem.seats == nil {
 		problem.seatRanks(p.on)
 	}
 	if !p.shared() {
 		problem.spare = p.spare
 	}
-	budget := int64(float64(p.budget(problem.stripes)) * share)
+	if p.bound.why == boundByNetwork {
+		// The search takes all stripes for equally large, and then the time for each byte of a mean one must hold too.
+		stripe := float64(problem.unit)
+		if !p.shared() && problem.evenness > 0 {
+			stripe = float64(p.total()) / float64(problem.stripes)
+		}
+		problem.networkTime = float64(p.total()) / p.bound.rate / stripe
+	}
 	o, err := problem.solve(p.ctx, p.menu, budget)
 	if err != nil {
-		return trial{}, err
+		return scored{}, 0, err
 	}
-	var t trial
-	osts, ok := problem.nameOSTs(o.choices, max(o.time, problem.portTime)*(1+tolerance))
+	time := max(o.time, problem.portTime) * (1 + tolerance)
+	osts, ok := problem.nameOSTs(o.choices, time)
 	if ok {
-		t.scored, err = p.finish(o, osts)
+		best, err = p.finish(o, osts)
 	}
-	if problem.distinct && err == nil && (!ok || problem.namedTime(osts) > max(o.time, problem.portTime)*(1+tolerance)) {
-		t.scored, err = p.untangle(o, osts, t.scored, budget/2)
+	if problem.distinct && err == nil && (!ok || problem.namedTime(osts) > time) {
+		best, err = p.untangle(o, osts, best, budget/2)
 	}
 	if err != nil {
-		return trial{}, err
+		return scored{}, 0, err
 	}
-	if t.plan == nil {
-		return trial{}, cannotServe("filesystem", "the usable OSTs of %s that the nodes have live routes to cannot hold the files; "+
+	if best.plan == nil {
+		return scored{}, 0, cannotServe("filesystem", "the usable OSTs of %s that the nodes have live routes to cannot hold the files; "+
 			"bring routers up, free some space, or lower stripe_count", p.fs.Name)
 	}
 	if o.relaxed > 0 && (p.spec.Writers == 0 || len(p.nodes) == p.spec.Writers) {
 		p.bound.tighten(problem.rate(o.relaxed), boundByNetwork)
 	}
-	t.bound, t.general = p.bound, p.bound
-	if problem.evenness > 0 && !p.shared() {
-		t.bound.tighten(problem.rate(problem.storageTime*problem.evenness), boundByStorage)
-		if p.spec.Writers == 0 && o.lower > problem.floor() {
-			t.bound.tighten(problem.rate(o.lower*problem.evenness), boundByNetwork)
-		}
-	}
-	return t, nil
+	return best, o.lower, nil
 }
 
 // finish makes a plan of a solution whose stripes have their OSTs.

@@ -20,6 +20,12 @@ type planner struct {
 	ports float64
 	// bound is a bandwidth that no plan beats.
 	bound bound
+	// binLimit says what limits the bins: storage alone, or routers too.
+	binLimit string
+	// evenCeiling is the most that any count allows a shared file, were it cut into equal stripes.
+	evenCeiling float64
+	// firmAim is the bandwidth with loads firm that a plan for yielding loads would like to keep.
+	firmAim float64
 }
 
 // bound is an upper bound on a job's bandwidth, and what sets it.
@@ -36,6 +42,7 @@ func (b *bound) tighten(rate float64, why string) {
 
 const (
 	boundByStorage = "what the usable OSTs, their servers and controllers carry"
+	boundByRouters = "what the usable OSTs and the routers in front of them carry"
 	boundByPorts   = "what the nodes' own ports carry"
 	boundByNetwork = "what the links and routers between the nodes and the OSTs carry"
 )
@@ -59,6 +66,11 @@ func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool)
 		p.ports = min(p.ports, float64(r.total())/float64(len(nodes))/r.most(r.port(node)))
 	}
 	p.bound.tighten(r.storageRate(p.bins), boundByStorage)
+	if p.spare == nil && p.menu.spread == nil {
+		p.addRouters(nodes)
+		p.bound.tighten(r.storageRate(p.bins), boundByRouters)
+	}
+	p.binLimit = p.bound.why
 	p.bound.tighten(float64(r.total())/p.ports, boundByPorts)
 	return p, nil
 }

@@ -24,10 +24,15 @@ type problem struct {
 	// If distinct, an OST may hold only one stripe of each file.
 	distinct bool
 	levels   []*levels // by bin
-	widths   []*levels // by bin, if distinct: the time for one file's stripes alone
+	widths   []*levels // by bin, if distinct and once searched: the time for one file's stripes alone
 
-	// storageTime and portTime are the least that OSTs and servers, and the nodes' own ports, need.
+	// storageTime and portTime are the least that the bins, and the nodes' own ports, need.
 	storageTime, portTime float64
+	// networkTime is the least that links and routers need, as far as the searches of other shapes have proved.
+	networkTime float64
+
+	// dealt is the plan of tryDealing, once that has been made.
+	dealt *scored
 
 	seats  []seat
 	seatOf []int32 // by stripe
@@ -83,7 +88,7 @@ func (n *network) allLevels(limits limits, streams float64) []*levels {
 
 // newProblem sizes up storage for a shape; its storageTime is never if the files do not fit.
 func (n *network) newProblem(s shape, portSeconds float64) *problem {
-	p := &problem{network: n, shape: s, limits: limits{unit: n.unit(s)}, stripes: n.files * s.count, streams: n.streamsOf(s), storageTime: never}
+	p := &problem{network: n, shape: s, limits: limits{unit: n.unit(s)}, stripes: n.files * s.count, streams: n.streamsOf(s)}
 	p.portTime = portSeconds / float64(p.unit)
 	p.perOST, p.distinct = n.stacking(s)
 	if usable := n.usableCount(); !n.unbalanced {
@@ -91,12 +96,7 @@ func (n *network) newProblem(s shape, portSeconds float64) *problem {
 		p.spared, p.all = p.even*usable-p.stripes, p.stripes
 	}
 	p.levels = n.allLevels(p.limits, p.streams)
-	if times := n.storageTimes(p.levels, p.stripes); len(times) > p.stripes {
-		p.storageTime = times[p.stripes]
-	}
-	if p.distinct {
-		p.widths = n.allLevels(limits{unit: p.unit, perOST: 1}, p.streams)
-	}
+	p.storageTime = n.soonestFirst(p.levels).at(p.stripes)
 	n.work += int64(30*p.stripes + 10*n.usableCount())
 	first, end := n.fileRanks(n.files - 1)
 	smallest := slotBytes(int64(end-first)*n.spec.BytesPerRank, s.size, s.count, s.count-1)

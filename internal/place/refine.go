@@ -11,7 +11,7 @@ import (
 // for longer, until the count of work nears end.
 func (c *chooser) refine(end int64) {
 	const dividing, suiting = 2, 4
-	if c.fatal != nil || c.rate == 0 || c.rate >= c.bound.rate*nearlyAll {
+	if c.fatal != nil || c.rate == 0 || c.rate >= min(c.bound.rate, c.evenCeiling)*nearlyAll {
 		return
 	}
 	budget := c.budget(c.weight())
@@ -112,24 +112,34 @@ func (p *planner) blendedTimes(n int) []float64 {
 	}
 	perOST, _ := p.stacking(shape{count: n / p.files})
 	levels, loads := p.allLevels(limits{unit: 1, perOST: perOST}, float64(p.writing())), make([]float64, len(p.resources))
+	// A stripe on one bin raises the keys of all that share its busiest link. So each bin keeps the hop that last set
+	// its key, which mostly shows that the key is stale without a look at the thousands of others on a blended route.
+	busiest := make([]hop, len(p.bins))
+	timeWith := func(h hop) float64 { return p.resources[h.resource].time(loads[h.resource] + float64(h.load)) }
 	next := func(e entry) float64 {
 		if len(routes[e.id]) == 0 {
 			return never
 		}
+		p.work += 10
+		if h := busiest[e.id]; h.load > 0 && timeWith(h) > e.key {
+			return timeWith(h)
+		}
 		time := levels[e.id].at(int(e.taken) + 1)
 		for _, hops := range [][]hop{routes[e.id], p.beyond[e.id]} {
 			for _, h := range hops {
-				time = max(time, p.resources[h.resource].time(loads[h.resource]+float64(h.load)))
+				if t := timeWith(h); t > time {
+					time, busiest[e.id] = t, h
+				}
 			}
 		}
-		p.work += int64(len(routes[e.id])/2 + 10)
+		p.work += int64(len(routes[e.id]))
 		return time
 	}
 	bins, times := make(queue, len(p.bins)), []float64{0}
 	for b := range bins {
 		bins[b].id = int32(b)
 	}
-	for stop := p.work + p.effort(5_000_000); len(times) <= n && bins[0].key != never && p.work < stop; {
+	for stop := p.work + min(p.effort(10_000_000), p.budget(p.weight())/3); len(times) <= n && bins[0].key != never && p.work < stop; {
 		if time := next(bins[0]); time > bins[0].key {
 			bins.rekey(time)
 			continue

@@ -42,6 +42,7 @@ type repairs struct {
 	steps, indexed int
 	attempts       int // at a bound
 	group          []int32
+	prices         []float64 // by resource, for a bound
 	// sweepWork is about what it takes to trace and price every way of every seat.
 	sweepWork int64
 }
@@ -51,7 +52,7 @@ func (s *search) improve() {
 	if s.proven() || s.spent() {
 		return
 	}
-	s.boundByLoads()
+	s.boundByLoads(0.9, s.budget)
 	s.startWeights()
 	eager := firstPatience*int64(s.stripes) + 10*int64(len(s.resources))
 	gain, patience, improved := firstGain, eager, s.work

@@ -49,6 +49,8 @@ type request struct {
 	// listUses says that scores list the bytes on every resource. A plan takes dozens of scores, and the lists
 	// would be much of its garbage, so it has them made only for an explanation.
 	listUses bool
+	// skipNetwork makes scores count only storage and the nodes' ports, which gives upper bounds on their rates.
+	skipNetwork bool
 
 	borrowed *borrowed
 	// scoring counts the steps that scoring plans has taken, as network.work does for searches.
@@ -176,6 +178,11 @@ func (r *request) most(resource site.Resource) float64 {
 	if resource < r.site.Resource(site.KindOST, 0) {
 		streams *= float64(len(r.fs.OSTs))
 	}
+	return r.mostWith(resource, streams)
+}
+
+// mostWith is the bandwidth that the job gets from a resource with so many streams on it.
+func (r *request) mostWith(resource site.Resource, streams float64) float64 {
 	rate := r.sharing.Available(resource, streams, r.reading)
 	if r.firmPart > 0 {
 		rate = min(rate, r.sharing.Available(resource, streams, site.Firm)/r.firmPart)

@@ -2,8 +2,6 @@ package place
 
 import (
 	"context"
-	"math"
-	"slices"
 	"sync"
 
 	"ostler.example/ostler/internal/fabric"
@@ -53,59 +51,33 @@ func (s Score) Over(other Score) job.Gain {
 	return job.Gain{Low: min(firm, yielding), High: max(firm, yielding)}
 }
 
-// traffic is some of a job's bytes, and the streams that move them.
-type traffic struct{ bytes, streams float64 }
-
-func (t traffic) times(share float64) traffic {
-	return traffic{float64(t.bytes * share), float64(t.streams * share)}
-}
-
 // sums adds up traffic by a dense index, and remembers which indices are in use and in what order.
 type sums struct {
-	amount []traffic
+	amount []fabric.Traffic
 	used   []int32
 }
 
 // size makes empty sums ready for indices up to n.
 func (s *sums) size(n int) {
 	if len(s.amount) < n {
-		s.amount, s.used = make([]traffic, n), make([]int32, 0, n+1)
+		s.amount = make([]fabric.Traffic, n)
 	}
 }
 
 // add takes bytes above zero.
-func (s *sums) add(index int32, amount traffic) {
+func (s *sums) add(index int32, amount fabric.Traffic) {
 	sum := &s.amount[index]
-	if sum.bytes == 0 {
+	if sum.Bytes == 0 {
 		s.used = append(s.used, index)
 	}
-	sum.bytes += amount.bytes
-	sum.streams += amount.streams
-}
-
-// addPath adds traffic to each link of a path. The processor cannot predict whether a link is new, so every link
-// is written to the end of the list and only a new one is kept, which compiles to code without a branch.
-func (s *sums) addPath(path []fabric.Hop, sent traffic) {
-	amount, used, count := s.amount, s.used[:cap(s.used)], len(s.used)
-	for _, hop := range path {
-		sum := &amount[hop.Link]
-		used[count] = int32(hop.Link)
-		var isNew int
-		if math.Float64bits(sum.bytes) == 0 {
-			isNew = 1
-		}
-		count += isNew
-		sum.bytes += float64(sent.bytes * hop.Share)
-		sum.streams += float64(sent.streams * hop.Share)
-	}
-	s.used = used[:count]
+	sum.Add(amount)
 }
 
 // drain visits the sums and empties them.
-func (s *sums) drain(visit func(index int32, amount traffic)) {
+func (s *sums) drain(visit func(index int32, amount fabric.Traffic)) {
 	for _, index := range s.used {
 		visit(index, s.amount[index])
-		s.amount[index] = traffic{}
+		s.amount[index] = fabric.Traffic{}
 	}
 	s.used = s.used[:0]
 }
@@ -113,6 +85,8 @@ func (s *sums) drain(visit func(index int32, amount traffic)) {
 // tally sums a plan's bytes by resource. It holds a node's bytes back by lane and a place's by
 // gateway, so that each path is traced once for all the files that share it.
 type tally struct {
+	links fabric.Tally
+	// resources has all but the links.
 	resources, osts, lanes, gateways sums
 	// lastNode holds, by OST, the last node to have a stream to it.
 	lastNode []site.NodeID
@@ -126,6 +100,7 @@ var tallies = sync.Pool{New: func() any { return new(tally) }}
 func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 	t := tallies.Get().(*tally)
 	defer tallies.Put(t)
+	t.links.Start(r.site.Fabric)
 	t.resources.size(r.site.Resources())
 	t.osts.size(len(r.site.OSTs))
 	t.lanes.size(len(r.first))
@@ -138,7 +113,7 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 	var err error
 	node := p.nodes[0]
 	leave := func(next site.NodeID) {
-		t.lanes.drain(func(lane int32, sent traffic) {
+		t.lanes.drain(func(lane int32, sent fabric.Traffic) {
 			if err == nil {
 				err = r.tallyLane(t, p, node, lane, sent)
 			}
@@ -154,68 +129,70 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 		if f.node != node {
 			leave(f.node)
 		}
-		sent := traffic{bytes: f.bytes}
+		sent := fabric.Traffic{Bytes: f.bytes}
 		r.scoring++
 		if t.lastNode[f.ost] != node {
-			t.lastNode[f.ost], sent.streams = node, 1
+			t.lastNode[f.ost], sent.Streams = node, 1
 		}
 		t.osts.add(int32(f.ost), sent)
-		t.lanes.add(r.laneOf(f.ost), sent)
+		if r.skipNetwork {
+			t.resources.add(int32(r.port(node)), sent)
+		} else {
+			t.lanes.add(r.laneOf(f.ost), sent)
+		}
 	})
 	leave(site.None)
 
 	score := Score{Slowdown: r.slowdown(p.layout(nil, 0))}
 	var uses [3]site.Use
-	t.osts.drain(func(ost int32, sent traffic) {
-		score.Total += sent.bytes
-		score.overflows = score.overflows || sent.bytes > float64(r.room(site.OSTID(ost)))
+	t.osts.drain(func(ost int32, sent fabric.Traffic) {
+		score.Total += sent.Bytes
+		score.overflows = score.overflows || sent.Bytes > float64(r.room(site.OSTID(ost)))
 		for _, use := range r.state.StoragePath(uses[:0], site.OSTID(ost)) {
 			t.resources.add(int32(use.Resource), sent)
 		}
 	})
-	if r.listUses {
-		score.Bytes, score.Streams = make([]site.Use, len(t.resources.used)), make([]float64, len(t.resources.used))
-		for i, index := range t.resources.used {
-			sent := t.resources.amount[index]
-			score.Bytes[i], score.Streams[i] = site.Use{Resource: site.Resource(index), Share: sent.bytes}, sent.streams
-		}
-	}
-	r.findBottleneck(&score, &t.resources)
+	r.findBottleneck(&score, t)
 	if err != nil {
 		return Score{}, err
 	}
 	return score, nil
 }
 
-// findBottleneck sets a score's rates from the traffic on each resource, and empties the sums.
-// Of several resources that are equally busy, the bottleneck is the one that the job crossed first.
-func (r *request) findBottleneck(score *Score, resources *sums) {
+// findBottleneck sets a score's rates from the traffic on each resource, and empties the tally.
+func (r *request) findBottleneck(score *Score, t *tally) {
+	links, loads := t.links.Finish(), r.state.Load
+	score.crossed = len(t.resources.used) + len(links)
+	if r.listUses {
+		score.Bytes, score.Streams = make([]site.Use, 0, score.crossed), make([]float64, 0, score.crossed)
+	}
 	var firm, yielding, unloaded float64
-	// Nearly all of the resources are links, and few of those come near being the bottleneck. A link is passed over if
-	// it would be done in less than harmless seconds even if it were the narrowest and its load were firm.
-	// Storage was added last and is usually the slowest, so going backwards raises that time at once.
-	var harmless float64
-	links, narrowest, loads := int32(r.site.Fabric.Links()), r.site.NarrowestLink(), r.state.Load
-	for _, index := range slices.Backward(resources.used) {
-		resource, sent := site.Resource(index), resources.amount[index]
-		resources.amount[index] = traffic{}
-		if index < links && (sent.bytes < harmless*narrowest*site.LeastShare || sent.bytes < harmless*(narrowest-loads[index])) {
-			continue
+	visit := func(resource site.Resource, sent fabric.Traffic, loadMayEnd bool) {
+		if r.listUses {
+			score.Bytes, score.Streams = append(score.Bytes, site.Use{Resource: resource, Share: sent.Bytes}), append(score.Streams, sent.Streams)
 		}
-		seconds := sent.bytes / r.sharing.Available(resource, sent.streams, site.Firm)
-		if seconds >= firm {
+		seconds := sent.Bytes / r.sharing.Available(resource, sent.Streams, site.Firm)
+		if seconds > firm {
 			firm, score.Bottleneck = seconds, resource
 		}
 		if seconds > yielding { // A load that yields never leaves less than a firm one.
-			yielding = max(yielding, sent.bytes/r.sharing.Available(resource, sent.streams, site.Yielding))
+			yielding = max(yielding, sent.Bytes/r.sharing.Available(resource, sent.Streams, site.Yielding))
 		}
-		if index >= links && loads[index] > 0 {
-			seconds = sent.bytes / r.state.Capacity(resource, r.direction)
+		if seconds > unloaded && loadMayEnd && loads[resource] > 0 {
+			seconds = sent.Bytes / r.state.Capacity(resource, r.direction)
 		}
 		unloaded = max(unloaded, seconds)
-		harmless = min(yielding, unloaded) * (1 - tolerance)
 	}
-	score.crossed, resources.used = len(resources.used), resources.used[:0]
+	t.resources.drain(func(index int32, sent fabric.Traffic) { visit(site.Resource(index), sent, true) })
+	// Nearly all of the resources are links, and few of those come near being the bottleneck. A link is passed over
+	// if it would be done sooner than something else even if it were the narrowest and its load were firm.
+	narrowest, harmless := r.site.NarrowestLink(), min(yielding, unloaded)
+	for _, link := range links {
+		if r.listUses || link.Bytes > harmless*narrowest*site.LeastShare && link.Bytes > harmless*(narrowest-loads[link.Link]) {
+			visit(site.Resource(link.Link), link.Traffic, false)
+			harmless = min(yielding, unloaded)
+		}
+	}
 	if firm > 0 {
 		score.Rate, score.Yielding = score.Total/firm/score.Slowdown, score.Total/yielding/score.Slowdown
 		score.unloaded = unloaded * score.Slowdown
@@ -247,7 +224,7 @@ func (r *request) contention(length int64, s shape) float64 {
 	return r.spec.Contention(int(min(int64(writers), ceilDiv(length, piece))), int(min(int64(s.count), ceilDiv(length, s.size))), s.size)
 }
 
-func (r *request) tallyLane(t *tally, p *plan, node site.NodeID, lane int32, sent traffic) error {
+func (r *request) tallyLane(t *tally, p *plan, node site.NodeID, lane int32, sent fabric.Traffic) error {
 	server := r.server(lane)
 	routers, reached := r.gateways(node, lane)
 	if !reached {
@@ -261,7 +238,7 @@ func (r *request) tallyLane(t *tally, p *plan, node site.NodeID, lane int32, sen
 	if steered, ok := p.steering[steerKey{node, server.Net}]; ok {
 		routers = steered
 	}
-	sent = sent.times(1 / float64(len(routers)))
+	sent = sent.Times(1 / float64(len(routers)))
 	var uses [2]site.Use
 	for _, id := range routers {
 		router := &r.site.Routers[id]
@@ -275,10 +252,9 @@ func (r *request) tallyLane(t *tally, p *plan, node site.NodeID, lane int32, sen
 }
 
 func (r *request) tallyPaths(t *tally, node site.NodeID) {
-	t.gateways.drain(func(gateway int32, sent traffic) {
+	t.gateways.drain(func(gateway int32, sent fabric.Traffic) {
 		t.resources.add(int32(r.gatewayPort(site.NodeID(gateway), r.direction)), sent)
-		hops := r.links(r.site.Nodes[node].Place, site.NodeID(gateway), r.direction)
-		r.scoring += int64(2*len(hops) + 2)
-		t.resources.addPath(hops, sent)
+		from, to := r.ends(r.site.Nodes[node].Place, site.NodeID(gateway), r.direction)
+		r.scoring += int64(2*t.links.Add(from, to, sent) + 2)
 	})
 }

@@ -66,8 +66,11 @@ func (p *problem) newSearch(ctx context.Context, open []int32, budget int64) *se
 	s := &search{
 		problem: p, ctx: ctx, chance: random(p.seed), sample: len(open),
 		choices: slices.Repeat([]choice{nowhere}, p.stripes), best: solution{time: never},
-		lower: p.floor(), stop: p.work + budget, budget: budget,
+		lower: max(p.floor(), p.networkTime), stop: p.work + budget, budget: budget,
 		laneCost: make([]float64, len(p.first)), laneBin: make([]int32, len(p.first)), siblings: make([]int32, len(p.bins)),
+	}
+	if p.distinct && p.widths == nil {
+		p.widths = p.allLevels(limits{unit: p.unit, perOST: 1}, p.streams)
 	}
 	if slices.ContainsFunc(open, func(w int32) bool { return p.ways[w].rule != 0 }) {
 		s.pins = make([]pin, len(p.seats)*len(p.site.Nets))

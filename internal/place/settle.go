@@ -46,7 +46,10 @@ func (s *search) settle() error {
 		if time, reference = s.span(); time < s.best.time*(1-tolerance) || s.best.choices == nil {
 			s.keep(time)
 		}
-		if reference, s.sample = max(reference, s.lower), sample; s.proven() {
+		// One link that a few nodes cannot avoid is often the limit, and showing that is cheap.
+		s.boundByLoads(1-tolerance, max(s.budget/16, 250_000))
+		reference, s.sample = max(reference, s.lower), sample
+		if s.proven() {
 			return nil
 		}
 		if s.best.time < s.lower*nearFloor || pass > 0 && s.spent() || pass > 1 && 2*s.work-before-start > budget*3/2 {

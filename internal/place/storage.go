@@ -15,6 +15,8 @@ type bin struct {
 	controller site.ControllerID
 	servers    []binServer
 	osts       int
+	// routers holds those that every stripe in the bin must cross, each as if it carried whole stripes; see addRouters.
+	routers []supply
 	// rate is the most that the bin would carry if stripes could be cut at will.
 	rate float64
 	// fullness is the mean of its OSTs'.
@@ -86,26 +88,63 @@ func (r *request) newBins(osts []site.OSTID) []bin {
 	return bins
 }
 
+// addRouters tells each bin its routers, if the tables give all of the nodes the same ones. No choice of OSTs gets
+// round those, so counting them with storage shows what a stripe count can reach before any path is traced.
+func (n *network) addRouters(nodes []site.NodeID) {
+	first := n.sourceOf(nodes[0])
+	if slices.ContainsFunc(nodes, func(node site.NodeID) bool { return !slices.Equal(n.sourceOf(node).gateways, first.gateways) }) {
+		return
+	}
+	// A router has at most its share of a stream from every node to every OST behind it.
+	streams := make([]float64, len(n.site.Routers))
+	for _, b := range n.bins {
+		routers, _ := n.gateways(first.node, b.lane)
+		for _, id := range routers {
+			streams[id] += float64(n.writing()*b.osts) / float64(len(routers))
+		}
+	}
+	for i := range n.bins {
+		b := &n.bins[i]
+		routers, _ := n.gateways(first.node, b.lane)
+		for _, id := range routers {
+			router := n.site.Resource(site.KindRouter, int(id))
+			s := n.supply(router)
+			s.most = min(s.most, max(n.mostWith(router, streams[id]), s.left))
+			// One of k routers takes a k-th of each stripe and of each stream.
+			s = s.times(float64(len(routers)))
+			s.others *= float64(len(routers))
+			b.routers = append(b.routers, s)
+		}
+	}
+}
+
 // splitBins gives each OST a bin of its own.
 func splitBins(bins []bin) (split []bin) {
 	for _, b := range bins {
 		for _, server := range b.servers {
 			for i, ost := range server.osts {
-				split = append(split, bin{b.lane, b.controller, []binServer{{server.supply, server.osts[i : i+1]}}, 1, ost.most, ost.fullness, true})
+				split = append(split, bin{
+					lane: b.lane, controller: b.controller, servers: []binServer{{server.supply, server.osts[i : i+1]}},
+					osts: 1, rate: ost.most, fullness: ost.fullness, partial: true,
+				})
 			}
 		}
 	}
 	return split
 }
 
-// storageRate is what the bins and their controllers would carry if stripes could be cut at will.
+// storageRate is what the bins, their routers and their controllers would carry if stripes could be cut at will.
 func (r *request) storageRate(bins []bin) float64 {
 	rate, onController := 0.0, make([]float64, len(r.site.Controllers))
 	for _, b := range bins {
+		most := b.rate
+		for _, router := range b.routers {
+			most = min(most, router.most)
+		}
 		if b.controller == site.None {
-			rate += b.rate
+			rate += most
 		} else {
-			onController[b.controller] += b.rate
+			onController[b.controller] += most
 		}
 	}
 	for c, sum := range onController {

@@ -20,7 +20,7 @@ type option struct {
 	shape
 	// ceiling is the bandwidth that storage and the nodes' ports allow it; it is 0 if the files do not fit.
 	ceiling float64
-	problem *problem // of the trial, for a shared file
+	problem *problem // once the ceiling or a trial has needed it
 	trial   *trial
 	failure error
 }
@@ -53,14 +53,14 @@ func (p *planner) ceiling(problem *problem) float64 {
 
 // separateOptions lists stripe counts for files of one rank each.
 func (p *planner) separateOptions(first *problem) []*option {
-	options := []*option{{shape: first.shape, ceiling: p.ceiling(first)}}
+	options := []*option{{shape: first.shape, ceiling: p.ceiling(first), problem: first}}
 	if options[0].ceiling >= p.bound.rate*nearlyAll && first.stripes >= p.usableCount() {
 		return options
 	}
 	smallest := max(p.spec.TransferSize, 1<<20)
 	most := int(min(int64(min(p.maxStripes(), p.usableCount(), max(maxChosenStripes/p.files, 2))), p.spec.BytesPerRank/smallest))
 	for count := 2; count <= most; count++ {
-		options = append(options, &option{shape: shape{count: count}, ceiling: -1})
+		options = append(options, &option{shape: p.shapeOf(count), ceiling: -1})
 		if count >= 16 && count < most {
 			count = min(count+count/8, most) - 1
 		}
@@ -77,11 +77,10 @@ func (p *planner) sharedOptions() (options []*option) {
 		most = p.maxStripes()
 	}
 	// Space and streams aside, the time for a number of stripes does not depend on their size.
-	times := p.storageTimes(p.allLevels(limits{unit: 1, perOST: perOST}, p.streamsOf(p.shapeOf(most))), p.files*most)
-	most = min(most, (len(times)-1)/p.files)
+	times := p.soonestFirst(p.allLevels(limits{unit: 1, perOST: perOST}, p.streamsOf(p.shapeOf(most))))
 	size := p.wholeStripeSize()
 	top := 0.0
-	for count := 1; count <= most; count++ {
+	for count := 1; count <= most && times.at(p.files*count) != never; count++ {
 		s := shape{count, size}
 		if !p.spec.Strided {
 			s = p.shapeOf(count)
@@ -91,8 +90,10 @@ func (p *planner) sharedOptions() (options []*option) {
 		} else if int64(count) > p.fileSize()/size {
 			break
 		}
-		seconds := max(times[p.files*count]*float64(p.unit(s)), p.ports)
+		seconds := max(times.at(p.files*count)*float64(p.unit(s)), p.ports)
 		o := &option{shape: s, ceiling: float64(p.total()) / seconds / p.contention(p.fileSize(), s)}
+		even := max(times.at(p.files*count)*float64(p.fileSize())/float64(count), p.ports)
+		p.evenCeiling = max(p.evenCeiling, float64(p.total())/even/p.contention(p.fileSize(), s))
 		tidy := p.fileSize()%(s.size*int64(count)) == 0
 		switch {
 		case p.spec.Strided && ranks%count != 0 && count%ranks != 0 && o.ceiling < 1.2*top:
@@ -124,7 +125,7 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 	if at < 0 {
 		at = max(c.firstAbove(0, c.highestCeiling()*nearlyAll), 0)
 	}
-	if !p.shared() && at > 0 && c.ceilingOf(0) > 0 && p.files*options[at].count > 2000 {
+	if !p.shared() && at > 0 && c.mayNeedFewer(at) {
 		c.try(0) // its bound may show that the network needs far fewer stripes than storage does
 		if fewer := c.firstAbove(0, p.bound.rate*nearlyAll); fewer >= 0 {
 			at = fewer
@@ -140,6 +141,16 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 		return *chosen.trial, nil
 	}
 	return trial{}, cmp.Or(c.fatal, c.fault)
+}
+
+// mayNeedFewer reports whether one stripe a file is worth a trial before a wider option is searched. It is if
+// that search would be long, or if the option's dealt plan is slower than even one stripe might be.
+func (c *chooser) mayNeedFewer(at int) bool {
+	dealt, isBest := c.tryDealing(c.problemOf(at))
+	if isBest || c.ceilingOf(0) == 0 {
+		return false
+	}
+	return c.files*c.options[at].count > 2000 || dealt.plan != nil && c.rateOf(dealt) < c.ceilingOf(0)
 }
 
 // descend bisects the options below the chosen one that storage would allow to do as well.
@@ -190,39 +201,54 @@ type chooser struct {
 	*planner
 	options []*option
 	share   float64 // of the budget, for the next trial
-	fastest float64 // the rate of the fastest OST, once known
 	stop    int64   // the count of work after which no trial starts
 	rate    float64 // the best so far
+	// roomy has the times that storage would need if free space set no limits. They serve all counts.
+	roomy *filling
 	// fault is why the first option failed; fatal ends the search.
 	fault, fatal error
 }
 
 func (c *chooser) mayTry() bool { return c.fatal == nil && (c.work < c.stop || c.rate == 0) }
 
+func (c *chooser) problemOf(i int) *problem {
+	o := c.options[i]
+	if o.problem == nil {
+		o.problem = c.newProblem(o.shape, c.ports)
+	}
+	return o.problem
+}
+
 func (c *chooser) ceilingOf(i int) float64 {
 	o := c.options[i]
 	if o.ceiling < 0 {
-		if o.size == 0 {
-			o.shape = c.shapeOf(o.count)
-		}
-		o.ceiling = c.ceiling(c.newProblem(o.shape, c.ports))
+		o.ceiling = c.ceiling(c.problemOf(i))
 	}
 	return o.ceiling
 }
 
 func (c *chooser) highestCeiling() (highest float64) {
-	for i := range c.options {
-		highest = max(highest, c.ceilingOf(i))
+	for i := range slices.Backward(c.options) {
+		if c.mightReach(i, highest*(1+tolerance)) {
+			highest = c.ceilingOf(i)
+		}
 	}
 	return highest
 }
 
-// mightReach reports whether an option's ceiling reaches a rate.
+// mightReach reports whether an option's ceiling reaches a rate. Finding a ceiling takes a pass over the option's
+// stripes, so it first asks whether the option would reach the rate if every OST had room.
 func (c *chooser) mightReach(i int, rate float64) bool {
-	if c.fastest == 0 {
-		c.fastest = c.fastestOST()
+	if o := c.options[i]; o.ceiling < 0 {
+		if c.roomy == nil {
+			c.roomy = c.soonestFirst(c.allLevels(limits{unit: 1, perOST: c.files}, c.streamsOf(o.shape)))
+		}
+		seconds := max(c.roomy.at(c.files*o.count)*float64(c.unit(o.shape)), c.ports)
+		if float64(c.total())/seconds/c.contention(c.fileSize(), o.shape) < rate*(1-tolerance/2) {
+			return false
+		}
 	}
-	return float64(c.files*c.options[i].count)*c.fastest >= rate && c.ceilingOf(i) >= rate
+	return c.ceilingOf(i) >= rate
 }
 
 // firstAbove returns the first option from an index on whose ceiling reaches a rate, or -1.
@@ -241,10 +267,7 @@ func (c *chooser) try(i int) {
 		c.fault = cmp.Or(c.fault, o.failure)
 		return
 	}
-	problem := c.newProblem(o.shape, c.ports)
-	if c.shared() {
-		o.problem = problem
-	}
+	problem := c.problemOf(i)
 	t, err := c.planner.try(problem, c.shareOfRanks(problem, c.share))
 	c.work += int64(20*t.score.crossed + 100*c.weight())
 	c.share = max(c.share*0.6, c.leastShare())

@@ -16,9 +16,11 @@ func (p *planner) bestCount(layout func(count int) []job.Component, usual baseli
 	var yielding float64
 	// try reports whether a count beats the best so far by over 1%, and whether it comes within 1% of it.
 	try := func(i int) (beats, nears bool) {
-		if components := layout(counts[i]); usual.plan != nil && sameStriping(components, p.inherited, p.shared()) {
+		components := layout(counts[i])
+		switch {
+		case usual.plan != nil && sameStriping(components, p.inherited, p.shared()):
 			tried[i] = usual
-		} else {
+		case yielding == 0 || p.mayWin(components, yielding, tried[:i]):
 			tried[i], _ = p.leaveToLustre(p.ctx, components)
 		}
 		before, rate := yielding, tried[i].score.Yielding
@@ -37,6 +39,10 @@ func (p *planner) bestCount(layout func(count int) []job.Component, usual baseli
 	start := 0
 	for start+1 < len(counts) && float64(p.files*counts[start])*fastest < p.bound.rate*nearlyAll {
 		start++
+	}
+	// Where contention for locks grows with the count, a narrower one may have the higher ceiling.
+	for start > 0 && ceiling(start-1) > ceiling(start) {
+		start--
 	}
 	try(start)
 	// A count that gains nothing may be chance, so the walks go on past such misses for as long as that is cheap.
@@ -59,6 +65,18 @@ func (p *planner) bestCount(layout func(count int) []job.Component, usual baseli
 		}
 	}
 	return best
+}
+
+// mayWin reports whether a layout might be the best count, beside the best yielding rate so far and some narrower
+// layouts. It leaves the network out, since tracing paths is most of a score and can only lower it.
+func (p *planner) mayWin(components []job.Component, yielding float64, narrower []baseline) bool {
+	storage := *p.request
+	storage.skipNetwork = true
+	most, err := storage.leaveToLustre(p.ctx, components)
+	p.scoring = storage.scoring
+	return err != nil || most.score.Yielding >= yielding*nearlyAll && !slices.ContainsFunc(narrower, func(b baseline) bool {
+		return b.score.Yielding >= most.score.Yielding && b.score.Rate >= most.score.Rate*nearlyAll
+	})
 }
 
 // plainCounts lists the counts that are worth trying: the powers of two and the widest that makes sense.

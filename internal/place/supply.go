@@ -36,18 +36,6 @@ func (s *supply) time(stripes int32, streams float64) float64 {
 	return max(min(n/s.left, (n+s.others/streams)/s.full), n/s.most)
 }
 
-// fastestOST is the most bandwidth that the job could get from any one OST.
-func (n *network) fastestOST() (rate float64) {
-	for _, b := range n.bins {
-		for _, server := range b.servers {
-			for _, ost := range server.osts {
-				rate = max(rate, ost.most)
-			}
-		}
-	}
-	return rate
-}
-
 // slowShare is the share of its siblings' median bandwidth under which an OST counts as slow.
 const slowShare = 0.7
 
