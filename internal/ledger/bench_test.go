@@ -1,7 +1,7 @@
 package ledger
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"syscall"
 	"testing"
@@ -93,6 +93,23 @@ func (m *largeMachine) snapshot() *telemetry.Snapshot {
 	return m.tracker.Snapshot(m.now, func(*site.State) {})
 }
 
+// interval is all that the tracker and the ledger do in the 5 s between two reports of a node.
+// The jobs keep making files, so their promises keep changing.
+func (m *largeMachine) interval() {
+	m.report()
+	for _, b := range m.running {
+		b.Promise = 1
+	}
+	for range reportInterval / TickEvery {
+		m.now = m.now.Add(TickEvery)
+		if m.tracker.SnapshotDue(m.now) {
+			m.Observe(m.snapshot())
+		}
+		m.Tick(m.now)
+	}
+	m.Ready()
+}
+
 // BenchmarkBlueWaters shows what the leader's loop spends on reports and snapshots, and what a launch costs.
 // The ledger's own part of a launch is "launch" less "plan", and consists of "forecast" and "trace".
 func BenchmarkBlueWaters(b *testing.B) {
@@ -107,17 +124,16 @@ func BenchmarkBlueWaters(b *testing.B) {
 			b.ReportMetric((cpuTime()-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
-	run("every report of one interval", m.report)
+	run("reports", m.report)
 	run("snapshot", func() { m.snapshot() })
 	latest := m.snapshot()
 	run("observe", func() { m.Observe(latest) })
-	run("tick", func() { m.Tick(m.now) })
 	state := m.Forecast().State()
 	var task *Task
 	run("launch", func() {
 		task = m.ask(500)
 		must(0, task.Run(b.Context()))
-		m.Done(m.now, task, errors.New("the job is not to be booked"))
+		m.Done(m.now, task, context.Canceled) // The job is not booked, so each launch finds the same machine.
 	})
 	run("plan", func() { must(place.Plan(b.Context(), state, task.spec, task.options)) })
 	run("trace", func() { must(trace(state, state, task.spec, task.advice, nil)) })
@@ -127,6 +143,7 @@ func BenchmarkBlueWaters(b *testing.B) {
 		forecast.State()
 		m.spareForecasts = append(m.spareForecasts, forecast)
 	})
+	run("interval", m.interval)
 }
 
 // cpuTime is what the process has used, garbage collection included.

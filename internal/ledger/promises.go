@@ -68,27 +68,36 @@ const (
 	maxSpace = 1 << 48
 )
 
-// add enters a promise if sign is 1, and takes it out again if sign is -1.
-func (sums *promiseSums) add(s *site.Site, f *footprint, p promise, sign int64) {
-	sums.jobs += int(sign)
+// replace changes a job's promise in the sums. The zero promise stands for none.
+func (sums *promiseSums) replace(s *site.Site, f *footprint, old, next promise) {
 	for _, use := range f.osts {
-		sums.space[ostOf(s, use.resource)] += sign * int64(min(float64(use.share)*p.bytes, maxSpace))
+		share := float64(use.share)
+		sums.space[ostOf(s, use.resource)] += int64(min(share*next.bytes, maxSpace)) - int64(min(share*old.bytes, maxSpace))
 	}
-	if p.moving+p.expected == 0 {
+	if old.moving+old.expected+next.moving+next.expected == 0 {
 		return // The job has been computing for minutes, as most are.
 	}
-	// A job that is moving data has all of its streams, and one that is expected has them as far as its promise goes.
-	active, waiting := float64(oneStream), 0.0
-	if p.moving == 0 {
-		active, waiting = 0, oneStream*p.expected/f.Rate
-	}
+	oldMoving, oldExpected := old.streams(f)
+	nextMoving, nextExpected := next.streams(f)
 	for _, use := range f.uses {
 		sum, share, streams := &sums.bandwidth[use.resource], float64(use.share), float64(use.streams)
-		sum.moving += sign * int64(share*p.moving)
-		sum.expected += sign * int64(share*p.expected)
-		sum.movingStreams += sign * int64(streams*active)
-		sum.expectedStreams += sign * int64(streams*waiting)
+		sum.moving += int64(share*next.moving) - int64(share*old.moving)
+		sum.expected += int64(share*next.expected) - int64(share*old.expected)
+		sum.movingStreams += int64(streams*nextMoving) - int64(streams*oldMoving)
+		sum.expectedStreams += int64(streams*nextExpected) - int64(streams*oldExpected)
 	}
+}
+
+// streams says how much each of a job's streams counts. A job that is moving data has all of them,
+// and one that is only expected has them as far as its promise goes.
+func (p promise) streams(f *footprint) (moving, expected float64) {
+	switch {
+	case p.moving > 0:
+		return oneStream, 0
+	case p.expected > 0:
+		return 0, oneStream * p.expected / f.Rate
+	}
+	return 0, 0
 }
 
 // updatePromises brings the ledger's sums up to date with its jobs. Only the promises that have changed cost anything,
@@ -101,13 +110,13 @@ func (l *Ledger) updatePromises() {
 		if !ok {
 			return
 		}
-		if entered, found := before[b.footprint]; found && entered.near(p) {
-			l.promises[b.footprint] = entered
-			delete(before, b.footprint)
-			return
+		entered := before[b.footprint]
+		delete(before, b.footprint)
+		if !entered.near(p) {
+			l.sums.replace(l.site, b.footprint, entered, p)
+			entered = p
 		}
-		l.promises[b.footprint] = p
-		l.sums.add(l.site, b.footprint, p, 1)
+		l.promises[b.footprint] = entered
 	}
 	// A plan's promise counts from when it is made, and replaces the job's old one, while it is still being stored.
 	for _, b := range l.running {
@@ -120,9 +129,10 @@ func (l *Ledger) updatePromises() {
 			enter(c.newBooking(c.planned.started))
 		}
 	}
-	for f, outdated := range before {
-		l.sums.add(l.site, f, outdated, -1)
+	for f, entered := range before { // These jobs have ended, or have a new footprint.
+		l.sums.replace(l.site, f, entered, promise{})
 	}
+	l.sums.jobs = len(l.promises)
 }
 
 // Forecast is what a job can expect to find. It shares nothing that the ledger changes, so it may go to another goroutine.
@@ -167,7 +177,8 @@ func (l *Ledger) addPromises(f *Forecast, r *Request) {
 	f.sums = promiseSums{l.sums.jobs, append(f.sums.bandwidth[:0], l.sums.bandwidth...), append(f.sums.space[:0], l.sums.space...)}
 	if own := l.booking(r.ID); own != nil {
 		if p, entered := l.promises[own.footprint]; entered {
-			f.sums.add(l.site, own.footprint, p, -1)
+			f.sums.replace(l.site, own.footprint, p, promise{})
+			f.sums.jobs--
 		}
 	}
 	f.ostStreams = l.ostStreams

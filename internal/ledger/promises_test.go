@@ -32,7 +32,8 @@ func TestTheSumsOfPromisesNeverDrift(t *testing.T) {
 				if !p.near(w.promises[b.footprint]) {
 					t.Fatalf("job %s is entered with %v, and is promised %v", b.ID, w.promises[b.footprint], p)
 				}
-				want.add(w.machine, b.footprint, w.promises[b.footprint], 1)
+				want.replace(w.machine, b.footprint, promise{}, w.promises[b.footprint])
+				want.jobs++
 			}
 		}
 		if !reflect.DeepEqual(got, want) {
