@@ -102,6 +102,9 @@ func (m *largeMachine) interval() {
 	}
 	for range reportInterval / TickEvery {
 		m.now = m.now.Add(TickEvery)
+		if m.now.Nanosecond() == 0 {
+			m.tracker.Tick(m.now)
+		}
 		if m.tracker.SnapshotDue(m.now) {
 			m.Observe(m.snapshot())
 		}

@@ -84,9 +84,11 @@ func (t *Tracker) assignSurveys(now time.Time) {
 			return leaves
 		})
 		for range surveyorsWanted - len(v.surveyors) {
-			if n := t.bestCandidate(now, v, fs); n != nil {
-				v.surveyors, t.ready.Surveys[n.Name] = append(v.surveyors, &surveyor{name: n.Name, appointed: now}), nil
+			n := t.bestCandidate(now, v, fs)
+			if n == nil {
+				break
 			}
+			v.surveyors, t.ready.Surveys[n.Name] = append(v.surveyors, &surveyor{name: n.Name, appointed: now}), nil
 		}
 	}
 	for name := range t.ready.Surveys {
