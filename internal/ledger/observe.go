@@ -162,7 +162,12 @@ func (l *Ledger) updateTraffic(now time.Time, elapsed time.Duration, b *booking)
 func (l *Ledger) checkForReview(now time.Time, b *booking, improved bool) {
 	s, f, v := l.snapshot, b.footprint, &b.review
 	for _, r := range f.needs {
-		if l.lost[r] && v.invalid == "" {
+		switch {
+		case !l.lost[r] || v.invalid != "":
+		case b.Advice.Abstain && ostOf(l.site, r) < 0:
+			// The job has Lustre's default, and LNet's backups carry that. A plan may now be better, but none is urgent.
+			v.stale = true
+		default:
 			v.invalid = fmt.Sprintf("%s is %s", l.site.Describe(r), lost(s.State, r))
 		}
 	}
