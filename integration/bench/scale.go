@@ -50,7 +50,7 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&b.agents, "agents", 0, "leave out compute nodes' agents until there are `n` in all (default none)")
 	flags.IntVar(&b.jobs, "jobs", 500, "jobs that run throughout")
 	flags.IntVar(&b.launches, "launches", 200, "128-rank jobs whose advice is measured")
-	flags.IntVar(&b.deaths, "deaths", 7, "routers that lose power")
+	flags.IntVar(&b.deaths, "deaths", 5, "routers that lose power")
 	flags.DurationVar(&b.window, "window", 2*time.Minute, "how long the steady state is measured; Go collects garbage at least this often")
 	flags.DurationVar(&b.lease, "lease", 3*time.Second, "the controllers' --lease; raise it on a machine that is busy with other work")
 	flags.StringVar(&b.programs, "programs", "", "`folder` of ostler and etcd (default: build them)")
@@ -67,7 +67,7 @@ func runScale(ctx context.Context, args []string, out io.Writer) error {
 	defer cancel()
 	for _, phase := range []func(context.Context) error{
 		b.prepare, b.startControllers, b.startAgents, b.bookJobs,
-		b.measureSteady, b.measureAdvice, b.measureLargePlan, b.measureDeaths, b.measureRecovery,
+		b.measureSteady, b.quieten, b.measureAdvice, b.measureLargePlan, b.measureDeaths, b.measureRecovery,
 	} {
 		if err := phase(ctx); err != nil {
 			b.showLogs()

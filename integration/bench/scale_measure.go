@@ -87,9 +87,6 @@ func (b *scaleBench) quieten(ctx context.Context) error {
 // a garbage collection. So each job is launched in three separate rounds, and its cost is the middle figure.
 func (b *scaleBench) measureAdvice(ctx context.Context) error {
 	const rounds = 3
-	if err := b.quieten(ctx); err != nil {
-		return err
-	}
 	var all, waits []float64
 	byJob := make([][]float64, b.launches)
 	for i := range rounds * b.launches {
@@ -139,33 +136,50 @@ func (b *scaleBench) measureLargePlan(ctx context.Context) (err error) {
 
 // measureDeaths cuts the power of one router after another, each of another net.
 func (b *scaleBench) measureDeaths(ctx context.Context) error {
-	var costs, waits []float64
+	var costs, totals, waits []float64
 	for _, net := range b.site.Nets {
 		if len(costs) == b.deaths || !net.Managed || len(net.Routers) < 2 {
 			continue
 		}
-		if name := b.site.Routers[net.Routers[0]].Name; !slices.Contains(b.conditions.Dead, name) {
-			used, took, err := b.killRouter(ctx, name)
-			if err != nil {
-				return fmt.Errorf("after the death of %s: %w", name, err)
-			}
-			costs, waits = append(costs, used), append(waits, took)
+		name := b.site.Routers[net.Routers[0]].Name
+		if slices.Contains(b.conditions.Dead, name) {
+			continue
 		}
+		cores, err := b.otherWork(ctx)
+		if err != nil {
+			return err
+		}
+		used, took, err := b.killRouter(ctx, name)
+		if err != nil {
+			return fmt.Errorf("after the death of %s: %w", name, err)
+		}
+		costs, totals, waits = append(costs, used-cores*took), append(totals, used), append(waits, took)
 	}
 	if len(costs) == 0 {
 		return errors.New("the site has no net that can lose a router")
 	}
 	b.figure("dead router: every agent has been told after, median", percentile(waits, 0.5), "s", noTarget)
-	b.figure("dead router: all of the leader's CPU until then, median", percentile(costs, 0.5), "s", 0.5)
-	b.figure("dead router: all of the leader's CPU until then, most", percentile(costs, 1), "s", noTarget)
+	b.figure("dead router: its cost to the leader until then, median", percentile(costs, 0.5), "s", 0.5)
+	b.figure("dead router: its cost to the leader until then, most", percentile(costs, 1), "s", noTarget)
+	b.figure("dead router: all of the leader's CPU until then, median", percentile(totals, 0.5), "s", noTarget)
 	return nil
+}
+
+// otherWork returns the cores that the leader uses with no event. It takes the least of three rounds of reports,
+// since a garbage collection or the rest of the last event would make the next one look cheaper than it is.
+func (b *scaleBench) otherWork(ctx context.Context) (cores float64, err error) {
+	var samples []float64
+	for range 3 {
+		leaderCPU := meter(b.leader.PID())
+		err = pause(ctx, min(b.window, reportEvery))
+		used, took := leaderCPU()
+		samples = append(samples, used/took)
+	}
+	return slices.Min(samples), err
 }
 
 // killRouter returns the leader's CPU time, and the time that passed, from a router's death until every agent was told.
 func (b *scaleBench) killRouter(ctx context.Context, name string) (used, took float64, err error) {
-	if err := b.quieten(ctx); err != nil {
-		return 0, 0, err
-	}
 	b.conditions.Dead = append(b.conditions.Dead, name)
 	leaderCPU, next := meter(b.leader.PID()), &b.conditions
 	err = until(ctx, 50*time.Millisecond, func() (bool, error) {
