@@ -103,7 +103,7 @@ func addLoad(state *site.State, chance *random, every int) {
 }
 
 func names(s *site.Site, nodes []site.NodeID) string {
-	return (&request{lanes: &lanes{site: s}}).hostList(nodes)
+	return (&request{destinations: &destinations{site: s}}).hostList(nodes)
 }
 
 // BenchmarkFiles shows how time and memory grow with a job, ten times the files at each step.

@@ -55,7 +55,7 @@ func (s *search) canBound() bool {
 
 func (s *search) boundBy(prices []float64, work int64) {
 	payers := s.payers(prices)
-	if s.sweepWork/int64(len(s.seats))*int64(len(payers)) > work {
+	if s.sweepWork/int64(len(s.origins))*int64(len(payers)) > work {
 		return
 	}
 	owed, owedByBytes := s.leastPayment(prices, payers)
@@ -98,42 +98,42 @@ func (s *search) boundBy(prices []float64, work int64) {
 	}
 }
 
-// payers returns the seats whose first stripe crosses a resource with a price. The others have a choice
+// payers returns the origins whose first stripe crosses a resource with a price. The others have a choice
 // that costs nothing, so their routes need no tracing.
-func (s *search) payers(prices []float64) (payers []*seat) {
+func (s *search) payers(prices []float64) (payers []*origin) {
 	priced := func(h hop) bool { return int(h.resource) < len(prices) && prices[h.resource] > 0 }
-	for i := range s.seats {
-		seat := &s.seats[i]
-		c := s.choices[seat.stripes[0]]
-		route := s.route(seat.source, c.way)
+	for i := range s.origins {
+		origin := &s.origins[i]
+		c := s.choices[origin.stripes[0]]
+		route := s.route(origin.source, c.way)
 		s.work += int64(len(route) / 2)
 		if prices[c.bin] > 0 || slices.ContainsFunc(s.beyond[c.bin], priced) || slices.ContainsFunc(route, priced) {
-			payers = append(payers, seat)
+			payers = append(payers, origin)
 		}
 	}
 	return payers
 }
 
 // leastPayment sums the cheapest choice of the payers' stripes: as planned, and by the bytes that they really hold.
-func (s *search) leastPayment(prices []float64, payers []*seat) (planned, byBytes float64) {
-	for lane := range s.laneCost {
-		s.laneCost[lane] = never
+func (s *search) leastPayment(prices []float64, payers []*origin) (planned, byBytes float64) {
+	for dest := range s.destCost {
+		s.destCost[dest] = never
 	}
 	for b := range s.bins {
 		price := prices[b]
 		for _, h := range s.beyond[b] {
 			price += prices[h.resource]
 		}
-		s.laneCost[s.bins[b].lane] = min(s.laneCost[s.bins[b].lane], price*whole)
+		s.destCost[s.bins[b].dest] = min(s.destCost[s.bins[b].dest], price*whole)
 	}
-	for _, seat := range payers {
+	for _, origin := range payers {
 		least := never
 		for _, w := range s.open {
-			cost := s.laneCost[s.ways[w].lane]
+			cost := s.destCost[s.ways[w].dest]
 			if cost >= least {
 				continue
 			}
-			route := s.route(seat.source, w)
+			route := s.route(origin.source, w)
 			for _, h := range route {
 				if int(h.resource) < len(prices) {
 					cost += float64(prices[h.resource] * float64(h.load))
@@ -143,8 +143,8 @@ func (s *search) leastPayment(prices []float64, payers []*seat) (planned, byByte
 				least = min(least, cost)
 			}
 		}
-		planned += float64(least * float64(len(seat.stripes)))
-		byBytes += float64(least*seat.bytes) / float64(s.unit)
+		planned += float64(least * float64(len(origin.stripes)))
+		byBytes += float64(least*origin.bytes) / float64(s.unit)
 	}
 	return planned, byBytes
 }

@@ -171,7 +171,7 @@ func (p *planner) hedge(found *result) {
 func (p *planner) planForYielding(s shape, aim, usual, firmBest float64) (scored, bool) {
 	yielding := *p.request
 	yielding.reading, yielding.firmPart = site.Yielding, usual/aim
-	second, err := yielding.newPlanner(p.ctx, p.usable(p.pool), p.menu.spread != nil)
+	second, err := yielding.newPlanner(p.ctx, p.usable(p.pool), p.wayLists.spread != nil)
 	if err != nil {
 		return scored{}, false
 	}

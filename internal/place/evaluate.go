@@ -64,7 +64,7 @@ func Transfers(state *site.State, spec job.Spec, advice *job.Advice) ([]Transfer
 func (r *request) transfers(p *plan) []Transfer {
 	transfers, slowdown := make([]Transfer, 0, r.files), r.slowdown(p.layout(nil, 0))
 	r.flows(p, func(f flow) {
-		steered := p.steering[steerKey{f.node, r.server(r.laneOf(f.ost)).Net}]
+		steered := p.steering[steerKey{f.node, r.server(r.destOf(f.ost)).Net}]
 		transfers = append(transfers, Transfer{f.rank, f.node, f.ost, f.bytes, steered, slowdown})
 	})
 	return transfers

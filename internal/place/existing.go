@@ -42,17 +42,17 @@ func (r *request) planExisting(ctx context.Context) (result, error) {
 		return result{}, err
 	}
 	stored := make([]float64, len(r.site.OSTs))
-	parts := make([][]laneBytes, r.files)
+	parts := make([][]destBytes, r.files)
 	r.flows(given, func(f flow) {
 		stored[f.ost] += f.bytes
 		if r.shared() {
 			return
 		}
-		file, lane := f.rank, r.laneOf(f.ost)
-		if at := slices.IndexFunc(parts[file], func(l laneBytes) bool { return l.lane == lane }); at >= 0 {
+		file, dest := f.rank, r.destOf(f.ost)
+		if at := slices.IndexFunc(parts[file], func(l destBytes) bool { return l.dest == dest }); at >= 0 {
 			parts[file][at].bytes += f.bytes
 		} else {
-			parts[file] = append(parts[file], laneBytes{lane, f.bytes})
+			parts[file] = append(parts[file], destBytes{dest, f.bytes})
 		}
 	})
 	var osts []site.OSTID
@@ -82,7 +82,7 @@ func (r *request) planExisting(ctx context.Context) (result, error) {
 		return found, err
 	}
 	found.baseline.stranded = err != nil
-	m := matching{board: p.newBoard(), ctx: ctx, chance: random(r.seed), parts: parts, nodes: slices.Clone(p.on), spare: p.spare}
+	m := matching{linkLoads: p.newLinkLoads(), ctx: ctx, chance: random(r.seed), parts: parts, nodes: slices.Clone(p.on), spare: p.spare}
 	moved := *given
 	if moved.nodes = m.run(float64(r.total())/p.bound.rate, p.budget(r.files)); r.spec.Writers > 0 {
 		moved.writers = r.inJobOrder(slices.Compact(slices.Sorted(slices.Values(moved.nodes))))
@@ -96,17 +96,17 @@ func (r *request) planExisting(ctx context.Context) (result, error) {
 	return found, cmp.Or(ctx.Err(), err)
 }
 
-type laneBytes struct {
-	lane  int32
+type destBytes struct {
+	dest  int32
 	bytes float64
 }
 
 // matching swaps files between nodes, so each node keeps its number of ranks.
 type matching struct {
-	*board
+	*linkLoads
 	ctx    context.Context
 	chance random
-	parts  [][]laneBytes // by file
+	parts  [][]destBytes // by file
 	nodes  []site.NodeID // by file
 	spare  []site.NodeID
 }
@@ -117,14 +117,14 @@ const unreachable = 1e250
 func (m *matching) shift(file int, sign float64) {
 	from := m.sourceOf(m.nodes[file])
 	for _, part := range m.parts[file] {
-		m.send(from, part.lane, sign*part.bytes)
+		m.send(from, part.dest, sign*part.bytes)
 	}
 }
 
 func (m *matching) cost(file int, node site.NodeID) (cost float64) {
 	from := m.sourceOf(node)
 	for _, part := range m.parts[file] {
-		cost += min(m.sendCost(from, part.lane, part.bytes), unreachable)
+		cost += min(m.sendCost(from, part.dest, part.bytes), unreachable)
 	}
 	m.work += 10
 	return cost

@@ -44,7 +44,7 @@ func (s *search) track(stripe int32, in bool) {
 	if s.mobile == nil || c == nowhere {
 		return
 	}
-	route := s.route(s.seats[s.seatOf[stripe]].source, c.way)
+	route := s.route(s.origins[s.originOf[stripe]].source, c.way)
 	if missing := len(s.resources) - len(s.rows); missing > 0 {
 		s.rows = append(s.rows, make([]int32, missing)...)
 	}

@@ -14,17 +14,17 @@ import (
 func (o outcome) steering() map[steerKey][]site.RouterID {
 	lent := map[steerKey][]site.RouterID{}
 	needed := map[steerKey]bool{}
-	type use struct{ seat, way int32 }
+	type use struct{ origin, way int32 }
 	seen := map[use]bool{}
 	for stripe, c := range o.choices {
-		w, u := &o.ways[c.way], use{o.seatOf[stripe], c.way}
+		w, u := &o.ways[c.way], use{o.originOf[stripe], c.way}
 		if w.rule == 0 || seen[u] {
 			continue
 		}
 		seen[u] = true
-		for _, node := range append([]site.NodeID{o.nodes[u.seat]}, o.seats[u.seat].nodes...) {
+		for _, node := range append([]site.NodeID{o.nodes[u.origin]}, o.origins[u.origin].nodes...) {
 			key := steerKey{node, w.net}
-			own, _ := o.gateways(node, w.lane)
+			own, _ := o.gateways(node, w.dest)
 			own = slices.Sorted(slices.Values(own))
 			lent[key], needed[key] = w.routers, needed[key] || !slices.Equal(own, w.routers)
 		}

@@ -4,17 +4,17 @@ import "ostler.example/ostler/internal/site"
 
 // cheapest returns the best choice for a lifted stripe among those that cost less than limit.
 func (s *search) cheapest(stripe int32, limit float64) (best choice, cost float64) {
-	idlest := s.priceLanes(stripe)
-	seat := s.seatOf[stripe]
-	source := s.seats[seat].source
+	idlest := s.priceDestinations(stripe)
+	origin := s.originOf[stripe]
+	source := s.origins[origin].source
 	best, cost = nowhere, limit
 	consider := func(index int32) {
 		w := &s.ways[index]
-		base := s.laneCost[w.lane]
+		base := s.destCost[w.dest]
 		if base >= cost {
 			return
 		}
-		if pin := s.pin(seat, w); pin != nil && pin.stripes > 0 && pin.rule != w.rule {
+		if pin := s.pin(origin, w); pin != nil && pin.stripes > 0 && pin.rule != w.rule {
 			return
 		}
 		if w.rule != 0 && s.price(w.gate[:], base, cost) >= cost {
@@ -22,17 +22,17 @@ func (s *search) cheapest(stripe int32, limit float64) (best choice, cost float6
 		}
 		if route := s.route(source, index); len(route) > 0 {
 			if c := s.price(route, base, cost); c < cost {
-				best, cost = choice{index, s.laneBin[w.lane]}, c
+				best, cost = choice{index, s.destBin[w.dest]}, c
 			}
 		}
 	}
 	at := s.chance.below(len(s.open))
 	if s.sample < len(s.open) {
-		if ways := s.openByLane[idlest]; len(ways) > 0 {
+		if ways := s.openByDest[idlest]; len(ways) > 0 {
 			consider(ways[s.chance.below(len(ways))])
 		}
 		// Nodes that share routes look at the same few ways, so that few are traced.
-		window := random(s.round<<32 + uint64(s.site.Nodes[s.seats[seat].node].Place))
+		window := random(s.round<<32 + uint64(s.site.Nodes[s.origins[origin].node].Place))
 		at = window.below(len(s.open))
 	}
 	looked := 0
@@ -48,10 +48,10 @@ func (s *search) cheapest(stripe int32, limit float64) (best choice, cost float6
 
 // setOpen says which ways may be chosen. They are shuffled, so that any few in a row are a fair sample.
 func (s *search) setOpen(ways []int32) {
-	s.open, s.openByLane = make([]int32, len(ways)), make([][]int32, len(s.first))
+	s.open, s.openByDest = make([]int32, len(ways)), make([][]int32, len(s.first))
 	for i, at := range s.chance.shuffled(len(ways)) {
-		lane := s.ways[ways[at]].lane
-		s.open[i], s.openByLane[lane] = ways[at], append(s.openByLane[lane], ways[at])
+		dest := s.ways[ways[at]].dest
+		s.open[i], s.openByDest[dest] = ways[at], append(s.openByDest[dest], ways[at])
 	}
 }
 
@@ -63,13 +63,13 @@ func (s *search) costOf(stripe int32, c choice) float64 {
 	s.countSiblings(stripe, 1)
 	cost := s.binCost(c.bin)
 	s.countSiblings(stripe, -1)
-	return s.price(s.route(s.seats[s.seatOf[stripe]].source, c.way), cost, never)
+	return s.price(s.route(s.origins[s.originOf[stripe]].source, c.way), cost, never)
 }
 
-// priceLanes finds the cheapest bin of each lane for a lifted stripe, and returns the cheapest lane.
-func (s *search) priceLanes(stripe int32) (idlest int32) {
+// priceDestinations finds the cheapest bin of each destination for a lifted stripe, and returns the cheapest destination.
+func (s *search) priceDestinations(stripe int32) (idlest int32) {
 	for w := range s.tableWays {
-		s.laneCost[s.ways[w].lane] = never
+		s.destCost[s.ways[w].dest] = never
 	}
 	s.countSiblings(stripe, 1)
 	least := never
@@ -82,11 +82,11 @@ func (s *search) priceLanes(stripe int32) (idlest int32) {
 			cost = s.binCost(int32(b))
 			known.cost = cost
 		}
-		if cost < s.laneCost[known.lane] {
-			s.laneCost[known.lane], s.laneBin[known.lane] = cost, int32(b)
+		if cost < s.destCost[known.dest] {
+			s.destCost[known.dest], s.destBin[known.dest] = cost, int32(b)
 		}
 		if cost < least {
-			least, idlest = cost, known.lane
+			least, idlest = cost, known.dest
 		}
 	}
 	s.countSiblings(stripe, -1)
@@ -97,7 +97,7 @@ func (s *search) priceLanes(stripe int32) (idlest int32) {
 // knownCost saves pricing every bin for every stripe, since a move changes only two.
 type knownCost struct {
 	cost float64 // negative if it is not known
-	lane int32
+	dest int32
 	// shared is true where another bin's load changes the cost.
 	shared bool
 }
@@ -122,11 +122,11 @@ func (s *search) countSiblings(stripe, sign int32) {
 	s.work += int64(s.count)
 }
 
-// regroup lifts some of a seat's stripes and places them afresh from the given node, if that is cheaper.
+// regroup lifts some of an origin's stripes and places them afresh from the given node, if that is cheaper.
 // It moves what cannot move one at a time: a writer, or the stripes that share a rule.
 func (s *search) regroup(at int32, stripes []int32, node site.NodeID) bool {
-	seat := &s.seats[at]
-	oldNode, oldSource, budget := seat.node, seat.source, 0.0
+	origin := &s.origins[at]
+	oldNode, oldSource, budget := origin.node, origin.source, 0.0
 	s.undo = s.undo[:0]
 	for _, stripe := range stripes {
 		s.track(stripe, false)
@@ -134,7 +134,7 @@ func (s *search) regroup(at int32, stripes []int32, node site.NodeID) bool {
 		s.undo, budget = append(s.undo, c), budget+s.costOf(stripe, c)
 	}
 	if node != oldNode {
-		seat.node, seat.source = node, s.sourceOf(node)
+		origin.node, origin.source = node, s.sourceOf(node)
 	}
 	placed := 0
 	for _, stripe := range stripes {
@@ -152,7 +152,7 @@ func (s *search) regroup(at int32, stripes []int32, node site.NodeID) bool {
 		for _, stripe := range stripes[:placed] {
 			s.lift(stripe)
 		}
-		seat.node, seat.source = oldNode, oldSource
+		origin.node, origin.source = oldNode, oldSource
 		for i, stripe := range stripes {
 			s.put(stripe, s.undo[i])
 		}
@@ -166,11 +166,11 @@ func (s *search) regroup(at int32, stripes []int32, node site.NodeID) bool {
 	return moved
 }
 
-// relocate tries a seat on one of the spare nodes.
-func (s *search) relocate(seat int32) bool {
+// relocate tries an origin on one of the spare nodes.
+func (s *search) relocate(origin int32) bool {
 	for range 8 {
 		if node := s.spare[s.chance.below(len(s.spare))]; !s.taken.Has(node) {
-			return s.regroup(seat, s.seats[seat].stripes, node)
+			return s.regroup(origin, s.origins[origin].stripes, node)
 		}
 	}
 	return false

@@ -40,9 +40,9 @@ func (r *resource) time(load float64) float64 {
 	return time
 }
 
-// way is a lane together with a choice of routers for it.
+// way is a destination together with a choice of routers for it.
 type way struct {
-	lane int32
+	dest int32
 	net  site.NetID
 	// rule numbers the net's choice of routers. It is 0, with no routers, for the tables' own.
 	rule    int32
@@ -55,10 +55,10 @@ type way struct {
 // Nodes that have the same place and routes share one.
 type source struct {
 	place fabric.Place
-	// gateways holds the tables' routers for each lane of the network in turn, each list ended by None.
+	// gateways holds the tables' routers for each destination of the network in turn, each list ended by None.
 	gateways []site.RouterID
 	node     site.NodeID
-	cutOff   bool    // from some lane
+	cutOff   bool    // from some destination
 	parts    []part  // if there are several nodes
 	routes   [][]hop // by way; nil until traced, and empty if there is no live route
 }
@@ -75,7 +75,7 @@ type network struct {
 	bins []bin
 	// beyond holds what a stripe in each bin crosses besides the bin: its controller, and its server if it is part of one.
 	beyond    [][]hop
-	ways      []way // first the tables' way to each lane that has a bin
+	ways      []way // first the tables' way to each destination that has a bin
 	tableWays int
 
 	*buffers
@@ -105,8 +105,8 @@ func (r *request) newNetwork(bins []bin) *network {
 	seen := make([]bool, len(r.first))
 	for _, b := range n.bins {
 		n.append(supply{left: b.rate, full: b.rate, others: never}, whole)
-		if !seen[b.lane] {
-			seen[b.lane], n.ways = true, append(n.ways, way{lane: b.lane, net: r.server(b.lane).Net})
+		if !seen[b.dest] {
+			seen[b.dest], n.ways = true, append(n.ways, way{dest: b.dest, net: r.server(b.dest).Net})
 		}
 	}
 	n.tableWays = len(n.ways)
@@ -158,7 +158,7 @@ func (n *network) sourceOf(node site.NodeID) *source {
 	cutOff := false
 	for _, w := range n.ways[:n.tableWays] {
 		if w.net != site.None {
-			routers, reached := n.gateways(node, w.lane)
+			routers, reached := n.gateways(node, w.dest)
 			cutOff = cutOff || !reached
 			n.scratch = append(append(n.scratch, routers...), site.None)
 			n.work += int64(len(n.state.Routes.Rows[w.net]) + 4*len(routers))
@@ -245,8 +245,8 @@ func (n *network) blend(route []hop, share float64) {
 // merge adds one node's stripe to the route being traced. Routers come before links:
 // they are the likelier to be full, which lets pricing give up on a route early.
 func (n *network) merge(s *source, w *way) bool {
-	server := n.server(w.lane)
-	routers, reached := n.gateways(s.node, w.lane)
+	server := n.server(w.dest)
+	routers, reached := n.gateways(s.node, w.dest)
 	if !reached {
 		return false // a lent router carries only the data, and requests still need a route
 	}

@@ -2,9 +2,11 @@
 //
 // A plan's bandwidth is the job's bytes over the time that its busiest resource needs. To follow a job to its
 // advice, read inherited.go (what it gets by default), choose.go (which plans are tried) and verdict.go (whether
-// to follow the best). score.go is the model, and search.go finds OSTs for one shape. Everything here
-// is a pure function of a site's state and a job, and gives the same result on any machine: searches
-// are bounded by work done rather than by the clock, and every product that is added to something
+// to follow the best). score.go is the model. For one shape, wide.go deals OSTs out by storage alone, and search.go
+// finds better ones where the network is in the way.
+//
+// Everything here is a pure function of a site's state and a job, and gives the same result on any machine:
+// searches are bounded by work done rather than by the clock, and every product that is added to something
 // is first converted to float64, which keeps compilers from fusing the two into one rounding.
 package place
 

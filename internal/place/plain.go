@@ -43,8 +43,8 @@ func (p *planner) try(problem *problem, share float64) (trial, error) {
 
 // search finds the best plan that it can for so much work, and a time that no solution of the problem beats.
 func (p *planner) search(problem *problem, budget int64) (best scored, lower float64, err error) {
-	if problem.seats == nil {
-		problem.seatRanks(p.on)
+	if problem.origins == nil {
+		problem.findOrigins(p.on)
 	}
 	if !p.shared() {
 		problem.spare = p.spare
@@ -57,7 +57,7 @@ func (p *planner) search(problem *problem, budget int64) (best scored, lower flo
 		}
 		problem.networkTime = float64(p.total()) / p.bound.rate / stripe
 	}
-	o, err := problem.solve(p.ctx, p.menu, budget)
+	o, err := problem.solve(p.ctx, p.wayLists, budget)
 	if err != nil {
 		return scored{}, 0, err
 	}
@@ -97,13 +97,13 @@ func (p *planner) finish(o outcome, osts []site.OSTID) (scored, error) {
 // It goes on searching with a bin for each OST, which is exact but slow, and returns the better plan.
 func (p *planner) untangle(o outcome, osts []site.OSTID, named scored, budget int64) (scored, error) {
 	exact := p.newNetwork(splitBins(p.bins))
-	exact.newMenu(p.menu.spread != nil, p.menu.nodes) // for the same ways in the same order
+	exact.newWayLists(p.wayLists.spread != nil, p.wayLists.nodes) // for the same ways in the same order
 	problem := exact.newProblem(o.shape, p.ports)
 	problem.storageTime, problem.spare = o.storageTime, o.spare
-	problem.seatRanks(p.on)
+	problem.findOrigins(p.on)
 	open := []int32{}
 	if !o.mixed || !slices.ContainsFunc(o.choices, func(c choice) bool { return p.ways[c.way].rule != 0 }) {
-		open = append(open, p.menu.table...)
+		open = append(open, p.wayLists.table...)
 	}
 	for _, c := range o.choices {
 		open = append(open, c.way)

@@ -10,8 +10,8 @@ import (
 // planner plans one job.
 type planner struct {
 	*network
-	ctx  context.Context
-	menu menu
+	ctx      context.Context
+	wayLists wayLists
 	// on holds each sender's node. If spare is set, that is only where the search starts.
 	on      []site.NodeID
 	writers []site.NodeID
@@ -60,13 +60,13 @@ func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool)
 			p.spare = candidates
 		}
 	}
-	p.on, p.menu = r.sendersOn(nodes), p.newMenu(steer, len(nodes))
+	p.on, p.wayLists = r.sendersOn(nodes), p.newWayLists(steer, len(nodes))
 	p.ports = r.portSeconds(p.on)
 	for _, node := range p.spare {
 		p.ports = min(p.ports, float64(r.total())/float64(len(nodes))/r.most(r.port(node)))
 	}
 	p.bound.tighten(r.storageRate(p.bins), boundByStorage)
-	if p.spare == nil && p.menu.spread == nil {
+	if p.spare == nil && p.wayLists.spread == nil {
 		p.addRouters(nodes)
 		p.bound.tighten(r.storageRate(p.bins), boundByRouters)
 	}
@@ -81,7 +81,7 @@ func (r *request) newPlanner(ctx context.Context, osts []site.OSTID, steer bool)
 func (p *planner) budget(stripes int) int64 {
 	n := int64(stripes)
 	work := max(min(200_000+25_000*n+80*n*n, 40_000_000), 700*n)
-	if p.menu.spread != nil {
+	if p.wayLists.spread != nil {
 		work = max(work, min(20*work, 40_000_000))
 	}
 	return p.effort(work)
@@ -117,7 +117,7 @@ func (p *planner) fixWriters() error {
 // boundNetwork tightens the bound for a plan whose own search could not, if that is far above its rate.
 // What the network allows the nodes does not depend on how their bytes are cut into files.
 func (p *planner) boundNetwork(rate float64) {
-	if rate > 0.95*p.bound.rate || p.bound.why == boundByNetwork || p.spec.Writers > 0 || p.menu.spread != nil || p.ranks > manyRanks {
+	if rate > 0.95*p.bound.rate || p.bound.why == boundByNetwork || p.spec.Writers > 0 || p.wayLists.spread != nil || p.ranks > manyRanks {
 		return
 	}
 	if t, err := p.trySeparately(); err == nil && t.general.why == boundByNetwork {
@@ -144,7 +144,7 @@ func (p *planner) trySeparately() (trial, error) {
 	separate.ranks, separate.files = len(separate.senders), len(separate.senders)
 	helper := *p
 	helper.network = separate.newNetwork(p.bins)
-	helper.menu, helper.ports = helper.newMenu(false, 0), p.ports*float64(separate.ranks)/float64(p.total())
+	helper.wayLists, helper.ports = helper.newWayLists(false, 0), p.ports*float64(separate.ranks)/float64(p.total())
 	if helper.on = separate.sendersOn(p.nodes); p.writers != nil {
 		helper.on = separate.sendersOn(p.writers)
 	}

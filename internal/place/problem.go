@@ -34,16 +34,16 @@ type problem struct {
 	// dealt is the plan of tryDealing, once that has been made.
 	dealt *scored
 
-	seats  []seat
-	seatOf []int32 // by stripe
+	origins  []origin
+	originOf []int32 // by stripe
 	// mixed is true if some stripe's bytes come from several nodes.
 	mixed bool
-	// spare holds the nodes that might write in place of those seated, where the job asks for a choice.
+	// spare holds the nodes that might write in place of those of the origins, where the job asks for a choice.
 	spare []site.NodeID
 }
 
-// seat is one node's stripes, or those that the same nodes share in the same parts.
-type seat struct {
+// origin is where some stripes come from: one node, or several that share each of those stripes in the same parts.
+type origin struct {
 	node    site.NodeID
 	nodes   []site.NodeID // if there are several
 	source  *source
@@ -118,40 +118,40 @@ func (r *request) streamsOf(s shape) float64 {
 	return max(float64(nodes)*float64(min(touched, int64(s.count)))/float64(s.count), 1)
 }
 
-// seatRanks groups the stripes by where their bytes come from.
-func (p *problem) seatRanks(nodes []site.NodeID) {
-	p.seatOf, p.seats = make([]int32, p.stripes), nil
+// findOrigins groups the stripes by where their bytes come from.
+func (p *problem) findOrigins(nodes []site.NodeID) {
+	p.originOf, p.origins = make([]int32, p.stripes), nil
 	byNode := map[site.NodeID]int32{}
-	seatFor := func(node site.NodeID) int32 {
+	originFor := func(node site.NodeID) int32 {
 		if _, ok := byNode[node]; !ok {
-			byNode[node], p.seats = int32(len(p.seats)), append(p.seats, seat{node: node, source: p.sourceOf(node)})
+			byNode[node], p.origins = int32(len(p.origins)), append(p.origins, origin{node: node, source: p.sourceOf(node)})
 		}
 		return byNode[node]
 	}
 	if p.shared() {
-		p.seatShared(nodes, seatFor)
+		p.findSharedOrigins(nodes, originFor)
 	} else {
 		for file, node := range nodes {
-			at := seatFor(node)
-			p.seats[at].bytes += float64(p.spec.BytesPerRank)
+			at := originFor(node)
+			p.origins[at].bytes += float64(p.spec.BytesPerRank)
 			for slot := range p.count {
-				p.seatOf[file*p.count+slot] = at
+				p.originOf[file*p.count+slot] = at
 			}
 		}
 	}
-	counts, all := make([]int, len(p.seats)), make([]int32, p.stripes)
-	for _, at := range p.seatOf {
+	counts, all := make([]int, len(p.origins)), make([]int32, p.stripes)
+	for _, at := range p.originOf {
 		counts[at]++
 	}
 	for at, count := range counts {
-		p.seats[at].stripes, all = all[:0:count], all[count:]
+		p.origins[at].stripes, all = all[:0:count], all[count:]
 	}
-	for stripe, at := range p.seatOf {
-		p.seats[at].stripes = append(p.seats[at].stripes, int32(stripe))
+	for stripe, at := range p.originOf {
+		p.origins[at].stripes = append(p.origins[at].stripes, int32(stripe))
 	}
 }
 
-func (p *problem) seatShared(nodes []site.NodeID, seatFor func(site.NodeID) int32) {
+func (p *problem) findSharedOrigins(nodes []site.NodeID, originFor func(site.NodeID) int32) {
 	type sender struct {
 		node  site.NodeID
 		bytes float32
@@ -173,8 +173,8 @@ func (p *problem) seatShared(nodes []site.NodeID, seatFor func(site.NodeID) int3
 		p.work += int64(20 * len(from))
 		if len(from) <= 1 {
 			from = append(from, sender{node: nodes[p.fileRun[stripe/p.count]]})
-			p.seatOf[stripe] = seatFor(from[0].node)
-			p.seats[p.seatOf[stripe]].bytes += p.sizes[stripe]
+			p.originOf[stripe] = originFor(from[0].node)
+			p.origins[p.originOf[stripe]].bytes += p.sizes[stripe]
 			continue
 		}
 		key = key[:0]
@@ -182,20 +182,20 @@ func (p *problem) seatShared(nodes []site.NodeID, seatFor func(site.NodeID) int3
 			key = binary.LittleEndian.AppendUint64(key, uint64(s.node)<<32|uint64(math.Float32bits(s.bytes)))
 		}
 		if _, ok := byParts[string(key)]; !ok {
-			mixed := seat{node: from[0].node, source: &source{}}
+			mixed := origin{node: from[0].node, source: &source{}}
 			for _, s := range from {
 				mixed.nodes = append(mixed.nodes, s.node)
 				mixed.source.parts = append(mixed.source.parts, part{p.sourceOf(s.node), float64(s.bytes) / p.sizes[stripe]})
 			}
 			mixed.source.parts = p.sampleParts(mixed.source.parts, max(int(p.effort(400_000))/p.stripes/p.tableWays, 8))
-			byParts[string(key)], p.seats, p.mixed = int32(len(p.seats)), append(p.seats, mixed), true
+			byParts[string(key)], p.origins, p.mixed = int32(len(p.origins)), append(p.origins, mixed), true
 		}
-		p.seatOf[stripe] = byParts[string(key)]
+		p.originOf[stripe] = byParts[string(key)]
 	}
 }
 
 // sampleParts lets about the given number of parts stand for all, since each costs a path on every way.
-// A part that lacks a route to some lane is always kept, so that the lane stays closed.
+// A part that lacks a route to some destination is always kept, so that the destination stays closed.
 func (n *network) sampleParts(parts []part, most int) []part {
 	if len(parts) <= most {
 		return parts

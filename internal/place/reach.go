@@ -10,7 +10,7 @@ import (
 type reach struct {
 	*request
 	index map[site.NodeID]int
-	known []int8 // by node and lane: 0 if not yet asked
+	known []int8 // by node and destination: 0 if not yet asked
 	// stranded is the last node that was found to lack a route.
 	stranded site.NodeID
 }
@@ -29,10 +29,10 @@ func (r *request) newReach(nodes []site.NodeID) *reach {
 	return c
 }
 
-func (c *reach) lane(node site.NodeID, lane int32) bool {
-	known := &c.known[c.index[node]*len(c.first)+int(lane)]
+func (c *reach) hasRoute(node site.NodeID, dest int32) bool {
+	known := &c.known[c.index[node]*len(c.first)+int(dest)]
 	if *known == 0 {
-		if *known = -1; c.reaches(node, lane) {
+		if *known = -1; c.reaches(node, dest) {
 			*known = 1
 		}
 	}
@@ -45,16 +45,16 @@ func (c *reach) lane(node site.NodeID, lane int32) bool {
 // from returns a test for the OSTs that all of the nodes reach.
 func (c *reach) from(nodes []site.NodeID) func(site.OSTID) bool {
 	if len(nodes) == 1 {
-		return func(ost site.OSTID) bool { return c.lane(nodes[0], c.laneOf(ost)) }
+		return func(ost site.OSTID) bool { return c.hasRoute(nodes[0], c.destOf(ost)) }
 	}
 	nodes = slices.Compact(slices.Sorted(slices.Values(nodes)))
 	answers := map[int32]bool{}
 	return func(ost site.OSTID) bool {
-		lane := c.laneOf(ost)
-		all, ok := answers[lane]
+		dest := c.destOf(ost)
+		all, ok := answers[dest]
 		if !ok {
-			all = !slices.ContainsFunc(nodes, func(node site.NodeID) bool { return !c.lane(node, lane) })
-			answers[lane] = all
+			all = !slices.ContainsFunc(nodes, func(node site.NodeID) bool { return !c.hasRoute(node, dest) })
+			answers[dest] = all
 		}
 		return all
 	}

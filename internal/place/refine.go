@@ -103,12 +103,12 @@ func (p *planner) blendedTimes(n int) []float64 {
 	p.empty(float64(p.writing()))
 	blend := &source{parts: p.sampleParts(parts, 256)}
 	wayOf := make([]int32, len(p.first))
-	for _, w := range slices.Concat(p.menu.table, p.menu.spread) {
-		wayOf[p.ways[w].lane] = w
+	for _, w := range slices.Concat(p.wayLists.table, p.wayLists.spread) {
+		wayOf[p.ways[w].dest] = w
 	}
 	routes := make([][]hop, len(p.bins))
 	for b := range p.bins {
-		routes[b] = p.route(blend, wayOf[p.bins[b].lane])
+		routes[b] = p.route(blend, wayOf[p.bins[b].dest])
 	}
 	perOST, _ := p.stacking(shape{count: n / p.files})
 	levels, loads := p.allLevels(limits{unit: 1, perOST: perOST}, float64(p.writing())), make([]float64, len(p.resources))

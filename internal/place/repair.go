@@ -43,7 +43,7 @@ type repairs struct {
 	attempts       int // at a bound
 	group          []int32
 	prices         []float64 // by resource, for a bound
-	// sweepWork is about what it takes to trace and price every way of every seat.
+	// sweepWork is about what it takes to trace and price every way of every origin.
 	sweepWork int64
 }
 
@@ -186,7 +186,7 @@ func (s *search) narrow() bool {
 			s.siblings[b]--
 		}
 		for i := range s.group {
-			if !s.regroup(s.seatOf[s.group[i]], s.group[i:i+1], s.seats[s.seatOf[s.group[i]]].node) {
+			if !s.regroup(s.originOf[s.group[i]], s.group[i:i+1], s.origins[s.originOf[s.group[i]]].node) {
 				return false
 			}
 		}
@@ -203,13 +203,13 @@ func (s *search) relieve(index int32) bool {
 		if stripe == site.None {
 			return false
 		}
-		seat := s.seatOf[stripe]
+		origin := s.originOf[stripe]
 		moved := false
-		switch pin := s.pin(seat, &s.ways[s.choices[stripe].way]); {
-		case s.spare != nil && s.chance.below(1+len(s.seats[seat].stripes)) == 0:
-			moved = s.relocate(seat)
+		switch pin := s.pin(origin, &s.ways[s.choices[stripe].way]); {
+		case s.spare != nil && s.chance.below(1+len(s.origins[origin].stripes)) == 0:
+			moved = s.relocate(origin)
 		case pin != nil && pin.stripes > 1 && s.chance.below(int(pin.stripes)+1) == 0:
-			moved = s.regroup(seat, s.pinnedWith(stripe), s.seats[seat].node)
+			moved = s.regroup(origin, s.pinnedWith(stripe), s.origins[origin].node)
 		default:
 			moved = s.move(stripe)
 		}
@@ -242,10 +242,10 @@ func (s *search) move(stripe int32) bool {
 	return true
 }
 
-// pinnedWith returns the stripes of the same seat that go to the same net.
+// pinnedWith returns the stripes of the same origin that go to the same net.
 func (s *search) pinnedWith(stripe int32) []int32 {
 	s.group = s.group[:0]
-	for _, other := range s.seats[s.seatOf[stripe]].stripes {
+	for _, other := range s.origins[s.originOf[stripe]].stripes {
 		if s.ways[s.choices[other].way].net == s.ways[s.choices[stripe].way].net {
 			s.group = append(s.group, other)
 		}

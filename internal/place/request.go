@@ -14,7 +14,7 @@ import (
 
 // request is a job with its names looked up in a site.
 type request struct {
-	*lanes
+	*destinations
 	spec      job.Spec
 	fs        *site.Filesystem
 	direction site.Direction
@@ -64,7 +64,7 @@ func newRequest(state *site.State, spec job.Spec) (*request, error) {
 	}
 	spec.Pattern = cmp.Or(spec.Pattern, job.FilePerProcess)
 	r := &request{
-		lanes: newLanes(state), spec: spec, files: files, ranks: ranks, rings: map[string]ring{}, borrowed: &borrowed{}, listUses: true,
+		destinations: newDestinations(state), spec: spec, files: files, ranks: ranks, rings: map[string]ring{}, borrowed: &borrowed{}, listUses: true,
 		fs:        state.Site.Filesystem(spec.Filesystem),
 		direction: cmp.Or(site.Direction(spec.Direction), site.Write),
 	}

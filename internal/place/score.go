@@ -82,12 +82,12 @@ func (s *sums) drain(visit func(index int32, amount fabric.Traffic)) {
 	s.used = s.used[:0]
 }
 
-// tally sums a plan's bytes by resource. It holds a node's bytes back by lane and a place's by
+// tally sums a plan's bytes by resource. It holds a node's bytes back by destination and a place's by
 // gateway, so that each path is traced once for all the files that share it.
 type tally struct {
 	links fabric.Tally
 	// resources has all but the links.
-	resources, osts, lanes, gateways sums
+	resources, osts, destinations, gateways sums
 	// lastNode holds, by OST, the last node to have a stream to it.
 	lastNode []site.NodeID
 }
@@ -103,7 +103,7 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 	t.links.Start(r.site.Fabric)
 	t.resources.size(r.site.Resources())
 	t.osts.size(len(r.site.OSTs))
-	t.lanes.size(len(r.first))
+	t.destinations.size(len(r.first))
 	t.gateways.size(len(r.site.Nodes))
 	t.lastNode = t.lastNode[:0]
 	for range r.site.OSTs {
@@ -113,9 +113,9 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 	var err error
 	node := p.nodes[0]
 	leave := func(next site.NodeID) {
-		t.lanes.drain(func(lane int32, sent fabric.Traffic) {
+		t.destinations.drain(func(dest int32, sent fabric.Traffic) {
 			if err == nil {
-				err = r.tallyLane(t, p, node, lane, sent)
+				err = r.tallyRouters(t, p, node, dest, sent)
 			}
 		})
 		if next == site.None || r.site.Nodes[next].Place != r.site.Nodes[node].Place {
@@ -138,7 +138,7 @@ func (r *request) score(ctx context.Context, p *plan) (Score, error) {
 		if r.skipNetwork {
 			t.resources.add(int32(r.port(node)), sent)
 		} else {
-			t.lanes.add(r.laneOf(f.ost), sent)
+			t.destinations.add(r.destOf(f.ost), sent)
 		}
 	})
 	leave(site.None)
@@ -224,9 +224,9 @@ func (r *request) contention(length int64, s shape) float64 {
 	return r.spec.Contention(int(min(int64(writers), ceilDiv(length, piece))), int(min(int64(s.count), ceilDiv(length, s.size))), s.size)
 }
 
-func (r *request) tallyLane(t *tally, p *plan, node site.NodeID, lane int32, sent fabric.Traffic) error {
-	server := r.server(lane)
-	routers, reached := r.gateways(node, lane)
+func (r *request) tallyRouters(t *tally, p *plan, node site.NodeID, dest int32, sent fabric.Traffic) error {
+	server := r.server(dest)
+	routers, reached := r.gateways(node, dest)
 	if !reached {
 		return r.noRoute(node, r.site.Nets[server.Net].Name)
 	}

@@ -15,7 +15,7 @@ var nowhere = choice{site.None, site.None}
 // solution is a choice for every stripe, and the time that its busiest resource needs.
 type solution struct {
 	choices []choice
-	nodes   []site.NodeID // by seat
+	nodes   []site.NodeID // by origin
 	time    float64
 }
 
@@ -30,7 +30,7 @@ type search struct {
 	ctx        context.Context
 	chance     random
 	open       []int32 // the ways that may be chosen
-	openByLane [][]int32
+	openByDest [][]int32
 
 	choices []choice
 	best    solution
@@ -48,14 +48,14 @@ type search struct {
 	sample int
 	round  uint64
 
-	// pins holds each seat's rule for each net, where there is a choice: a rule is for all of a node's files.
+	// pins holds each origin's rule for each net, where there is a choice: a rule is for all of a node's files.
 	pins  []pin
-	taken site.NodeSet // the nodes that have a seat, where there are spare ones
+	taken site.NodeSet // the nodes that write, where there are spare ones
 
 	repairs
 	binCosts []knownCost
-	laneCost []float64
-	laneBin  []int32
+	destCost []float64
+	destBin  []int32
 	siblings []int32 // by bin: the stripes of the file at hand
 	undo     []choice
 }
@@ -67,13 +67,13 @@ func (p *problem) newSearch(ctx context.Context, open []int32, budget int64) *se
 		problem: p, ctx: ctx, chance: random(p.seed), sample: len(open),
 		choices: slices.Repeat([]choice{nowhere}, p.stripes), best: solution{time: never},
 		lower: max(p.floor(), p.networkTime), stop: p.work + budget, budget: budget,
-		laneCost: make([]float64, len(p.first)), laneBin: make([]int32, len(p.first)), siblings: make([]int32, len(p.bins)),
+		destCost: make([]float64, len(p.first)), destBin: make([]int32, len(p.first)), siblings: make([]int32, len(p.bins)),
 	}
 	if p.distinct && p.widths == nil {
 		p.widths = p.allLevels(limits{unit: p.unit, perOST: 1}, p.streams)
 	}
 	if slices.ContainsFunc(open, func(w int32) bool { return p.ways[w].rule != 0 }) {
-		s.pins = make([]pin, len(p.seats)*len(p.site.Nets))
+		s.pins = make([]pin, len(p.origins)*len(p.site.Nets))
 	}
 	// Stripes of one node on one OST are one stream, so a job with very many has fewer streams than stripes.
 	p.empty(min(p.streams, float64(p.writing()*p.usableCount())/float64(p.stripes)))
@@ -84,7 +84,7 @@ func (p *problem) newSearch(ctx context.Context, open []int32, budget int64) *se
 	}
 	for b := range p.bins {
 		shared := slices.ContainsFunc(p.beyond[b], func(h hop) bool { return sharing[h] > 1 })
-		s.binCosts = append(s.binCosts, knownCost{-1, p.bins[b].lane, shared})
+		s.binCosts = append(s.binCosts, knownCost{-1, p.bins[b].dest, shared})
 	}
 	s.markTaken()
 	return s
@@ -93,8 +93,8 @@ func (p *problem) newSearch(ctx context.Context, open []int32, budget int64) *se
 func (s *search) markTaken() {
 	if s.spare != nil {
 		s.taken = site.NewNodeSet(len(s.site.Nodes))
-		for i := range s.seats {
-			s.taken.Add(s.seats[i].node)
+		for i := range s.origins {
+			s.taken.Add(s.origins[i].node)
 		}
 	}
 }
@@ -106,17 +106,17 @@ const tolerance = 1e-5
 
 func (s *search) proven() bool { return s.best.time <= s.lower*(1+tolerance) }
 
-func (s *search) pin(seat int32, w *way) *pin {
+func (s *search) pin(origin int32, w *way) *pin {
 	if s.pins == nil || w.net == site.None {
 		return nil
 	}
-	return &s.pins[int(seat)*len(s.site.Nets)+int(w.net)]
+	return &s.pins[int(origin)*len(s.site.Nets)+int(w.net)]
 }
 
-// shift adds the load of some stripes of one seat, or with a negative count removes it.
+// shift adds the load of some stripes of one origin, or with a negative count removes it.
 func (s *search) shift(stripe int32, c choice, count float64) {
-	seat := s.seatOf[stripe]
-	route, resources := s.route(s.seats[seat].source, c.way), s.resources
+	origin := s.originOf[stripe]
+	route, resources := s.route(s.origins[origin].source, c.way), s.resources
 	for _, h := range route {
 		resources[h.resource].load += float64(count * float64(h.load))
 	}
@@ -125,7 +125,7 @@ func (s *search) shift(stripe int32, c choice, count float64) {
 	for _, h := range s.beyond[c.bin] {
 		resources[h.resource].load += float64(count * whole)
 	}
-	if pin := s.pin(seat, &s.ways[c.way]); pin != nil {
+	if pin := s.pin(origin, &s.ways[c.way]); pin != nil {
 		pin.rule = s.ways[c.way].rule
 		pin.stripes += int32(count)
 	}
@@ -185,23 +185,23 @@ func (s *search) span() (time, finite float64) {
 // keep makes the present choices the best solution.
 func (s *search) keep(time float64) {
 	s.best.time, s.best.choices, s.best.nodes = time, append(s.best.choices[:0], s.choices...), s.best.nodes[:0]
-	for i := range s.seats {
-		s.best.nodes = append(s.best.nodes, s.seats[i].node)
+	for i := range s.origins {
+		s.best.nodes = append(s.best.nodes, s.origins[i].node)
 	}
-	s.work += int64(s.stripes/4 + len(s.seats))
+	s.work += int64(s.stripes/4 + len(s.origins))
 }
 
 // restore goes back to a solution.
 func (s *search) restore(to solution) {
 	s.mobile = nil
 	for stripe, c := range to.choices {
-		if seat := s.seatOf[stripe]; c != s.choices[stripe] || s.seats[seat].node != to.nodes[seat] {
+		if origin := s.originOf[stripe]; c != s.choices[stripe] || s.origins[origin].node != to.nodes[origin] {
 			s.lift(int32(stripe))
 		}
 	}
 	for i, node := range to.nodes {
-		if seat := &s.seats[i]; seat.node != node {
-			seat.node, seat.source = node, s.sourceOf(node)
+		if origin := &s.origins[i]; origin.node != node {
+			origin.node, origin.source = node, s.sourceOf(node)
 		}
 	}
 	s.markTaken()

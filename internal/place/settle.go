@@ -68,8 +68,8 @@ func (s *search) settle() error {
 func (s *search) planPasses(budget int64, batch int) (passes []int, sample int) {
 	hops, routes := 0, 0
 	for i := range 16 {
-		seat, w := &s.seats[i*len(s.seats)/16], s.open[i*len(s.open)/16]
-		if route := s.route(seat.source, w); len(route) > 0 {
+		origin, w := &s.origins[i*len(s.origins)/16], s.open[i*len(s.open)/16]
+		if route := s.route(origin.source, w); len(route) > 0 {
 			hops, routes = hops+len(route), routes+1
 		}
 		if hops > 10_000 {
@@ -77,9 +77,9 @@ func (s *search) planPasses(budget int64, batch int) (passes []int, sample int) 
 		}
 	}
 	length := int64(hops/max(routes, 1) + 5)
-	ways, sources := int64(len(s.open)), int64(min(len(s.seats), len(s.byPlace)+len(s.byPlace)/2))
+	ways, sources := int64(len(s.open)), int64(min(len(s.origins), len(s.byPlace)+len(s.byPlace)/2))
 	tracing := sources * (5*length + 30)
-	pricing := int64(max(s.stripes/batch, len(s.seats))) * (length/2 + 5)
+	pricing := int64(max(s.stripes/batch, len(s.origins))) * (length/2 + 5)
 	s.sweepWork = ways * (tracing + sources*length)
 	const fewest = 4
 	sample = min(len(s.open), widestSample)
@@ -96,19 +96,19 @@ func (s *search) planPasses(budget int64, batch int) (passes []int, sample int) 
 	return passes, sample
 }
 
-// pass gives each stripe its cheapest choice, in an order of the seats that differs from pass to pass.
-// Up to batch stripes of a seat that are in one place move together, but ever fewer towards the end.
+// pass gives each stripe its cheapest choice, in an order of the origins that differs from pass to pass.
+// Up to batch stripes of an origin that are in one place move together, but ever fewer towards the end.
 func (s *search) pass(batch int, again bool) error {
 	left := s.stripes
-	for _, at := range s.chance.shuffled(len(s.seats)) {
+	for _, at := range s.chance.shuffled(len(s.origins)) {
 		if err := s.ctx.Err(); err != nil {
 			return err
 		}
-		seat := &s.seats[at]
-		if again && s.pins != nil && len(seat.stripes) > s.tableWays/2 {
-			s.regroup(at, seat.stripes, seat.node)
+		origin := &s.origins[at]
+		if again && s.pins != nil && len(origin.stripes) > s.tableWays/2 {
+			s.regroup(at, origin.stripes, origin.node)
 		}
-		for rest := seat.stripes; len(rest) > 0; {
+		for rest := origin.stripes; len(rest) > 0; {
 			c, n := s.choices[rest[0]], 1
 			for n < min(batch, len(rest), left/(8*len(s.bins))) && s.choices[rest[n]] == c {
 				n++
@@ -121,7 +121,7 @@ func (s *search) pass(batch int, again bool) error {
 				c = better
 			}
 			if c == nowhere {
-				return s.stranded(seat)
+				return s.stranded(origin)
 			}
 			s.shift(rest[0], c, float64(n))
 			for _, stripe := range rest[:n] {
@@ -136,24 +136,24 @@ func (s *search) pass(batch int, again bool) error {
 	return nil
 }
 
-// stranded explains why a seat's stripe has nowhere to go.
-func (s *search) stranded(seat *seat) error {
-	for _, node := range append([]site.NodeID{seat.node}, seat.nodes...) {
+// stranded explains why an origin's stripe has nowhere to go.
+func (s *search) stranded(origin *origin) error {
+	for _, node := range append([]site.NodeID{origin.node}, origin.nodes...) {
 		if !s.reachesAny(node) {
 			return s.noRoute(node, "any usable OST of "+s.fs.Name)
 		}
 	}
-	if len(seat.nodes) > 0 {
+	if len(origin.nodes) > 0 {
 		return cannotServe("nodes", "no usable OST of %s has a live route from all of the nodes that share a stripe with %s; "+
-			"bring their routers up", s.fs.Name, s.site.Nodes[seat.node].Name)
+			"bring their routers up", s.fs.Name, s.site.Nodes[origin.node].Name)
 	}
 	return cannotServe("stripe_count", "%s has live routes to fewer than %d usable OSTs of %s; lower it, or bring the routers up",
-		s.site.Nodes[seat.node].Name, s.count, s.fs.Name)
+		s.site.Nodes[origin.node].Name, s.count, s.fs.Name)
 }
 
 func (n *network) reachesAny(node site.NodeID) bool {
 	for _, w := range n.ways[:n.tableWays] {
-		if n.reaches(node, w.lane) {
+		if n.reaches(node, w.dest) {
 			return true
 		}
 	}

@@ -11,17 +11,17 @@ import (
 // steeringGain is the least gain for which a plan takes more rules.
 const steeringGain = 1.002
 
-// menu sorts the ways by how many rules they may take.
-type menu struct {
+// wayLists sorts the ways by how many rules they may take.
+type wayLists struct {
 	nodes  int     // of the job
 	table  []int32 // no rules
 	spread []int32 // a rule for each net: all of its routers in turn
 	single []int32 // the table, or a rule for each router or small group of routers
 }
 
-// newMenu adds the steered ways to the network, if it is to steer.
-func (n *network) newMenu(steer bool, nodes int) menu {
-	m := menu{nodes: nodes}
+// newWayLists adds the steered ways to the network, if it is to steer.
+func (n *network) newWayLists(steer bool, nodes int) wayLists {
+	m := wayLists{nodes: nodes}
 	for w := range int32(n.tableWays) {
 		m.table = append(m.table, w)
 	}
@@ -30,7 +30,7 @@ func (n *network) newMenu(steer bool, nodes int) menu {
 	}
 	m.single = slices.Clone(m.table)
 	for _, w := range m.table {
-		lane, net := n.ways[w].lane, n.ways[w].net
+		dest, net := n.ways[w].dest, n.ways[w].net
 		if net == site.None {
 			m.spread = append(m.spread, w)
 			continue
@@ -43,7 +43,7 @@ func (n *network) newMenu(steer bool, nodes int) menu {
 		add := func(routers []site.RouterID) int32 {
 			rule++
 			gate := hop{n.number(n.site.Resource(site.KindRouter, int(routers[0]))), float32(whole / len(routers))}
-			n.ways = append(n.ways, way{lane, net, rule, routers, [1]hop{gate}})
+			n.ways = append(n.ways, way{dest, net, rule, routers, [1]hop{gate}})
 			return int32(len(n.ways) - 1)
 		}
 		m.spread = append(m.spread, add(up))
@@ -60,7 +60,7 @@ func (n *network) newMenu(steer bool, nodes int) menu {
 		}
 	}
 	if len(n.ways) == n.tableWays {
-		return menu{table: m.table}
+		return wayLists{table: m.table}
 	}
 	return m
 }
@@ -74,7 +74,7 @@ type outcome struct {
 }
 
 // solve tries the kinds of ways from the fewest rules to the most, until one is as good as can be.
-func (p *problem) solve(ctx context.Context, m menu, budget int64) (outcome, error) {
+func (p *problem) solve(ctx context.Context, m wayLists, budget int64) (outcome, error) {
 	stop := p.work + budget
 	stage := func(open []int32, share int64) (*search, error) {
 		s := p.newSearch(ctx, open, share)
@@ -129,7 +129,7 @@ func (p *problem) solve(ctx context.Context, m menu, budget int64) (outcome, err
 
 // lendFew starts from an unsteered solution, and lends all the routers of ever more nets, those whose
 // stripes are most in the way first. It reports whether that reached the goal.
-func (p *problem) lendFew(ctx context.Context, m menu, unsteered solution, goal float64, budget int64) (solution, bool) {
+func (p *problem) lendFew(ctx context.Context, m wayLists, unsteered solution, goal float64, budget int64) (solution, bool) {
 	if p.mixed || unsteered.time > 1.7*goal {
 		return solution{}, false
 	}
@@ -150,11 +150,11 @@ func (p *problem) lendFew(ctx context.Context, m menu, unsteered solution, goal 
 		for _, index := range s.over {
 			for range 8 {
 				if r, stripe := &s.resources[index], s.anyCrossing(index); r.load > r.limit && stripe != site.None && int(index) >= len(s.bins) {
-					blame[s.ways[s.choices[stripe].way].lane] += r.weight
+					blame[s.ways[s.choices[stripe].way].dest] += r.weight
 				}
 			}
 		}
-		slices.SortStableFunc(closed, func(a, b int32) int { return cmp.Compare(blame[s.ways[b].lane], blame[s.ways[a].lane]) })
+		slices.SortStableFunc(closed, func(a, b int32) int { return cmp.Compare(blame[s.ways[b].dest], blame[s.ways[a].dest]) })
 		n := min(1<<min(round, 20), len(closed))
 		open, closed = append(open, closed[:n]...), closed[n:]
 	}

@@ -6,12 +6,12 @@ import (
 	"ostler.example/ostler/internal/site"
 )
 
-// bin is the usable OSTs of one lane and one storage controller. The search sees only how many
+// bin is the usable OSTs of one destination and one storage controller. The search sees only how many
 // stripes each bin gets; which of its OSTs they land on does not change the network's load.
 //
 // Times here and in the search are for stripes of one byte.
 type bin struct {
-	lane       int32
+	dest       int32
 	controller site.ControllerID
 	servers    []binServer
 	osts       int
@@ -43,7 +43,7 @@ type binOST struct {
 
 func (r *request) newBins(osts []site.OSTID) []bin {
 	type key struct {
-		lane       int32
+		dest       int32
 		controller site.ControllerID
 	}
 	var bins []bin
@@ -61,7 +61,7 @@ func (r *request) newBins(osts []site.OSTID) []bin {
 		if at.bin < 0 {
 			k := key{r.of[server], r.site.Servers[server].Controller}
 			if _, ok := index[k]; !ok {
-				index[k], bins = len(bins), append(bins, bin{lane: k.lane, controller: k.controller})
+				index[k], bins = len(bins), append(bins, bin{dest: k.dest, controller: k.controller})
 			}
 			b := &bins[index[k]]
 			*at = spot{index[k], len(b.servers)}
@@ -98,14 +98,14 @@ func (n *network) addRouters(nodes []site.NodeID) {
 	// A router has at most its share of a stream from every node to every OST behind it.
 	streams := make([]float64, len(n.site.Routers))
 	for _, b := range n.bins {
-		routers, _ := n.gateways(first.node, b.lane)
+		routers, _ := n.gateways(first.node, b.dest)
 		for _, id := range routers {
 			streams[id] += float64(n.writing()*b.osts) / float64(len(routers))
 		}
 	}
 	for i := range n.bins {
 		b := &n.bins[i]
-		routers, _ := n.gateways(first.node, b.lane)
+		routers, _ := n.gateways(first.node, b.dest)
 		for _, id := range routers {
 			router := n.site.Resource(site.KindRouter, int(id))
 			s := n.supply(router)
@@ -124,7 +124,7 @@ func splitBins(bins []bin) (split []bin) {
 		for _, server := range b.servers {
 			for i, ost := range server.osts {
 				split = append(split, bin{
-					lane: b.lane, controller: b.controller, servers: []binServer{{server.supply, server.osts[i : i+1]}},
+					dest: b.dest, controller: b.controller, servers: []binServer{{server.supply, server.osts[i : i+1]}},
 					osts: 1, rate: ost.most, fullness: ost.fullness, partial: true,
 				})
 			}

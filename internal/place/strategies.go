@@ -8,8 +8,8 @@ import (
 	"ostler.example/ostler/internal/site"
 )
 
-// ruleBook holds a plan that one of the simple strategies is filling in.
-type ruleBook struct {
+// rulePlan holds a plan that one of the simple strategies is filling in.
+type rulePlan struct {
 	*planner
 	shape
 	unit   int64
@@ -27,7 +27,7 @@ func (p *planner) followRule() (scored, error) {
 	if _, ranks := p.fileRanks(0); p.spec.StripeCount == 0 && p.shared() {
 		count = max(min(ranks, p.usableCount()/p.files, p.maxStripes()), 1)
 	}
-	b := &ruleBook{planner: p, shape: p.shapeOf(count), osts: p.usable(p.pool), taken: make([]int, len(p.site.OSTs))}
+	b := &rulePlan{planner: p, shape: p.shapeOf(count), osts: p.usable(p.pool), taken: make([]int, len(p.site.OSTs))}
 	b.unit, b.chosen = p.unit(b.shape), slices.Repeat([]site.OSTID{site.None}, p.files*count)
 	result := &plan{named: true, nodes: p.sendersOn(p.nodes), layout: plainLayout(b.chosen, count, b.size)}
 	if p.spec.Writers > 0 {
@@ -57,23 +57,23 @@ func (p *planner) followRule() (scored, error) {
 }
 
 // fits reports whether an OST has room for a stripe, and is new to its file.
-func (b *ruleBook) fits(stripe int, ost site.OSTID) bool {
+func (b *rulePlan) fits(stripe int, ost site.OSTID) bool {
 	first := stripe - stripe%b.count
 	return int64(b.taken[ost]+1)*b.unit <= b.room(ost) && !slices.Contains(b.chosen[first:first+b.count], ost)
 }
 
-func (b *ruleBook) give(stripe int, ost site.OSTID) {
+func (b *rulePlan) give(stripe int, ost site.OSTID) {
 	b.chosen[stripe] = ost
 	b.taken[ost]++
 }
 
-// byDistance returns the indices of the nodes that reach a lane, nearest first.
-func (b *ruleBook) byDistance(nodes []site.NodeID, lane int32) []int32 {
+// byDistance returns the indices of the nodes that reach a destination, nearest first.
+func (b *rulePlan) byDistance(nodes []site.NodeID, dest int32) []int32 {
 	order, distances := make([]int32, 0, len(nodes)), make([]float32, len(nodes))
 	hops, reached := 0.0, false
 	for i, node := range nodes {
 		if i == 0 || node != nodes[i-1] {
-			hops, reached = b.distance(node, lane)
+			hops, reached = b.distance(node, dest)
 		}
 		if distances[i] = float32(hops); reached {
 			order = append(order, int32(i))
@@ -84,19 +84,19 @@ func (b *ruleBook) byDistance(nodes []site.NodeID, lane int32) []int32 {
 }
 
 // nearestWriters lets each OST in turn pick the nearest node that is still free.
-func (b *ruleBook) nearestWriters() []site.NodeID {
+func (b *rulePlan) nearestWriters() []site.NodeID {
 	nearest, picked := map[int32][]int32{}, site.NewNodeSet(len(b.site.Nodes))
 	var writers []site.NodeID
 	for i := 0; len(writers) < b.spec.Writers; i++ {
-		lane := b.laneOf(b.osts[i%len(b.osts)])
-		order, ok := nearest[lane]
+		dest := b.destOf(b.osts[i%len(b.osts)])
+		order, ok := nearest[dest]
 		if !ok {
-			order = b.byDistance(b.spare, lane)
+			order = b.byDistance(b.spare, dest)
 		}
 		for len(order) > 0 && picked.Has(b.spare[order[0]]) {
 			order = order[1:]
 		}
-		if nearest[lane] = order; len(order) > 0 {
+		if nearest[dest] = order; len(order) > 0 {
 			picked.Add(b.spare[order[0]])
 			writers = append(writers, b.spare[order[0]])
 		}
@@ -105,10 +105,10 @@ func (b *ruleBook) nearestWriters() []site.NodeID {
 }
 
 // dillow lets each server in turn take its share of the nearest stripes, and deal them to its OSTs.
-func (b *ruleBook) dillow() {
+func (b *rulePlan) dillow() {
 	done, osts := 0, 0
 	for i := range b.bins {
-		order := b.byDistance(b.sender, b.bins[i].lane)
+		order := b.byDistance(b.sender, b.bins[i].dest)
 		for _, server := range b.bins[i].servers {
 			osts += len(server.osts)
 			share := ceilDiv(len(b.chosen)*osts, len(b.osts)) - done
@@ -129,7 +129,7 @@ func (b *ruleBook) dillow() {
 }
 
 // sisneros gives each stripe the nearest OST that has less than an even share.
-func (b *ruleBook) sisneros() {
+func (b *rulePlan) sisneros() {
 	share := ceilDiv(len(b.chosen), len(b.osts))
 	distances := make([]float64, len(b.first))
 	for stripe, node := range b.sender {
@@ -138,15 +138,15 @@ func (b *ruleBook) sisneros() {
 		}
 		if stripe == 0 || node != b.sender[stripe-1] {
 			for _, w := range b.ways[:b.tableWays] {
-				hops, reached := b.distance(node, w.lane)
-				if distances[w.lane] = hops; !reached {
-					distances[w.lane] = never
+				hops, reached := b.distance(node, w.dest)
+				if distances[w.dest] = hops; !reached {
+					distances[w.dest] = never
 				}
 			}
 		}
 		best, least := site.OSTID(site.None), never
 		for _, ost := range b.osts {
-			if hops := distances[b.laneOf(ost)]; hops < least && b.taken[ost] < share && b.fits(stripe, ost) {
+			if hops := distances[b.destOf(ost)]; hops < least && b.taken[ost] < share && b.fits(stripe, ost) {
 				best, least = ost, hops
 			}
 		}
@@ -157,7 +157,7 @@ func (b *ruleBook) sisneros() {
 }
 
 // emptiest gives each stripe that has no OST yet the one that it would leave least busy, whatever the network.
-func (b *ruleBook) emptiest() error {
+func (b *rulePlan) emptiest() error {
 	reach, rates := b.newReach(b.sender), make([]float64, len(b.osts))
 	for i, ost := range b.osts {
 		rates[i] = b.left(site.KindOST, int(ost))
@@ -171,7 +171,7 @@ func (b *ruleBook) emptiest() error {
 		}
 		best, least := site.OSTID(site.None), never
 		for i, ost := range b.osts {
-			if busy := float64(b.taken[ost]+1) / rates[i]; busy < least && b.fits(stripe, ost) && reach.lane(node, b.laneOf(ost)) {
+			if busy := float64(b.taken[ost]+1) / rates[i]; busy < least && b.fits(stripe, ost) && reach.hasRoute(node, b.destOf(ost)) {
 				best, least = ost, busy
 			}
 		}

@@ -60,8 +60,8 @@ func (o outcome) renumber(osts []site.OSTID) *plan {
 	p := &plan{writers: o.inJobOrder(o.nodes)}
 	p.nodes = o.sendersOn(p.writers)
 	waiting := make(map[site.NodeID][]int32, len(o.nodes))
-	for seat, node := range o.nodes {
-		waiting[node] = o.seats[seat].stripes
+	for origin, node := range o.nodes {
+		waiting[node] = o.origins[origin].stripes
 	}
 	ordered := make([]site.OSTID, 0, len(osts))
 	for _, node := range p.nodes {

@@ -1,31 +1,31 @@
 package place
 
-// board holds the network's loads in bytes. It serves the search for existing files,
+// linkLoads holds the network's loads in bytes. It serves the search for existing files,
 // whose moves carry several OSTs at once, which bins cannot express.
-type board struct {
+type linkLoads struct {
 	*network
-	wayOf []int32 // by lane
+	wayOf []int32 // by destination
 	curve *curve
 	scale float64
 }
 
-func (n *network) newBoard() *board {
-	b := &board{network: n, wayOf: make([]int32, len(n.first))}
+func (n *network) newLinkLoads() *linkLoads {
+	b := &linkLoads{network: n, wayOf: make([]int32, len(n.first))}
 	for w := range n.tableWays {
-		b.wayOf[n.ways[w].lane] = int32(w)
+		b.wayOf[n.ways[w].dest] = int32(w)
 	}
 	n.empty(1)
 	return b
 }
 
 // aim sets the prices for a pass, from 0 on, around a time in seconds.
-func (b *board) aim(pass int, seconds float64) {
+func (b *linkLoads) aim(pass int, seconds float64) {
 	b.curve, b.scale = &curves()[schedule[min(pass, len(schedule)-1)]], 1/seconds
 }
 
-// send adds bytes between a source and a lane to the network, or with negative bytes removes them.
-func (b *board) send(from *source, lane int32, bytes float64) {
-	route := b.route(from, b.wayOf[lane])
+// send adds bytes between a source and a destination to the network, or with negative bytes removes them.
+func (b *linkLoads) send(from *source, dest int32, bytes float64) {
+	route := b.route(from, b.wayOf[dest])
 	for _, h := range route {
 		r := &b.resources[h.resource]
 		r.load = max(r.load+float64(bytes*float64(h.load)), 0)
@@ -34,8 +34,8 @@ func (b *board) send(from *source, lane int32, bytes float64) {
 }
 
 // sendCost prices what send would add; it is never if there is no live route.
-func (b *board) sendCost(from *source, lane int32, bytes float64) float64 {
-	route := b.route(from, b.wayOf[lane])
+func (b *linkLoads) sendCost(from *source, dest int32, bytes float64) float64 {
+	route := b.route(from, b.wayOf[dest])
 	if len(route) == 0 {
 		return never
 	}
@@ -49,7 +49,7 @@ func (b *board) sendCost(from *source, lane int32, bytes float64) float64 {
 }
 
 // networkSeconds is the time that the busiest link or router needs.
-func (b *board) networkSeconds() (seconds float64) {
+func (b *linkLoads) networkSeconds() (seconds float64) {
 	for i := range b.resources {
 		seconds = max(seconds, b.resources[i].load*b.resources[i].slowness)
 	}
