@@ -5,20 +5,19 @@ import "slices"
 // Any prices at all give a bound. Each stripe must pay at least its cheapest choice, and in a given
 // time the resources can sell only so much; if that is less, no plan is done in that time.
 
-// boundByLoads prices the resources that need more than a share of the busiest one's time, if finding
-// the bound takes no more than so much work.
-func (s *search) boundByLoads(share float64, work int64) {
+// boundByLoads takes prices from how busy settling left each resource.
+func (s *search) boundByLoads() {
 	if s.best.time < s.lower*nearFloor || !s.canBound() {
 		return
 	}
 	_, reference := s.span()
 	prices := s.zeroPrices()
 	for i := range prices {
-		if s.timeOf(i) > reference*share {
+		if s.timeOf(i) > reference*0.9 {
 			prices[i] = 1
 		}
 	}
-	s.boundBy(prices, work)
+	s.boundBy(prices, s.budget)
 }
 
 func (s *search) zeroPrices() []float64 {
@@ -53,11 +52,18 @@ func (s *search) canBound() bool {
 	return s.spare == nil && s.best.time != never && s.ctx.Err() == nil
 }
 
-func (s *search) boundBy(prices []float64, work int64) {
+// boundBy raises the lower bound by some prices, unless that would take more than so much work.
+// It returns the origins whose routes it has traced for that.
+func (s *search) boundBy(prices []float64, work int64) []int32 {
 	payers := s.payers(prices)
 	if s.sweepWork/int64(len(s.origins))*int64(len(payers)) > work {
-		return
+		return nil
 	}
+	s.raiseLower(prices, payers)
+	return payers
+}
+
+func (s *search) raiseLower(prices []float64, payers []int32) {
 	owed, owedByBytes := s.leastPayment(prices, payers)
 	var priced []int
 	sales := 0.0
@@ -100,7 +106,7 @@ func (s *search) boundBy(prices []float64, work int64) {
 
 // payers returns the origins whose first stripe crosses a resource with a price. The others have a choice
 // that costs nothing, so their routes need no tracing.
-func (s *search) payers(prices []float64) (payers []*origin) {
+func (s *search) payers(prices []float64) (payers []int32) {
 	priced := func(h hop) bool { return int(h.resource) < len(prices) && prices[h.resource] > 0 }
 	for i := range s.origins {
 		origin := &s.origins[i]
@@ -108,14 +114,14 @@ func (s *search) payers(prices []float64) (payers []*origin) {
 		route := s.route(origin.source, c.way)
 		s.work += int64(len(route) / 2)
 		if prices[c.bin] > 0 || slices.ContainsFunc(s.beyond[c.bin], priced) || slices.ContainsFunc(route, priced) {
-			payers = append(payers, origin)
+			payers = append(payers, int32(i))
 		}
 	}
 	return payers
 }
 
 // leastPayment sums the cheapest choice of the payers' stripes: as planned, and by the bytes that they really hold.
-func (s *search) leastPayment(prices []float64, payers []*origin) (planned, byBytes float64) {
+func (s *search) leastPayment(prices []float64, payers []int32) (planned, byBytes float64) {
 	for dest := range s.destCost {
 		s.destCost[dest] = never
 	}
@@ -126,8 +132,8 @@ func (s *search) leastPayment(prices []float64, payers []*origin) (planned, byBy
 		}
 		s.destCost[s.bins[b].dest] = min(s.destCost[s.bins[b].dest], price*whole)
 	}
-	for _, origin := range payers {
-		least := never
+	for _, at := range payers {
+		origin, least := &s.origins[at], never
 		for _, w := range s.open {
 			cost := s.destCost[s.ways[w].dest]
 			if cost >= least {

@@ -150,7 +150,7 @@ func (p *planner) hedge(found *result) {
 	}
 	// The search's own plan goes first, so that it wins a tie: it spares OSTs that are short of space.
 	var plans []scored
-	if own, ok := p.planForYielding(s, rival.score.Yielding*keepsUp, usual.score.Rate, found.score.Rate); ok {
+	if own, ok := p.keepUp(s, rival.score.Yielding*keepsUp, usual.score.Rate); ok {
 		plans = append(plans, own)
 	}
 	if named, ok := p.name(rival); ok {
@@ -166,16 +166,28 @@ func (p *planner) hedge(found *result) {
 	}
 }
 
+// keepUp plans a shape that aims at a bandwidth with loads yielding.
+func (p *planner) keepUp(s shape, aim, usual float64) (scored, bool) {
+	// Where links limit the plan for firm loads, storage has room to spare, and the search for firm loads often
+	// keeps up once it has the wider shape. Only that search steers clear of loaded links, and it has its routes traced.
+	if p.bound.why == boundByNetwork && !p.shared() && p.files*s.count <= p.usableCount() {
+		if t, err := p.tryShape(s, 0.1); err == nil && t.score.Yielding >= aim {
+			return t.scored, true
+		}
+	}
+	return p.planForYielding(s, aim, usual)
+}
+
 // planForYielding plans a shape for loads that give way, and aims at a bandwidth under that reading. It gives no
 // OST or server so much that the plan would fall below the default's bandwidth if the loads held firm instead.
-func (p *planner) planForYielding(s shape, aim, usual, firmBest float64) (scored, bool) {
+func (p *planner) planForYielding(s shape, aim, usual float64) (scored, bool) {
 	yielding := *p.request
 	yielding.reading, yielding.firmPart = site.Yielding, usual/aim
 	second, err := yielding.newPlanner(p.ctx, p.usable(p.pool), p.wayLists.spread != nil)
 	if err != nil {
 		return scored{}, false
 	}
-	second.firmAim = firmBest
+	second.enough = aim / keepsUp * nearlyAll
 	t, err := second.tryShape(s, 0.1)
 	return t.scored, err == nil
 }

@@ -22,10 +22,10 @@ type planner struct {
 	bound bound
 	// binLimit says what limits the bins: storage alone, or routers too.
 	binLimit string
+	// enough, unless 0, is a bandwidth at which a dealt plan is taken without a search.
+	enough float64
 	// evenCeiling is the most that any count allows a shared file, were it cut into equal stripes.
 	evenCeiling float64
-	// firmAim is the bandwidth with loads firm that a plan for yielding loads would like to keep.
-	firmAim float64
 }
 
 // bound is an upper bound on a job's bandwidth, and what sets it.

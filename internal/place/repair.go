@@ -52,7 +52,7 @@ func (s *search) improve() {
 	if s.proven() || s.spent() {
 		return
 	}
-	s.boundByLoads(0.9, s.budget)
+	s.boundByLoads()
 	s.startWeights()
 	eager := firstPatience*int64(s.stripes) + 10*int64(len(s.resources))
 	gain, patience, improved := firstGain, eager, s.work

@@ -39,15 +39,13 @@ func (s *search) settle() error {
 		s.curve, s.scale, s.round = &curves()[steepness], 1/reference, uint64(pass)
 		s.toll = 4 / float64(int(1)<<pass)
 		s.forgetCosts()
-		if err := s.pass(batch, pass > 0); err != nil {
+		if err := s.pass(s.chance.shuffled(len(s.origins)), batch, pass > 0); err != nil {
 			return err
 		}
-		var time float64
-		if time, reference = s.span(); time < s.best.time*(1-tolerance) || s.best.choices == nil {
-			s.keep(time)
+		reference = s.keepIfBetter()
+		if err := s.relieveBottlenecks(batch); err != nil {
+			return err
 		}
-		// One link that a few nodes cannot avoid is often the limit, and showing that is cheap.
-		s.boundByLoads(1-tolerance, max(s.budget/16, 250_000))
 		reference, s.sample = max(reference, s.lower), sample
 		if s.proven() {
 			return nil
@@ -59,6 +57,49 @@ func (s *search) settle() error {
 	s.sample = min(len(s.open), widestSample)
 	if s.sweepWork > s.budget {
 		s.sample = min(2*sample, s.sample)
+	}
+	return nil
+}
+
+// keepIfBetter keeps the present choices if they are the best so far, and returns the time of the busiest
+// resource that can hold its stripes.
+func (s *search) keepIfBetter() float64 {
+	time, finite := s.span()
+	if time < s.best.time*(1-tolerance) || s.best.choices == nil {
+		s.keep(time)
+	}
+	return finite
+}
+
+// relieveBottlenecks serves the common case that the limit is a loaded link next to a few of the nodes. All of their
+// routes are cheap to trace. That either proves that they cannot avoid the link, or lets them take the best way round.
+func (s *search) relieveBottlenecks(batch int) error {
+	const rounds = 8
+	for range rounds {
+		if s.best.time < s.lower*nearFloor || !s.canBound() || s.spent() {
+			return nil
+		}
+		busiest, before := 0, 0.0
+		for i := range s.resources {
+			if time := s.timeOf(i); time > before {
+				busiest, before = i, time
+			}
+		}
+		prices := s.zeroPrices()
+		prices[busiest] = 1
+		crossing := s.boundBy(prices, max(s.budget/16, 250_000))
+		if crossing == nil || s.proven() {
+			return nil
+		}
+		s.curve, s.scale, s.sample = &curves()[3], 1/before, len(s.open)
+		s.forgetCosts()
+		if err := s.pass(crossing, batch, false); err != nil {
+			return err
+		}
+		s.keepIfBetter()
+		if s.timeOf(busiest) >= before {
+			return nil
+		}
 	}
 	return nil
 }
@@ -96,11 +137,11 @@ func (s *search) planPasses(budget int64, batch int) (passes []int, sample int) 
 	return passes, sample
 }
 
-// pass gives each stripe its cheapest choice, in an order of the origins that differs from pass to pass.
+// pass gives each stripe of some origins its cheapest choice, in their order.
 // Up to batch stripes of an origin that are in one place move together, but ever fewer towards the end.
-func (s *search) pass(batch int, again bool) error {
+func (s *search) pass(origins []int32, batch int, again bool) error {
 	left := s.stripes
-	for _, at := range s.chance.shuffled(len(s.origins)) {
+	for _, at := range origins {
 		if err := s.ctx.Err(); err != nil {
 			return err
 		}

@@ -24,17 +24,13 @@ func (p *planner) tryDealing(problem *problem) (dealt scored, isBest bool) {
 	if dealt.plan == nil {
 		return dealt, false
 	}
-	reached := p.rateOf(dealt)*(1+tolerance) >= min(problem.rate(problem.floor())/dealt.score.Slowdown, p.bound.rate)
-	kind, id := p.site.Identify(dealt.score.Bottleneck)
-	switch {
-	case p.reading == site.Yielding:
-		// A search keeps off loaded links, which pays if their loads turn out firm.
-		return dealt, reached && (kind != site.KindLink || dealt.score.Rate >= p.firmAim*nearlyAll)
-	case kind == site.KindInject || kind == site.KindEject:
-		// The floor allows a node's port more streams than a plan has, and no search moves load off that port.
-		return dealt, reached || slices.Contains(p.on, site.NodeID(id))
+	ceiling := min(problem.rate(problem.floor())/dealt.score.Slowdown, p.bound.rate)
+	if p.enough > 0 {
+		return dealt, p.rateOf(dealt) >= min(ceiling/(1+tolerance), p.enough)
 	}
-	return dealt, reached
+	// The floor allows a node's port more streams than a plan has, and no search moves load off that port.
+	onOwnPort := slices.ContainsFunc(p.on, func(node site.NodeID) bool { return p.port(node) == dealt.score.Bottleneck })
+	return dealt, onOwnPort || p.rateOf(dealt)*(1+tolerance) >= ceiling
 }
 
 func (p *planner) deal(problem *problem) scored {
