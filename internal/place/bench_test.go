@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -147,10 +148,11 @@ func BenchmarkEvaluate(b *testing.B) {
 func crowd(b *testing.B, state *site.State, counted bool) {
 	s, nodes := state.Site, computeNodes(state.Site)
 	for i := range 500 {
-		spec := job.Spec{Filesystem: "scratch", Nodes: names(s, nodes[32*i:][:32]), RanksPerNode: 4, BytesPerRank: gib, StripeCount: 1}
+		fs := s.Filesystems[s.OSTs[i*len(s.OSTs)/500].Filesystem]
+		spec := job.Spec{Filesystem: fs.Name, Nodes: names(s, nodes[32*i:][:32]), RanksPerNode: 4, BytesPerRank: gib, StripeCount: 1}
 		score := must(EvaluateDefault(state, spec))(b)
 		for j, use := range score.Bytes {
-			state.Load[use.Resource] += use.Share / score.Total * s.OSTs[0].Bandwidth * float64(len(s.Filesystem("scratch").OSTs)) / 4 / 500
+			state.Load[use.Resource] += use.Share / score.Total * s.OSTs[0].Bandwidth * float64(len(s.OSTs)) / 4 / 500
 			if counted {
 				state.Streams[use.Resource].Count += score.Streams[j]
 			}
@@ -171,13 +173,24 @@ func BenchmarkSmallJob(b *testing.B) {
 	states := map[string]*site.State{"busy": busy, "idle": site.NewState(busy.Site), "crowded": site.NewState(busy.Site), "counted": site.NewState(busy.Site)}
 	crowd(b, states["crowded"], false)
 	crowd(b, states["counted"], true)
+	jobs := map[string]job.Spec{
+		"8-nodes":               {RanksPerNode: 16},
+		"32-nodes":              {RanksPerNode: 4},
+		"32-nodes-shared":       {RanksPerNode: 4, Pattern: job.SharedFile},
+		"128-nodes":             {RanksPerNode: 1},
+		"128-nodes-home":        {RanksPerNode: 1, Filesystem: "home"},
+		"128-nodes-read":        {RanksPerNode: 1, Direction: "read"},
+		"128-nodes-shared":      {RanksPerNode: 1, Pattern: job.SharedFile},
+		"128-nodes-shared-read": {RanksPerNode: 1, Pattern: job.SharedFile, Direction: "read"},
+	}
 	for _, name := range slices.Sorted(maps.Keys(states)) {
-		for _, spec := range []job.Spec{{RanksPerNode: 16}, {RanksPerNode: 4}, {RanksPerNode: 1}, {RanksPerNode: 4, Pattern: job.SharedFile}} {
-			b.Run(fmt.Sprintf("%s/%d-nodes%s", name, 128/spec.RanksPerNode, spec.Pattern), func(b *testing.B) {
+		for _, kind := range slices.Sorted(maps.Keys(jobs)) {
+			spec := jobs[kind]
+			b.Run(name+"/"+kind, func(b *testing.B) {
 				var seconds []float64
 				var rate, share, stripes float64
 				for i := 0; b.Loop(); i++ {
-					spec.Filesystem, spec.BytesPerRank = "scratch", gib
+					spec.Filesystem, spec.BytesPerRank = cmp.Or(spec.Filesystem, "scratch"), gib
 					spec.Nodes = names(busy.Site, nodes[1009*i%(len(nodes)-128):][:128/spec.RanksPerNode])
 					start := cpuSeconds()
 					advice := must(Plan(b.Context(), states[name], spec, Options{}))(b)

@@ -38,12 +38,24 @@ func (c *chooser) refine(end int64) {
 		}
 	}
 	slices.SortStableFunc(c.options, func(a, b *option) int { return cmp.Compare(a.count, b.count) })
-	if o := c.chosen(); c.fatal == nil && c.rateOf(o.trial.scored) < o.ceiling*nearlyAll {
-		share := max(float64(end-budget/4-c.work)/float64(budget), 0.15)
-		t, err := c.planner.try(o.problem, c.shareOfRanks(o.problem, share))
-		if c.fatal = c.ctx.Err(); err == nil && c.rateOf(t.scored) > c.rateOf(o.trial.scored) {
-			o.trial, c.rate = &t, max(c.rate, c.rateOf(t.scored))
-		}
+	if c.fatal != nil {
+		return
+	}
+	// The last search is for the chosen option, unless that is so near its ceiling that a wider one has far more to gain.
+	o := c.chosen()
+	if wider := c.firstAbove(0, 1.5*c.rate); wider >= 0 && o.ceiling < 1.05*c.rate && c.bound.rate > 1.5*c.rate {
+		o = c.options[wider]
+	}
+	// A search with no more work than the first one took would only repeat it.
+	share := max(float64(end-budget/4-c.work)/float64(budget), 0.15)
+	if c.rate >= o.ceiling*nearlyAll || share*float64(budget) <= float64(o.work) {
+		return
+	}
+	problem := c.problemOf(slices.Index(c.options, o))
+	t, err := c.planner.try(problem, c.shareOfRanks(problem, share))
+	c.fatal = c.ctx.Err()
+	if err == nil && (o.trial == nil || c.rateOf(t.scored) > c.rateOf(o.trial.scored)) {
+		o.trial, c.rate = &t, max(c.rate, c.rateOf(t.scored))
 	}
 }
 

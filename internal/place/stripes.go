@@ -23,6 +23,7 @@ type option struct {
 	problem *problem // once the ceiling or a trial has needed it
 	trial   *trial
 	failure error
+	work    int64 // that the trial took, but for tracing routes
 }
 
 // chooseShape finds the fewest stripes that get nearly all of the bandwidth that any count does.
@@ -125,11 +126,8 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 	if at < 0 {
 		at = max(c.firstAbove(0, c.highestCeiling()*nearlyAll), 0)
 	}
-	if !p.shared() && at > 0 && c.mayNeedFewer(at) {
-		c.try(0) // its bound may show that the network needs far fewer stripes than storage does
-		if fewer := c.firstAbove(0, p.bound.rate*nearlyAll); fewer >= 0 {
-			at = fewer
-		}
+	if !p.shared() && at > 0 {
+		at = c.narrowed(at)
 	}
 	c.try(at)
 	c.descend()
@@ -143,14 +141,27 @@ func (p *planner) bestOption(options []*option) (trial, error) {
 	return trial{}, cmp.Or(c.fatal, c.fault)
 }
 
-// mayNeedFewer reports whether one stripe a file is worth a trial before a wider option is searched. It is if
-// that search would be long, or if the option's dealt plan is slower than even one stripe might be.
-func (c *chooser) mayNeedFewer(at int) bool {
+// narrowed returns the option to start with, given the one that storage asks for. Where the network is the limit
+// far fewer stripes will do, and their search is shorter.
+func (c *chooser) narrowed(at int) int {
+	// A search seldom gets this many times the bandwidth of a dealt plan. If it does, ascend goes on from there.
+	const searchGain = 3
 	dealt, isBest := c.tryDealing(c.problemOf(at))
-	if isBest || c.ceilingOf(0) == 0 {
-		return false
+	if isBest {
+		return at
 	}
-	return c.files*c.options[at].count > 2000 || dealt.plan != nil && c.rateOf(dealt) < c.ceilingOf(0)
+	aim := never
+	if dealt.plan != nil {
+		aim = searchGain * c.rateOf(dealt)
+	}
+	// One stripe is quick to try, and its bound may show what the network allows.
+	if c.ceilingOf(0) > 0 && (c.files*c.options[at].count > 2000 || dealt.plan != nil && c.rateOf(dealt) < c.ceilingOf(0)) {
+		c.try(0)
+	}
+	if fewer := c.firstAbove(0, min(aim, c.bound.rate*nearlyAll)); fewer >= 0 {
+		return fewer
+	}
+	return at
 }
 
 // descend bisects the options below the chosen one that storage would allow to do as well.
@@ -267,8 +278,9 @@ func (c *chooser) try(i int) {
 		c.fault = cmp.Or(c.fault, o.failure)
 		return
 	}
-	problem := c.problemOf(i)
+	problem, before := c.problemOf(i), c.work-c.tracing
 	t, err := c.planner.try(problem, c.shareOfRanks(problem, c.share))
+	o.work = c.work - c.tracing - before
 	c.work += int64(20*t.score.crossed + 100*c.weight())
 	c.share = max(c.share*0.6, c.leastShare())
 	if _, isFault := errors.AsType[*job.Fault](err); isFault {

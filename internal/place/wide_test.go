@@ -62,3 +62,12 @@ func TestWideFilesTakeTheEmptierOSTsBehindAnyRouters(t *testing.T) {
 		}
 	}
 }
+
+// The nodes' own ports would allow 640 GB/s, and tracing all of their routes would take more than the search's work.
+func TestALoadedLinkNextToAFewNodesIsProvedToBeTheLimit(t *testing.T) {
+	state, nodes := busyBlueWaters(t)
+	advice := advise(t, state, job.Spec{Filesystem: "scratch", Nodes: names(state.Site, nodes[:128]), BytesPerRank: gib, StripeCount: 1, Explain: true})
+	if !near(advice.Predicted, advice.UpperBound) || advice.Explanation.Bound != boundByNetwork {
+		t.Errorf("the plan has %g, and the bound of %g is %s", advice.Predicted, advice.UpperBound, advice.Explanation.Bound)
+	}
+}
