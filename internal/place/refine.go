@@ -103,7 +103,8 @@ func (r *request) isEven(s shape) bool {
 }
 
 // blendedTimes estimates the time for each number of stripes up to n, each of one byte that comes from all
-// nodes alike. It adds one stripe after another where it ends soonest, and is short if they do not all fit.
+// nodes alike. It adds one stripe after another where it ends soonest, and is short if they do not all fit
+// or its work is spent.
 func (p *planner) blendedTimes(n int) []float64 {
 	var parts []part
 	for sender, node := range p.on {
@@ -119,8 +120,13 @@ func (p *planner) blendedTimes(n int) []float64 {
 		wayOf[p.ways[w].dest] = w
 	}
 	routes := make([][]hop, len(p.bins))
+	start := p.work
 	for b := range p.bins {
 		routes[b] = p.route(blend, wayOf[p.bins[b].dest])
+		// For a few ranks on a large file system, the estimate would cost more than the trials that it is to choose.
+		if traced := int64(b + 1); traced == 8 && (p.work-start)*int64(len(p.bins))/traced > p.budget(p.weight())/2 {
+			return nil
+		}
 	}
 	perOST, _ := p.stacking(shape{count: n / p.files})
 	levels, loads := p.allLevels(limits{unit: 1, perOST: perOST}, float64(p.writing())), make([]float64, len(p.resources))
