@@ -46,8 +46,9 @@ func (a *agent) stayConnected(ctx context.Context) {
 			a.metrics.setConnected(false)
 			complaint = ""
 		}
+		failures++
 		// A stream that is dropped as soon as it is welcomed counts as a failure, or it would be retried at full speed.
-		if failures++; welcomed && time.Since(began) > a.config.Interval {
+		if welcomed && time.Since(began) > a.config.Interval {
 			failures = 0
 		}
 		if err.Error() != complaint {

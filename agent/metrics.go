@@ -88,7 +88,8 @@ func (m *metrics) setConnected(connected bool) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.connected = connected; connected {
+	m.connected = connected
+	if connected {
 		m.registrations++
 	}
 }

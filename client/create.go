@@ -49,7 +49,8 @@ func (c *Created) String() string { return c.line }
 // how many. Call it once the job has ended; if the process dies first, "ostler clean" does the same.
 func (c *Created) Clean(ctx context.Context) (int, error) {
 	manifest := c.manifest
-	if c.manifest = nil; manifest == nil {
+	c.manifest = nil
+	if manifest == nil {
 		return 0, nil
 	}
 	removed, err := manifest.Clear(ctx)

@@ -58,13 +58,15 @@ func (n *nodeFlags) fill(ctx context.Context, config *agent.Config) error {
 
 	var err error
 	if n.coordinates != "" {
-		if config.Coordinates, err = parseCoordinates(n.coordinates); err != nil {
+		config.Coordinates, err = parseCoordinates(n.coordinates)
+		if err != nil {
 			return cli.Usagef("--coordinates: %v", err)
 		}
 	}
 	// Coordinates are only a check on the site, and no reason to leave a node without its agent.
 	if words := strings.Fields(n.coordinatesCommand); len(words) > 0 {
-		if config.Coordinates, err = n.askCoordinates(ctx, words); err != nil {
+		config.Coordinates, err = n.askCoordinates(ctx, words)
+		if err != nil {
 			config.Log.Warn("--coordinates-command failed; the site's coordinates are taken unchecked", "error", err)
 		}
 	}
@@ -78,7 +80,8 @@ func (n *nodeFlags) fill(ctx context.Context, config *agent.Config) error {
 func (n *nodeFlags) askCoordinates(ctx context.Context, words []string) ([]int, error) {
 	runner := &lustre.Exec{HostRoot: n.hostRoot, Timeout: 10 * time.Second, Extra: words[:1]}
 	output, err := runner.Run(ctx, words[0], words[1:]...)
-	if err = cmp.Or(err, output.Err()); err != nil {
+	err = cmp.Or(err, output.Err())
+	if err != nil {
 		return nil, err
 	}
 	return parseCoordinates(string(output.Stdout))

@@ -101,14 +101,17 @@ func asCount(text string) (int, error) {
 
 // load returns the checked job, and where each of its keys came from.
 func (f *adviseFlags) load() (spec job.Spec, origin *job.Source, err error) {
-	if origin = new(job.Source); f.path != "" {
-		if spec, origin, err = job.Read(f.path); err != nil {
+	origin = new(job.Source)
+	if f.path != "" {
+		spec, origin, err = job.Read(f.path)
+		if err != nil {
 			return job.Spec{}, nil, err
 		}
 	}
 	var logged darshan.Description
 	if f.darshan != "" {
-		if logged, err = f.readDarshan(); err != nil {
+		logged, err = f.readDarshan()
+		if err != nil {
 			return job.Spec{}, nil, err
 		}
 		spec = logged.Spec

@@ -112,7 +112,8 @@ func (o certsOptions) orders() ([]pki.Order, error) {
 	}
 	for _, order := range orders {
 		for i, address := range order.Hosts { // a certificate that named a port would match no host
-			if order.Hosts[i], _, err = transport.SplitAddress(address); err != nil {
+			order.Hosts[i], _, err = transport.SplitAddress(address)
+			if err != nil {
 				return nil, cli.Usagef("%w", err)
 			}
 		}

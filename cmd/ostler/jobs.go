@@ -93,7 +93,8 @@ func showJob(ctx context.Context, service pb.JobServiceClient, id string, out io
 func listJobs(ctx context.Context, service pb.JobServiceClient, finished bool) (list []*pb.JobStatus, err error) {
 	for request := (&pb.ListJobsRequest{Finished: finished}); ; {
 		page, err := service.ListJobs(ctx, request)
-		if list = append(list, page.GetJobs()...); err != nil || page.GetNextPageToken() == "" {
+		list = append(list, page.GetJobs()...)
+		if err != nil || page.GetNextPageToken() == "" {
 			return list, err
 		}
 		request.PageToken = page.GetNextPageToken()

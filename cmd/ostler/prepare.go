@@ -65,7 +65,8 @@ Exit status: 0 even if it could not help, so that the script goes on. With --str
 	}
 	format := outputFlag(command, "text", "json")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if prepare.Messages = command.ErrOrStderr(); dryRun {
+		prepare.Messages = command.ErrOrStderr()
+		if dryRun {
 			prepare.DryRun = command.OutOrStdout()
 		}
 		report, err := prepareDump(command, &prepare, &target)

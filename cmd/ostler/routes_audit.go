@@ -101,7 +101,8 @@ func auditRoutes(command *cobra.Command, source *stateSource, jobFiles []string)
 		// Routes too broken for a sample job are among the findings already.
 		printNote(command, "leaf was not compared, since a sample job cannot be planned: "+err.Error())
 	}
-	if report.Leaf = append(report.Leaf, comparisons...); advice != nil {
+	report.Leaf = append(report.Leaf, comparisons...)
+	if advice != nil {
 		report.Findings = append(report.Findings, *advice)
 	}
 	return report, nil
@@ -114,7 +115,8 @@ func (r *auditReport) print(out io.Writer) error {
 		if f.Severity != route.Advice {
 			faults++
 		}
-		if seen[f.Kind]++; seen[f.Kind] == shownOfKind+1 {
+		seen[f.Kind]++
+		if seen[f.Kind] == shownOfKind+1 {
 			fmt.Fprintf(out, "... and more of kind %s: -o json lists all, with every node\n\n", f.Kind)
 		}
 		if seen[f.Kind] > shownOfKind {

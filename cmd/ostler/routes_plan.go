@@ -65,7 +65,8 @@ func (p *routesPlan) run(command *cobra.Command) (err error) {
 		return cli.Usagef("--node goes with -o lnetctl or -o commands, and they need it")
 	}
 	if p.clientNet != "" {
-		if p.clientNet, err = nid.ParseNet(p.clientNet); err != nil {
+		p.clientNet, err = nid.ParseNet(p.clientNet)
+		if err != nil {
 			return cli.Usagef("--client-net: %w", err)
 		}
 	}

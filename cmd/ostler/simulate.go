@@ -126,18 +126,22 @@ func (f *simulateFlags) check(command *cobra.Command) (err error) {
 	}
 	// With all, Lustre's default comes first, since gains are over the first row.
 	strategies = slices.Insert(slices.Clone(strategies), 0, job.RoundRobin)
-	if f.common.Strategies, err = pickNames("--strategy", f.strategies, strategies); err != nil {
+	f.common.Strategies, err = pickNames("--strategy", f.strategies, strategies)
+	if err != nil {
 		return err
 	}
-	if f.common.Policies, err = pickNames("--policy", f.policies, slices.Insert(slices.Clone(route.Policies), 0, sim.SiteRoutes)); err != nil {
+	f.common.Policies, err = pickNames("--policy", f.policies, slices.Insert(slices.Clone(route.Policies), 0, sim.SiteRoutes))
+	if err != nil {
 		return err
 	}
 	if f.streamRate != "" {
-		if f.common.StreamRate, err = units.ParseRate(f.streamRate); err != nil || f.common.StreamRate < 1e3 {
+		f.common.StreamRate, err = units.ParseRate(f.streamRate)
+		if err != nil || f.common.StreamRate < 1e3 {
 			return cli.Usagef("--stream-rate is %q; give a bandwidth of 1kB/s or more, such as 500MB/s", f.streamRate)
 		}
 	}
-	if f.replay.BytesPerNode, err = units.ParseSize(f.bytesPerNode); err != nil || f.replay.BytesPerNode < 1 {
+	f.replay.BytesPerNode, err = units.ParseSize(f.bytesPerNode)
+	if err != nil || f.replay.BytesPerNode < 1 {
 		return cli.Usagef("--bytes-per-node is %q; give a size above 0, such as 16GiB", f.bytesPerNode)
 	}
 	f.common.Arbitration, f.replay.Interval = flow.Arbitration(f.arbitration.value), f.interval.Seconds()

@@ -77,7 +77,8 @@ func (o *calibrateOptions) run(command *cobra.Command, dir string) error {
 	if err != nil {
 		return err
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	dir, err = filepath.Abs(dir)
+	if err != nil {
 		return err
 	}
 	fs, err := filesystemAt(s, dir)
@@ -224,7 +225,8 @@ func replaceFile(path string, old, text []byte) error {
 		_ = file.Chown(int(owner.Uid), -1)
 	}
 	_, err = file.Write(text)
-	if err = errors.Join(err, file.Chmod(info.Mode()), file.Sync(), file.Close()); err != nil {
+	err = errors.Join(err, file.Chmod(info.Mode()), file.Sync(), file.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

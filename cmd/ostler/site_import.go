@@ -65,7 +65,8 @@ are a draft, which cannot be used until it has what it needs.`,
 	output := outputFlag(command, "text", "json")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		options.Shape = shape.value
-		if options.Bandwidths, err = parseBandwidths(bandwidths); err != nil {
+		options.Bandwidths, err = parseBandwidths(bandwidths)
+		if err != nil {
 			return cli.Usagef("--bandwidth: %w", err)
 		}
 		if _, err := hostlist.Count(options.Nodes); err != nil {
@@ -119,7 +120,8 @@ func importSite(ctx context.Context, paths []string, stdin io.Reader, options im
 	inputs := make([]importer.Input, len(paths))
 	for i, path := range paths {
 		input := &inputs[i]
-		if input.Name = path; path == "-" {
+		input.Name = path
+		if path == "-" {
 			input.Name = "standard input"
 			input.Data, input.Err = io.ReadAll(io.LimitReader(stdin, textfile.MaxSize+1))
 		} else {

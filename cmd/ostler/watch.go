@@ -41,7 +41,8 @@ func newWatchCommand() *cobra.Command {
 					if err == nil {
 						err = encoder.Encode(advice)
 					}
-					if count--; ctx.Err() != nil {
+					count--
+					if ctx.Err() != nil {
 						break
 					} else if err != nil || count == 0 {
 						return err

@@ -124,7 +124,8 @@ func runningJobs(ctx context.Context, client transport.Client) (jobs []impact.Jo
 				}
 				jobs = append(jobs, impact.Job{Name: listed.GetJobId(), Spec: wire.SpecFromProto(current.Spec), Advice: current.Advice})
 			}
-			if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+			request.PageToken = page.GetNextPageToken()
+			if request.PageToken == "" {
 				return nil
 			}
 		}

@@ -48,13 +48,15 @@ func main() {
 }
 
 func (r *release) run(architectures []string) (err error) {
-	if r.root, err = filepath.Abs("../.."); err != nil {
+	r.root, err = filepath.Abs("../..")
+	if err != nil {
 		return err
 	}
 	if !filepath.IsAbs(r.out) {
 		r.out = filepath.Join(r.root, r.out)
 	}
-	if r.scratch, err = os.MkdirTemp("", "ostler-release-"); err != nil {
+	r.scratch, err = os.MkdirTemp("", "ostler-release-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(r.scratch)

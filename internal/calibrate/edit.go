@@ -183,7 +183,8 @@ func set(mapping *yaml.Node, key, after string, node *yaml.Node) {
 	case at >= 0:
 		mapping.Content[at+1] = node
 	case node != nil:
-		if at = find(mapping, after) + 2; at < 2 {
+		at = find(mapping, after) + 2
+		if at < 2 {
 			at = len(mapping.Content)
 		}
 		mapping.Content = slices.Insert(mapping.Content, at, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, node)

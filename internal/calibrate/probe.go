@@ -93,14 +93,16 @@ func (t test) run(ctx context.Context, files []*os.File) (rates Rates, err error
 	for i := range streams {
 		streams[i] = stream{file: files[i%len(files)], buffer: memory[i*largestRequest:][:largestRequest]}
 	}
-	if rates.Write, err = t.write(ctx, streams); err != nil {
+	rates.Write, err = t.write(ctx, streams)
+	if err != nil {
 		return Rates{}, fmt.Errorf("writing failed: %w", cause(err))
 	}
 	uncached := true
 	for _, file := range files {
 		uncached = dropServerCache(file) == nil && uncached
 	}
-	if rates.Read, err = t.read(ctx, streams); err != nil {
+	rates.Read, err = t.read(ctx, streams)
+	if err != nil {
 		return Rates{}, fmt.Errorf("reading failed: %w", cause(err))
 	}
 	// A cache can only flatter, so reads that are no faster than the writes say something even then.

@@ -192,7 +192,8 @@ func fillFromFile(unset map[string]*pflag.Flag, known []string, path string) err
 
 func onlyComments(text string) bool {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" && line != "---" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line != "---" && line[0] != '#' {
 			return false
 		}
 	}

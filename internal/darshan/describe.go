@@ -128,7 +128,8 @@ func median(files []*file) *file {
 	slices.SortFunc(files, func(a, b *file) int { return cmp.Or(cmp.Compare(a.moved, b.moved), cmp.Compare(a.id, b.id)) })
 	left := total(files) / 2
 	for _, f := range files {
-		if left -= float64(f.moved); left <= 0 {
+		left -= float64(f.moved)
+		if left <= 0 {
 			return f
 		}
 	}

@@ -158,7 +158,8 @@ func (l *Log) add(line string) error {
 
 func (l *Log) addComment(comment string) error {
 	key, value, _ := strings.Cut(comment, ":")
-	switch value = strings.TrimSpace(value); {
+	value = strings.TrimSpace(value)
+	switch {
 	case key == "darshan log version" && strings.HasPrefix(value, "2."):
 		return errors.New("logs of Darshan 2 are not read; describe the job with flags")
 	case key == "nprocs" && l.ranks != 0:

@@ -159,7 +159,8 @@ func (d *demo) startController(ctx context.Context, folder string, stop context.
 		return ctx.Err()
 	}
 	d.client = transport.Client{Controllers: []string{dialable(addresses[0])}, Insecure: true}
-	if d.conn, err = d.client.Dial(); err != nil {
+	d.conn, err = d.client.Dial()
+	if err != nil {
 		return err
 	}
 	d.launcher, d.routes = remote.New(d.conn), pb.NewRouteServiceClient(d.conn)

@@ -107,7 +107,8 @@ func (d *demo) flow(j *runningJob) {
 	} else {
 		score, err = place.Evaluate(d.state, j.spec, j.advice)
 	}
-	if j.rates = nil; err == nil {
+	j.rates = nil
+	if err == nil {
 		j.rates = ratesOf(score, min(score.Rate, rateOf(j.advice)))
 	}
 	d.machine.SetLoad(j.id, simnode.Load{Job: j.id, Direction: site.Direction(j.spec.Direction), Rates: j.rates})

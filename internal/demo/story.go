@@ -87,7 +87,8 @@ func (d *demo) showAdvice(ctx context.Context) (last *runningJob, err error) {
 				return nil, err
 			}
 		}
-		if last, err = d.submit(ctx, asked.id, asked.spec); err != nil {
+		last, err = d.submit(ctx, asked.id, asked.spec)
+		if err != nil {
 			return nil, err
 		}
 		advice, gain := d.adviceOf(last), "none"

@@ -155,7 +155,8 @@ func Find(f Fabric, address []string) (Place, error) {
 	coordinates := make([]int, len(axes))
 	for i, word := range address {
 		var err error
-		if coordinates[i], err = textfile.Int(word); err != nil {
+		coordinates[i], err = textfile.Int(word)
+		if err != nil {
 			return 0, fmt.Errorf("%s: %w", axes[i].Name, err)
 		}
 	}

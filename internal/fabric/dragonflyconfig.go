@@ -111,7 +111,8 @@ func (c *Dragonfly) linksByPair() ([]int, error) {
 		}
 		those := these
 		if len(bundle.And) > 0 {
-			if those, err = c.groupList(bundle.And); err != nil {
+			those, err = c.groupList(bundle.And)
+			if err != nil {
 				return nil, bundle.Pos.Errorf("and", "%w", err)
 			}
 		}

@@ -124,7 +124,8 @@ func (t *torus) offsets(from, to Place) (at, steps [maxAxes]int32) {
 		size := uint32(t.axes[i].Size)
 		at[i] = int32(a % size)
 		delta := int32(b%size) - at[i]
-		if a, b = a/size, b/size; t.axes[i].Wrap {
+		a, b = a/size, b/size
+		if t.axes[i].Wrap {
 			if delta < 0 {
 				delta += int32(size)
 			}

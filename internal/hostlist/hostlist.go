@@ -101,11 +101,13 @@ var errTooMany = fmt.Errorf("it holds more than %d names; check the ends of its 
 
 func parse(list string) (patterns [][]part, count int, err error) {
 	for rest := list; ; {
-		if rest = strings.TrimLeft(rest, separators); rest == "" {
+		rest = strings.TrimLeft(rest, separators)
+		if rest == "" {
 			return patterns, count, nil
 		}
 		pattern, names, after, err := parsePattern(rest)
-		if count += names; err == nil && count > MaxNames {
+		count += names
+		if err == nil && count > MaxNames {
 			err = errTooMany
 		}
 		if err != nil {
@@ -130,10 +132,12 @@ func parsePattern(text string) (pattern []part, names int, rest string, err erro
 			end = len(text)
 		}
 		literal := text[:end]
-		if length += end; length > MaxNameLength {
+		length += end
+		if length > MaxNameLength {
 			return nil, 0, "", fmt.Errorf("a name is longer than %d bytes", MaxNameLength)
 		}
-		switch text = text[end:]; {
+		text = text[end:]
+		switch {
 		case strings.HasPrefix(text, "]"):
 			return nil, 0, "", errors.New("a ] has no [ before it")
 		case !strings.HasPrefix(text, "["):
@@ -147,7 +151,8 @@ func parsePattern(text string) (pattern []part, names int, rest string, err erro
 		if err != nil {
 			return nil, 0, "", err
 		}
-		if names *= size; names > MaxNames {
+		names *= size
+		if names > MaxNames {
 			return nil, 0, "", errTooMany
 		}
 		pattern, text, length = append(pattern, part{literal, spans}), after, length+width

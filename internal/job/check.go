@@ -30,7 +30,8 @@ func (s Spec) Count() (nodes, ranks, files int, err error) {
 	if err := s.checkValues(); err != nil {
 		return 0, 0, 0, err
 	}
-	if nodes, err = hostlist.Count(s.Nodes); err != nil {
+	nodes, err = hostlist.Count(s.Nodes)
+	if err != nil {
 		return 0, 0, 0, Faultf("nodes", "%v", err)
 	}
 	switch {
@@ -39,10 +40,12 @@ func (s Spec) Count() (nodes, ranks, files int, err error) {
 	case s.Writers > nodes:
 		return 0, 0, 0, Faultf("writers", "%d is more than the job's %d nodes; lower it or list more nodes", s.Writers, nodes)
 	}
-	if ranks, err = s.countRanks(nodes); err != nil {
+	ranks, err = s.countRanks(nodes)
+	if err != nil {
 		return 0, 0, 0, err
 	}
-	if files = ranks; s.Pattern == SharedFile {
+	files = ranks
+	if s.Pattern == SharedFile {
 		files = max(s.SharedFiles, 1)
 	}
 	switch {
@@ -123,7 +126,8 @@ func (s Spec) checkExisting(files int) error {
 		if size := layout.StripeSize; size < 0 || size > MaxStripeSize || size%StripeUnit != 0 {
 			return Faultf("existing", "file %d has a stripe size of %d bytes; Lustre's are multiples of 64KiB below 4GiB", i, size)
 		}
-		if stripes += len(layout.OSTs); stripes > MaxJobStripes {
+		stripes += len(layout.OSTs)
+		if stripes > MaxJobStripes {
 			return Faultf("existing", "the files have more than the limit of %d stripes; split the job", MaxJobStripes)
 		}
 	}

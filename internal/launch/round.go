@@ -39,10 +39,12 @@ func (r *Run) Locate(ctx context.Context) error {
 
 // Describe returns what to ask the planner, for files that the templates name from the directory dir.
 func (r *Run) Describe(dir string) (spec job.Spec, err error) {
-	if r.templates, err = r.Request.Templates(dir); err != nil {
+	r.templates, err = r.Request.Templates(dir)
+	if err != nil {
 		return spec, err
 	}
-	if r.spec, err = r.Request.Spec(r.templates, r.allocation.Allocation); err != nil {
+	r.spec, err = r.Request.Spec(r.templates, r.allocation.Allocation)
+	if err != nil {
 		return spec, err
 	}
 	err = library.Describe(&r.spec, r.templates)

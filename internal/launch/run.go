@@ -124,14 +124,17 @@ func (r *Run) resolve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.templates, err = r.Request.Templates(dir); err != nil {
+	r.templates, err = r.Request.Templates(dir)
+	if err != nil {
 		return err
 	}
 	_, err = layout.Filesystem(library.Root(r.templates, r.Request.Filesystem))
-	if err = cmp.Or(err, located); err != nil {
+	err = cmp.Or(err, located)
+	if err != nil {
 		return err
 	}
-	if r.spec, err = r.Request.Spec(r.templates, r.allocation.Allocation); err != nil {
+	r.spec, err = r.Request.Spec(r.templates, r.allocation.Allocation)
+	if err != nil {
 		return err
 	}
 	if err := library.Describe(&r.spec, r.templates); err != nil {

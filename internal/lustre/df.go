@@ -196,7 +196,8 @@ func (u *Usage) parseFigures(fields []string, unit, base float64) error {
 	u.Mount, u.Letters = rest[:open], strings.TrimSpace(rest[shut+1:])
 	for i, size := range []*int64{&u.Capacity, &u.Used, &u.Available} {
 		var ok bool
-		if *size, ok = parseSize(fields[1+i], unit, base); !ok {
+		*size, ok = parseSize(fields[1+i], unit, base)
+		if !ok {
 			return errors.New(strconv.Quote(fields[1+i]) + " is not a size")
 		}
 	}
@@ -211,7 +212,8 @@ func parseSize(text string, unit, base float64) (int64, bool) {
 		text, unit = number, 1000
 	}
 	value, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
-	if value *= unit; err != nil || !(value >= 0 && value < math.MaxInt64) {
+	value *= unit
+	if err != nil || !(value >= 0 && value < math.MaxInt64) {
 		return 0, false
 	}
 	return int64(value), true

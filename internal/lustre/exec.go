@@ -129,7 +129,8 @@ func (e *Exec) abandon(line string, done <-chan struct{}) {
 		<-done
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if e.abandoned[line]--; e.abandoned[line] == 0 {
+		e.abandoned[line]--
+		if e.abandoned[line] == 0 {
 			delete(e.abandoned, line)
 		}
 	}()

@@ -30,7 +30,8 @@ var jobIDField = regexp.MustCompile(`%(?:\.\d*)?(j\?%.|.?)|[^%\s]`)
 // NewJobIDFormat takes a value of jobid_name, such as "%j:%u:%H".
 func NewJobIDFormat(name string) (format JobIDFormat) {
 	// A server shows Lustre's default until the site sets it there too, so the default says nothing of the clients.
-	if name = strings.TrimSpace(name); name == "%e.%u" || strings.Count(name, "%") < 2 && !strings.Contains(name[min(1, len(name)):], "%j") {
+	name = strings.TrimSpace(name)
+	if name == "%e.%u" || strings.Count(name, "%") < 2 && !strings.Contains(name[min(1, len(name)):], "%j") {
 		return format
 	}
 	const host, shortHost = `(?P<h>[\w.-]*)`, `(?P<h>[\w-]*)`
@@ -110,7 +111,8 @@ func guessJobID(id string) JobID {
 	}
 	switch lead := leadingNumber.FindStringSubmatch(id); {
 	case lead != nil:
-		if parsed.Job = lead[1]; len(numbers) > 0 && numbers[0] == 0 {
+		parsed.Job = lead[1]
+		if len(numbers) > 0 && numbers[0] == 0 {
 			numbers = numbers[1:]
 		}
 	case separator == ".":

@@ -20,7 +20,8 @@ func ParseLNetStats(text []byte) (LNetStats, error) {
 	}
 	for i := range values {
 		var err error
-		if values[i], err = strconv.ParseUint(fields[i], 10, 64); err != nil {
+		values[i], err = strconv.ParseUint(fields[i], 10, 64)
+		if err != nil {
 			return LNetStats{}, fmt.Errorf("%q is not a count", fields[i])
 		}
 	}

@@ -44,7 +44,8 @@ func ZFSPoolFolder(root fs.FS, target string) (folder string, err error) {
 			continue
 		}
 		var dataset []byte
-		if dataset, err = fs.ReadFile(root, device+"/mntdev"); err == nil {
+		dataset, err = fs.ReadFile(root, device+"/mntdev")
+		if err == nil {
 			pool, _, _ := strings.Cut(strings.TrimSpace(string(dataset)), "/")
 			return "proc/spl/kstat/zfs/" + pool + "/", nil
 		}

@@ -58,7 +58,8 @@ func lines(text []byte) iter.Seq2[int, string] {
 		number := 0
 		for line := range strings.Lines(string(text)) {
 			number++
-			if line = strings.TrimSpace(line); line != "" && !yield(number, line) {
+			line = strings.TrimSpace(line)
+			if line != "" && !yield(number, line) {
 				return
 			}
 		}

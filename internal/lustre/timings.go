@@ -42,7 +42,8 @@ func ParseDiskStats(text []byte) (DiskStats, error) {
 			}
 			for direction, column := range columns {
 				count, _, _ := strings.Cut(strings.TrimSpace(column), " ")
-				if table[direction][bucket], err = strconv.ParseUint(count, 10, 64); err != nil {
+				table[direction][bucket], err = strconv.ParseUint(count, 10, 64)
+				if err != nil {
 					return DiskStats{}, syntaxErrorf(number, "%.20q is not a count", count)
 				}
 			}
@@ -98,10 +99,12 @@ func parseCounters(text []byte, counters map[string]*Counter) error {
 			return syntaxErrorf(number, "%s has no sum", fields[0])
 		}
 		var err error
-		if counter.Sum, err = strconv.ParseUint(fields[6], 10, 64); err != nil {
+		counter.Sum, err = strconv.ParseUint(fields[6], 10, 64)
+		if err != nil {
 			return syntaxErrorf(number, "the sum of %s is %q, not a count", fields[0], fields[6])
 		}
-		if counter.Samples, err = strconv.ParseUint(fields[1], 10, 64); err != nil {
+		counter.Samples, err = strconv.ParseUint(fields[1], 10, 64)
+		if err != nil {
 			return syntaxErrorf(number, "%s has %q samples, not a count", fields[0], fields[1])
 		}
 	}
@@ -134,7 +137,8 @@ func ParseCommits(text []byte) (commits []Commit, err error) {
 		}
 		var commit Commit
 		for name, value := range map[string]*uint64{"txg": &commit.Number, "ndirty": &commit.Bytes, "stime": &commit.Nanoseconds} {
-			if *value, err = strconv.ParseUint(field(name), 10, 64); err != nil {
+			*value, err = strconv.ParseUint(field(name), 10, 64)
+			if err != nil {
 				return nil, syntaxErrorf(number, "%s is %.20q, not a count", name, field(name))
 			}
 		}

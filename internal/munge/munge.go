@@ -92,7 +92,8 @@ func call(ctx context.Context, socket string, kind byte, body []byte) (*fields, 
 	message := append(binary.BigEndian.AppendUint32(nil, magic), protocolVersion, kind, 0)
 	message = append(binary.BigEndian.AppendUint32(message, uint32(len(body))), body...)
 	header := make([]byte, headerSize)
-	if _, err = conn.Write(message); err == nil {
+	_, err = conn.Write(message)
+	if err == nil {
 		_, err = io.ReadFull(conn, header)
 	}
 	if err != nil {

@@ -30,7 +30,8 @@ func IssueAll(dir string, orders []Order, lifetime time.Duration, renew bool) (m
 			signer = filepath.Join(dir, "etcd", "ca")
 		}
 		if authorities[signer] == nil {
-			if authorities[signer], err = OpenAuthority(signer); err != nil {
+			authorities[signer], err = OpenAuthority(signer)
+			if err != nil {
 				return made, err
 			}
 		}

@@ -64,10 +64,12 @@ func Layout(ctx context.Context, state *site.State, fs *site.Filesystem, pool st
 	if err != nil {
 		return nil, err
 	}
-	if r.Layout, err = m.ladder(ctx, r.Current, head, within, widest); err != nil {
+	r.Layout, err = m.ladder(ctx, r.Current, head, within, widest)
+	if err != nil {
 		return nil, err
 	}
-	if r.Cases, err = m.cases(ctx, r.Current, r.Layout); err != nil {
+	r.Cases, err = m.cases(ctx, r.Current, r.Layout)
+	if err != nil {
 		return nil, err
 	}
 	gains := slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Gain.Low > 1+worthwhile })

@@ -101,10 +101,12 @@ func (m *model) compare(ctx context.Context, current, other []job.Component, siz
 		if slices.ContainsFunc(cases, func(seen Case) bool { return seen.Pattern == c.Pattern && seen.Ranks == c.Ranks }) {
 			continue
 		}
-		if c.Current, err = m.rate(spec, current); err != nil {
+		c.Current, err = m.rate(spec, current)
+		if err != nil {
 			return nil, err
 		}
-		if c.Recommended, err = m.rate(spec, other); err != nil {
+		c.Recommended, err = m.rate(spec, other)
+		if err != nil {
 			return nil, err
 		}
 		c.Gain = job.Gain{Low: 1, High: 1}

@@ -217,7 +217,8 @@ func mergeFindings(findings []Finding) (merged []Finding) {
 			continue
 		}
 		m := &merged[at]
-		if m.Nets = slices.Concat(m.Nets, f.Nets); m.Nodes != f.Nodes {
+		m.Nets = slices.Concat(m.Nets, f.Nets)
+		if m.Nodes != f.Nodes {
 			all, _ := hostlist.Expand(m.Nodes + "," + f.Nodes) // both were written by Compress
 			slices.Sort(all)
 			all = slices.Compact(all)

@@ -32,7 +32,8 @@ func newBalancer(state *site.State) *balancer {
 	f := state.Site.Fabric
 	b := &balancer{fabric: f, busy: make([]float64, f.Links()), bandwidth: make([]float64, f.Links()), done: map[string]solved{}}
 	for link := range b.busy {
-		if b.bandwidth[link] = f.Bandwidth(fabric.Link(link)); b.bandwidth[link] > 0 {
+		b.bandwidth[link] = f.Bandwidth(fabric.Link(link))
+		if b.bandwidth[link] > 0 {
 			b.busy[link] = state.Load[link] / b.bandwidth[link]
 		}
 	}

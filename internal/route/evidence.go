@@ -56,12 +56,14 @@ func Examine(s *site.Site, id site.RouterID, known, clientNets []string, v Vital
 		return symptoms
 	}
 	for _, net := range router.Nets {
-		if symptoms.Fault = netFault(s.Nets[net].Name, known, v.Interfaces); symptoms.Fault != "" {
+		symptoms.Fault = netFault(s.Nets[net].Name, known, v.Interfaces)
+		if symptoms.Fault != "" {
 			return symptoms
 		}
 	}
 	for _, net := range clientNets {
-		if symptoms.Fault = netFault(net, known, v.Interfaces); symptoms.Fault != "" {
+		symptoms.Fault = netFault(net, known, v.Interfaces)
+		if symptoms.Fault != "" {
 			return symptoms
 		}
 	}

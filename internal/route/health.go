@@ -143,7 +143,8 @@ func (m *Monitor) Observe(now float64, id site.RouterID, symptoms Symptoms) {
 	if r.early && !math.IsInf(r.nextPing, 1) {
 		r.nextPing = now // a round for a late report must not put off one for a real silence
 	}
-	if r.overtaken = r.early; r.early || !m.Reporting(now, id) {
+	r.overtaken = r.early
+	if r.early || !m.Reporting(now, id) {
 		r.pings = Undecided // they were about a silence that has ended
 	}
 	r.heard, r.Expected, r.symptoms = now, true, symptoms
@@ -200,7 +201,8 @@ func (m *Monitor) SetDrained(now float64, id site.RouterID, drained bool) {
 	if r.drained && !drained {
 		r.skipHold = true
 	}
-	if r.drained = drained; drained && r.State == site.RouterUp {
+	r.drained = drained
+	if drained && r.State == site.RouterUp {
 		r.State, r.Certain = site.RouterSuspect, true
 	}
 	m.judge(now, id)

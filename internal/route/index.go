@@ -136,7 +136,8 @@ func distinctLists(rows []site.Row, examples []site.NodeID) (lists []List, numbe
 					}
 				}
 			}
-			if number, known = byContent[list.key()]; !known {
+			number, known = byContent[list.key()]
+			if !known {
 				number, lists = int32(len(lists)), append(lists, list)
 				byContent[list.key()] = number
 			}

@@ -86,10 +86,12 @@ func Compare(ctx context.Context, state *site.State, spec job.Spec, options JobO
 	if err != nil {
 		return nil, err
 	}
-	if options.Options, err = options.filled(state.Site); err != nil {
+	options.Options, err = options.filled(state.Site)
+	if err != nil {
 		return nil, err
 	}
-	if options.Runs = cmp.Or(options.Runs, DefaultRuns); options.Runs < 1 || options.Runs > MaxRuns {
+	options.Runs = cmp.Or(options.Runs, DefaultRuns)
+	if options.Runs < 1 || options.Runs > MaxRuns {
 		return nil, fmt.Errorf("%d runs are outside 1-%d", options.Runs, MaxRuns)
 	}
 	state = options.counted(state)
@@ -122,16 +124,19 @@ func repeat(ctx context.Context, state *site.State, spec job.Spec, strategy job.
 		var err error
 		seed, offset := chance.Uint64(), chance.Uint32()
 		if options.Relocate && i > 0 {
-			if spec.Nodes, err = shifted(state.Site, spec.Nodes, int(offset>>1)); err != nil {
+			spec.Nodes, err = shifted(state.Site, spec.Nodes, int(offset>>1))
+			if err != nil {
 				return result, err
 			}
 		}
 		if options.Relocate || i == 0 {
-			if planned, advice, err = advised(ctx, state, spec, strategy, place.Options{Effort: options.Effort}); err != nil {
+			planned, advice, err = advised(ctx, state, spec, strategy, place.Options{Effort: options.Effort})
+			if err != nil {
 				return result, err
 			}
 			if planned == nil {
-				if defaults, err = place.DrawDefaults(ctx, state, spec, options.reading()); err != nil {
+				defaults, err = place.DrawDefaults(ctx, state, spec, options.reading())
+				if err != nil {
 					return result, err
 				}
 			}
@@ -141,12 +146,14 @@ func repeat(ctx context.Context, state *site.State, spec job.Spec, strategy job.
 		}
 		transfers, predicted := planned, advice.Predicted
 		if planned == nil {
-			if transfers, err = options.defaultRun(defaults, i, seed); err != nil {
+			transfers, err = options.defaultRun(defaults, i, seed)
+			if err != nil {
 				return result, err
 			}
 			predicted = advice.Default
 		}
-		if runs[i], err = Simulate(ctx, state, transfers, site.Direction(cmp.Or(spec.Direction, "write")), options.Options); err != nil {
+		runs[i], err = Simulate(ctx, state, transfers, site.Direction(cmp.Or(spec.Direction, "write")), options.Options)
+		if err != nil {
 			return result, err
 		}
 		runs[i].Predicted, runs[i].Abstained = predicted, planned == nil && strategy != job.RoundRobin
@@ -213,7 +220,8 @@ func Simulate(ctx context.Context, state *site.State, transfers []place.Transfer
 			return Run{}, err
 		}
 		since, displaced := m.Now(), m.displaced(contested)
-		if finished = m.Advance(finished[:0], math.Inf(1)); len(finished) == 0 {
+		finished = m.Advance(finished[:0], math.Inf(1))
+		if len(finished) == 0 {
 			return Run{}, fmt.Errorf("%d flows cross a resource with no bandwidth; run `ostler site check`", left)
 		}
 		displacedBytes += displaced * (m.Now() - since)

@@ -57,7 +57,8 @@ func (m *machine) start(transfers []place.Transfer, tag func(int) int) (claim, e
 	seen, claimed, uses := map[stream]bool{}, claim{}, 0
 	for i, t := range transfers {
 		server, reached := m.state.OSTs[t.OST].Server, false
-		if m.path, reached = m.tracer.NetworkPath(m.path[:0], t.Node, server, m.direction, t.Steered); !reached {
+		m.path, reached = m.tracer.NetworkPath(m.path[:0], t.Node, server, m.direction, t.Steered)
+		if !reached {
 			return nil, fmt.Errorf("%s has no live route to %s", m.state.Site.Nodes[t.Node].Name, m.state.Site.Servers[server].Name)
 		}
 		m.path = m.state.StoragePath(m.path, t.OST)

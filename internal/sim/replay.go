@@ -40,7 +40,8 @@ type ReplayOptions struct {
 // Replay runs a trace under each policy and strategy. Lustre's default always comes first, as the yardstick.
 func Replay(ctx context.Context, state *site.State, trace *Trace, options ReplayOptions) (*TraceComparison, error) {
 	var err error
-	if options.Options, err = options.filled(state.Site); err != nil {
+	options.Options, err = options.filled(state.Site)
+	if err != nil {
 		return nil, err
 	}
 	options.Filesystem = cmp.Or(options.Filesystem, state.Site.Filesystems[0].Name)
@@ -135,7 +136,8 @@ func (r *replay) run(ctx context.Context, step func(started int)) error {
 			step(next)
 			continue
 		}
-		if finished = r.Advance(finished[:0], until); len(finished) == 0 && next == len(r.phases) {
+		finished = r.Advance(finished[:0], until)
+		if len(finished) == 0 && next == len(r.phases) {
 			return fmt.Errorf("%d phases cross a resource with no bandwidth; run `ostler site check`", len(r.writing))
 		}
 		for _, p := range finished {

@@ -53,7 +53,8 @@ func schedule(s *site.Site, trace *Trace, options ReplayOptions) ([]phase, error
 		}
 		p := phase{job: i, nodes: hostlist.Compress(names), follows: chance.Float64() >= options.Unadvised}
 		for k := 1.0; k <= count; k++ {
-			if p.start, p.seed = now+k*options.Interval, chance.Uint64(); k == count {
+			p.start, p.seed = now+k*options.Interval, chance.Uint64()
+			if k == count {
 				p.start = now + j.Duration
 			}
 			phases = append(phases, p)

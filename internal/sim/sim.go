@@ -104,7 +104,8 @@ func routed(ctx context.Context, state *site.State, policy route.Policy) (*site.
 // advised returns the transfers of a job that follows a strategy, or none if it is left to Lustre.
 // Only ostler's own strategy abstains for want of gain, since the others' authors do not.
 func advised(ctx context.Context, state *site.State, spec job.Spec, strategy job.Strategy, options place.Options) ([]place.Transfer, *job.Advice, error) {
-	if spec.Strategy = strategy; strategy != job.Best {
+	spec.Strategy = strategy
+	if strategy != job.Best {
 		spec.MinGain = job.AnyGain
 	}
 	advice, err := place.Plan(ctx, state, spec, options)

@@ -118,7 +118,8 @@ func (m *Machine) SetLoad(name string, load Load) {
 	now := time.Now()
 	m.add(m.loads[name], -1, now)
 	m.add(load, 1, now)
-	if m.loads[name] = load; len(load.Rates) == 0 {
+	m.loads[name] = load
+	if len(load.Rates) == 0 {
 		delete(m.loads, name)
 	}
 }

@@ -22,7 +22,8 @@ func (m *Machine) Addressed() *site.Site {
 		s.Nodes[router.Node].NIDs = m.addresses.routers[id]
 	}
 	for id := range s.Servers {
-		if s.Servers[id].NIDs = m.addresses.ofServer(site.ServerID(id)); s.Servers[id].Node != site.None {
+		s.Servers[id].NIDs = m.addresses.ofServer(site.ServerID(id))
+		if s.Servers[id].Node != site.None {
 			s.Nodes[s.Servers[id].Node].NIDs = s.Servers[id].NIDs
 		}
 	}

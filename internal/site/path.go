@@ -26,7 +26,8 @@ type Use struct {
 // It appends none if the client has no live route.
 func (s *State) Gateways(dst []RouterID, client NodeID, server ServerID) []RouterID {
 	net, start := s.Site.Servers[server].Net, len(dst)
-	if dst = s.ClientGateways(dst, client, net); len(dst) == start {
+	dst = s.ClientGateways(dst, client, net)
+	if len(dst) == start {
 		return dst // no request reaches the server, whatever the server's own table holds
 	}
 	rotation, known := s.ServerRouters[server]

@@ -70,7 +70,8 @@ func (t *table) take(r record) error {
 		return nil
 	}
 	for i, at := range t.columns {
-		if t.cells[i] = ""; at >= 0 && at < len(r.cells) {
+		t.cells[i] = ""
+		if at >= 0 && at < len(r.cells) {
 			t.cells[i] = r.cells[at]
 		}
 	}

@@ -62,7 +62,8 @@ func isTable(e entry) bool {
 func block(out *strings.Builder, v reflect.Value, lead, indent string) {
 	for _, e := range entriesOf(v) {
 		out.WriteString(lead + e.key + ":")
-		switch lead = indent; {
+		lead = indent
+		switch {
 		case isTable(e):
 			out.WriteString("\n")
 			for _, item := range e.value.Seq2() {

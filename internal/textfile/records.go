@@ -92,7 +92,8 @@ func (s *splitter) next(data []byte, multiline bool) (cells []string, length int
 	}
 	end := 0
 	for i := range s.cells {
-		if s.cells[i] = strings.TrimSpace(s.cells[i]); s.cells[i] != "" {
+		s.cells[i] = strings.TrimSpace(s.cells[i])
+		if s.cells[i] != "" {
 			end = i + 1
 		}
 	}
@@ -126,7 +127,8 @@ func findHeader(name string, data []byte, required []string) (header, error) {
 		if line > maxTitles+1 && !bytes.Contains(text, []byte(strings.ToLower(required[0]))) {
 			continue
 		}
-		if tried++; tried > 1000 {
+		tried++
+		if tried > 1000 {
 			break
 		}
 		for _, s.comma = range []byte(",;\t|") {

@@ -85,7 +85,8 @@ func Clean(name string, data []byte) (text []byte, err error) {
 		return nil, &Error{name, 0, errTooLarge}
 	}
 	if bytes.HasPrefix(data, []byte("\x1f\x8b")) {
-		if data, err = gunzip(data); err != nil {
+		data, err = gunzip(data)
+		if err != nil {
 			return nil, &Error{name, 0, err}
 		}
 	}

@@ -104,7 +104,8 @@ func countValues(data []byte) (count int) {
 		case c == ',' || c == '[' || c == '{':
 			count, entry = count+1, true
 		case c == ':' && (spaced || i > 0 && strings.IndexByte(`"']}`, data[i-1]) >= 0):
-			if count += 2; entry {
+			count += 2
+			if entry {
 				count, entry = count-1, false
 			}
 		case c == '?' && spaced:
@@ -247,7 +248,8 @@ func (d *decoder) entries(key string, node *yaml.Node) ([]*yaml.Node, error) {
 		if line, repeated := seen[pair[0].Value]; repeated {
 			return nil, Errorf(d.file, pair[0].Line, "%.40q is already given on line %d; remove one", pair[0].Value, line)
 		}
-		switch seen[pair[0].Value] = pair[0].Line; {
+		seen[pair[0].Value] = pair[0].Line
+		switch {
 		case pair[0].Tag != "!!merge":
 			entries = append(entries, pair...)
 		case pair[1].Kind == yaml.SequenceNode:
@@ -313,7 +315,8 @@ func (d *decoder) structure(key string, node *yaml.Node, entries []*yaml.Node, v
 			}
 			return Errorf(d.file, pair[0].Line, "%s has the unknown key %.40q; %s", key, pair[0].Value, Suggest(pair[0].Value, keys))
 		}
-		if given[i] = !isNull(pair[1]); given[i] {
+		given[i] = !isNull(pair[1])
+		if given[i] {
 			if err := d.value(fields[i].Key, pair[1], v.Field(fields[i].Index[0])); err != nil {
 				return err
 			}

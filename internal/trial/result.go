@@ -103,7 +103,8 @@ func timesOf(rounds []Round, way Way) Times {
 			t.logs = append(t.logs, math.Log(round.Seconds))
 		}
 	}
-	if t.Rounds = len(t.logs); t.Rounds > 0 {
+	t.Rounds = len(t.logs)
+	if t.Rounds > 0 {
 		t.Mean, t.Fastest, t.Slowest = math.Exp(stat.Mean(t.logs, nil)), math.Exp(slices.Min(t.logs)), math.Exp(slices.Max(t.logs))
 	}
 	return t

@@ -79,7 +79,8 @@ func (t *Trial) round(ctx context.Context, name string, way Way) (round Round, e
 	defer ready.Close()
 	output := t.Output
 	if output == nil {
-		if output, err = namelessFile(); err != nil {
+		output, err = namelessFile()
+		if err != nil {
 			return round, err
 		}
 		defer output.Close()
@@ -213,7 +214,8 @@ func tail(file *os.File) (lines []string) {
 	size, _ := file.Seek(0, io.SeekEnd) // Without a size, the first lines will do.
 	text, _ := io.ReadAll(io.NewSectionReader(file, max(0, size-tailBytes), tailBytes))
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(strings.ReplaceAll(line, "\t", " ")); line != "" {
+		line = strings.TrimSpace(strings.ReplaceAll(line, "\t", " "))
+		if line != "" {
 			lines = append(lines, launch.Printable(line))
 		}
 	}

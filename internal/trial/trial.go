@@ -64,7 +64,8 @@ func (t *Trial) Execute(ctx context.Context) (result *Result, err error) {
 	if err := t.Run.Locate(ctx); err != nil {
 		return nil, err
 	}
-	if t.top, err = os.MkdirTemp(t.Dir, "ostler-trial-"); err != nil {
+	t.top, err = os.MkdirTemp(t.Dir, "ostler-trial-")
+	if err != nil {
 		return nil, fmt.Errorf("%w; give --dir a directory on Lustre that you can write to", err)
 	}
 	defer func() { err = errors.Join(err, remove(t.top)) }()
@@ -105,7 +106,8 @@ func (t *Trial) say(format string, args ...any) {
 
 // check settles the paths. Templates become relative, as they name files in each round's directory.
 func (t *Trial) check() (err error) {
-	if t.Dir, err = filepath.Abs(t.Dir); err != nil {
+	t.Dir, err = filepath.Abs(t.Dir)
+	if err != nil {
 		return err
 	}
 	if _, err := layout.Filesystem(t.Dir); err != nil {

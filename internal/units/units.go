@@ -38,14 +38,17 @@ func parse(text, example string) (value float64, perSecond bool, err error) {
 	if strings.Contains(number, ",") {
 		return 0, false, fmt.Errorf("%.40q has a comma, which may mark thousands or decimals; write it like %s or 1.5GB", text, example)
 	}
-	if value, err = strconv.ParseFloat(number, 64); err != nil {
+	value, err = strconv.ParseFloat(number, 64)
+	if err != nil {
 		return 0, false, fmt.Errorf("%.40q does not start with a number of zero or more; write it like %s", text, example)
 	}
-	if unit = strings.Join(strings.Fields(unit), ""); unit == "" {
+	unit = strings.Join(strings.Fields(unit), "")
+	if unit == "" {
 		return 0, false, fmt.Errorf("%.40q has no unit; write it like %s", text, example)
 	}
 	for _, suffix := range []string{"/s", "/S", "/sec", "ps"} {
-		if unit, perSecond = strings.CutSuffix(unit, suffix); perSecond {
+		unit, perSecond = strings.CutSuffix(unit, suffix)
+		if perSecond {
 			break
 		}
 	}
@@ -53,7 +56,8 @@ func parse(text, example string) (value float64, perSecond bool, err error) {
 	if err != nil {
 		return 0, false, fmt.Errorf("%.40q %w; write it like %s", text, err, example)
 	}
-	if value *= scale; value > 1e21 {
+	value *= scale
+	if value > 1e21 {
 		return 0, false, fmt.Errorf("%.40q is beyond any machine; check its unit", text)
 	}
 	return value, perSecond, nil

@@ -128,7 +128,8 @@ func Parts(a *job.Advice) iter.Seq[*pb.AdvicePart] {
 		size := proto.Size(part)
 		// room makes sure that the part has room for an item, and reports whether to go on.
 		room := func(item int) bool {
-			if size += item; size <= partSize {
+			size += item
+			if size <= partSize {
 				return true
 			}
 			full := part

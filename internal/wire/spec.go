@@ -49,7 +49,8 @@ func SpecFromProto(m *pb.JobSpec) job.Spec {
 		Effort: int(m.Effort), Strategy: job.Strategy(m.Strategy), Explain: m.Explain,
 		Existing: unpackLayouts(m.Existing), Layout: convert(m.Layout, componentFromProto), SizeUnknown: m.SizeUnknown,
 	}
-	if s.MinGain = m.GetMinGain(); m.MinGain != nil && s.MinGain <= 0 {
+	s.MinGain = m.GetMinGain()
+	if m.MinGain != nil && s.MinGain <= 0 {
 		s.MinGain = job.AnyGain
 	}
 	return s

@@ -59,12 +59,14 @@ type queue struct {
 func (d *diskCounters) readQueues(root fs.FS, name string) (queues [2]queue, err error) {
 	var stats lustre.DiskStats
 	for _, module := range storeModules {
-		if stats, err = readParsed(root, lustreFolders, module+name+"/brw_stats", lustre.ParseDiskStats); !errors.Is(err, fs.ErrNotExist) {
+		stats, err = readParsed(root, lustreFolders, module+name+"/brw_stats", lustre.ParseDiskStats)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
 	last, since := d.last, d.at
-	if d.at = (time.Time{}); err != nil {
+	d.at = time.Time{}
+	if err != nil {
 		return queues, err
 	}
 	d.last, d.at = stats, time.Now()

@@ -51,7 +51,8 @@ func (e *exportCounters) read(root fs.FS, folder string, limit int, view *pb.Ost
 	if len(now) == 0 {
 		return
 	}
-	if e.last = now; last != nil {
+	e.last = now
+	if last != nil {
 		view.Streams = &streams
 	}
 }

@@ -60,7 +60,8 @@ func parseGemini(text string) ([]linkReading, error) {
 	number, byTile := 0, false
 	for line := range strings.Lines(text) {
 		number++
-		if fields = slices.AppendSeq(fields[:0], strings.FieldsSeq(line)); len(fields) == 0 {
+		fields = slices.AppendSeq(fields[:0], strings.FieldsSeq(line))
+		if len(fields) == 0 {
 			continue
 		}
 		isTraffic := strings.Contains(fields[0], "traffic")

@@ -51,7 +51,8 @@ func (j *jobCounters) advance(root fs.FS, name string, format lustre.JobIDFormat
 	}
 	defer file.Close()
 	j.at = time.Now()
-	if j.last, err = lustre.ParseJobStats(file); err != nil {
+	j.last, err = lustre.ParseJobStats(file)
+	if err != nil {
 		return nil, 0, fmt.Errorf("%s: %w", name, err)
 	}
 	seconds = j.at.Sub(lastAt).Seconds()

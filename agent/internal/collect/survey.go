@@ -138,7 +138,8 @@ func (v ostViews) readDF(ctx context.Context, runner lustre.Runner, mount lustre
 		return unexpected(fmt.Errorf("lfs df %s: %w", mount.Path, cmp.Or(output.Err(), err)))
 	}
 	for _, row := range rows {
-		if row.Filesystem = cmp.Or(row.Filesystem, mount.Filesystem); row.Kind != lustre.KindOST || row.Filesystem != mount.Filesystem {
+		row.Filesystem = cmp.Or(row.Filesystem, mount.Filesystem)
+		if row.Kind != lustre.KindOST || row.Filesystem != mount.Filesystem {
 			continue
 		}
 		view := v.of(row.Target)

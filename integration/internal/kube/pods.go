@@ -93,7 +93,8 @@ func (c *cluster) hosts(pods map[string]*Pod) string {
 		name := fmt.Sprintf("%s.%s.svc.cluster.local", service.Metadata.Name, service.Metadata.Namespace)
 		for _, p := range pods {
 			if service.Kind == "Service" && selects(service.Spec.Selector, p.Labels) {
-				if fmt.Fprintln(&hosts, p.address, name); p.subdomain == service.Metadata.Name {
+				fmt.Fprintln(&hosts, p.address, name)
+				if p.subdomain == service.Metadata.Name {
 					fmt.Fprintln(&hosts, p.address, p.Name+"."+name)
 				}
 			}
@@ -186,7 +187,8 @@ func (p *Pod) Start(args ...string) *rig.Process {
 	process.Env = append(process.Env, "TMPDIR=/tmp")
 	p.cluster.check(process.Start())
 	t.Cleanup(func() {
-		if process.Kill(); t.Failed() {
+		process.Kill()
+		if t.Failed() {
 			log := process.Log()
 			t.Logf("pod %s:\n%s", p.Name, log[max(0, len(log)-2000):])
 		}

@@ -110,7 +110,8 @@ func (b *clusterBuilder) via(target string, ends ...*links) (string, *Proxy) {
 		return target, nil
 	}
 	proxy, err := NewProxy(target)
-	if b.err = err; err != nil {
+	b.err = err
+	if err != nil {
 		return target, nil
 	}
 	b.proxies = append(b.proxies, proxy)

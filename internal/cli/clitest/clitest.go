@@ -98,7 +98,8 @@ func checkWords(root *cobra.Command, words []string) error {
 			break
 		}
 		name, isFlag := strings.CutPrefix(word, "--")
-		if name, _, _ = strings.Cut(name, "="); isFlag && command.Flag(name) == nil && name != "help" && name != "version" {
+		name, _, _ = strings.Cut(name, "=")
+		if isFlag && command.Flag(name) == nil && name != "help" && name != "version" {
 			return fmt.Errorf("no flag --%s", name)
 		}
 	}

@@ -171,7 +171,8 @@ func (l Launch) aprun(a Allocation, _ func(string) string) (ranks []string, err 
 		}
 		listed, errListed := nids(o["L"])
 		excluded, err := nids(o["E"])
-		if err = cmp.Or(errListed, err); err != nil {
+		err = cmp.Or(errListed, err)
+		if err != nil {
 			return nil, err
 		}
 		if listed != nil {
@@ -232,7 +233,8 @@ func packOrSpread(a Allocation, ranksText, perNodeText string, order int) ([]str
 		a = a.WithTasks(perNode)
 		room, turn = a.Tasks, perNode
 	}
-	if ranks = cmp.Or(ranks, a.Ranks()); ranks > job.MaxRanks {
+	ranks = cmp.Or(ranks, a.Ranks())
+	if ranks > job.MaxRanks {
 		return nil, errTooManyRanks
 	}
 	return deal(a.Nodes, spread(ranks, room, turn), order), c.err

@@ -71,7 +71,8 @@ func (h *hosts) add(text string) error {
 		if err != nil {
 			return err
 		}
-		if h.slots += len(names) * count; h.slots > job.MaxRanks || len(h.entries) > job.MaxRanks {
+		h.slots += len(names) * count
+		if h.slots > job.MaxRanks || len(h.entries) > job.MaxRanks {
 			return fmt.Errorf("the list holds more than %d ranks; check its counts", job.MaxRanks)
 		}
 		for _, name := range names {

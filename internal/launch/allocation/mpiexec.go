@@ -116,7 +116,8 @@ func (l Launch) mpiexec(a Allocation, env func(string) string) (ranks []string, 
 		if err != nil {
 			return nil, err
 		}
-		if ranks, started = append(ranks, next...), started+len(next); len(ranks) > job.MaxRanks {
+		ranks, started = append(ranks, next...), started+len(next)
+		if len(ranks) > job.MaxRanks {
 			return nil, errTooManyRanks
 		}
 	}
@@ -144,7 +145,8 @@ func mpiHosts(o options, a Allocation, env func(string) string) (list hosts, err
 		}
 		return list, nil
 	}
-	if list.shorten(env); err == nil && list.slots == 0 {
+	list.shorten(env)
+	if err == nil && list.slots == 0 {
 		err = errors.New("its list of hosts is empty")
 	}
 	return list, err

@@ -103,7 +103,8 @@ func (g grammar) scan(args []string) (part, error) {
 			name, value, attached = word[1:2], word[2:], len(word) > 2
 		}
 		name, takes := g.lookUp(name, g.getopt && !letter)
-		if rest = rest[1:]; takes == bare && letter && attached {
+		rest = rest[1:]
+		if takes == bare && letter && attached {
 			found[name], rest = "", slices.Insert(rest, 0, "-"+value)
 			continue
 		}

@@ -52,7 +52,8 @@ func (l Launch) srun(a Allocation, env func(string) string) ([]string, error) {
 			}
 			// Where a component has no variable of its own, srun takes the first one's.
 			own := func(name string) string { return cmp.Or(hetGroup(env, group)(name), env(name)) }
-			if byGroup[group], err = srunPart(p.options, component, own, false); err != nil {
+			byGroup[group], err = srunPart(p.options, component, own, false)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -117,7 +118,8 @@ func srunPart(o options, a Allocation, env func(string) string, fewest bool) ([]
 		// The job's count of nodes holds, so --nodelist only says which must be among them.
 		count = len(a.Nodes)
 	}
-	if a, err = a.choose(min(count, cmp.Or(tasks, count)), required); err != nil {
+	a, err = a.choose(min(count, cmp.Or(tasks, count)), required)
+	if err != nil {
 		return nil, err
 	}
 	room = a.room(perTask)

@@ -89,11 +89,13 @@ func (l Launch) Choose(a Allocation, writers, perNode int, getenv func(string) s
 	default:
 		tasks = slices.Min(a.Tasks)
 	}
-	if tasks = max(tasks, 1); tasks*each > job.MaxRanks/writers {
+	tasks = max(tasks, 1)
+	if tasks*each > job.MaxRanks/writers {
 		return Choice{}, errTooManyRanks
 	}
 	if a.cpus != nil && slices.Max(room) >= tasks && !p.has("overcommit") {
-		if a = a.only(func(i int, _ string) bool { return room[i] >= tasks }); len(a.Nodes) < min(writers, len(room)) {
+		a = a.only(func(i int, _ string) bool { return room[i] >= tasks })
+		if len(a.Nodes) < min(writers, len(room)) {
 			return Choice{}, errors.New("too few nodes have the CPUs for its ranks")
 		}
 	}

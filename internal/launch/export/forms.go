@@ -111,7 +111,8 @@ func ReadAdvice(path string, stdin io.Reader) (*job.Advice, error) {
 	limited := &io.LimitedReader{R: io.MultiReader(bytes.NewReader(head), source), N: maxAdviceBytes}
 	decoder := json.NewDecoder(limited)
 	var advice job.Advice
-	if err = decoder.Decode(&advice); err == nil && decoder.More() {
+	err = decoder.Decode(&advice)
+	if err == nil && decoder.More() {
 		err = errors.New("more follows the advice")
 	}
 	if limited.N == 0 {

@@ -84,7 +84,8 @@ func (h *Hints) ROMIO(site string) string {
 		}
 	}
 	for line := range strings.Lines(site) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && len(text)+len(line)+1 < romioLimit {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' && len(text)+len(line)+1 < romioLimit {
 			text += line + "\n"
 		}
 	}

@@ -17,7 +17,8 @@ func RankNodes(advice *job.Advice) ([]string, error) {
 		files := slices.SortedFunc(slices.Values(advice.Files), func(a, b job.File) int { return a.Rank - b.Rank })
 		nodes := make([]string, len(files))
 		for i, file := range files {
-			if nodes[i] = file.Node; !plainName.MatchString(file.Node) {
+			nodes[i] = file.Node
+			if !plainName.MatchString(file.Node) {
 				return nil, fmt.Errorf("%.40q is no name for a host file", file.Node)
 			}
 		}

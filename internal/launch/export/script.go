@@ -116,8 +116,11 @@ func Setstripe(l layout.Layout) string {
 		}
 		if len(extent.OSTs) > 0 {
 			add("-o", numbers(extent.OSTs))
-		} else if add("-c", extent.Count); extent.Start != layout.AnyOST {
-			add("-i", extent.Start)
+		} else {
+			add("-c", extent.Count)
+			if extent.Start != layout.AnyOST {
+				add("-i", extent.Start)
+			}
 		}
 		if extent.Pool != "" {
 			add("-p", Quote(extent.Pool))

@@ -188,10 +188,12 @@ func read(text, dir string, nodes allocation.Allocation) (a asked, err error) {
 	if text == anyFile || text == unasked || text == export.HooksOff {
 		text = ""
 	}
-	if a.Request, err = request.Parse(text); err != nil {
+	a.Request, err = request.Parse(text)
+	if err != nil {
 		return a, err
 	}
-	if a.templates, err = a.Templates(dir); err != nil {
+	a.templates, err = a.Templates(dir)
+	if err != nil {
 		return a, err
 	}
 	a.spec, err = a.Spec(a.templates, nodes)
@@ -202,7 +204,8 @@ func read(text, dir string, nodes allocation.Allocation) (a asked, err error) {
 func (h Hook) readHere(text string, find func(func(string) string) (allocation.Allocation, error)) (asked, error) {
 	dir, lost := os.Getwd()
 	nodes, err := find(h.Getenv)
-	if err = cmp.Or(err, lost); err != nil {
+	err = cmp.Or(err, lost)
+	if err != nil {
 		return asked{}, err
 	}
 	a, err := read(text, dir, nodes)

@@ -35,7 +35,8 @@ func (h Hook) startNode(ctx context.Context, text string, state *state) Output {
 	run := allocation.SlurmID(h.Getenv)
 	if text == "" {
 		var err error
-		if run, text, err = h.comment(ctx); err != nil || text == "" || text == export.HooksOff {
+		run, text, err = h.comment(ctx)
+		if err != nil || text == "" || text == export.HooksOff {
 			return Output{} // a job that may never have opted in sees nothing of ostler
 		}
 	}
@@ -60,7 +61,8 @@ func (h Hook) startNode(ctx context.Context, text string, state *state) Output {
 	if err := h.Library.Stopped(library.Root(a.templates, a.spec.Filesystem)); err != nil {
 		return h.explain(err, state)
 	}
-	if state.Folder, err = library.NewFolder(state.file.Name() + ".plan"); err != nil {
+	state.Folder, err = library.NewFolder(state.file.Name() + ".plan")
+	if err != nil {
 		state.Folder = ""
 		return h.explain(err, state)
 	}
@@ -205,7 +207,8 @@ func (h Hook) rankVariables(a asked, plan library.Plan) map[int][]export.Variabl
 		if plan.Numbers != nil {
 			values.File = plan.Numbers[at]
 		}
-		if variables[rank] = export.Variables(advice, &file); !template.Has(names.Wildcard) {
+		variables[rank] = export.Variables(advice, &file)
+		if !template.Has(names.Wildcard) {
 			variables[rank] = append(variables[rank], export.Variable{Name: "OSTLER_ADVICE_FILE", Value: template.Path(values)})
 		}
 	}
@@ -219,7 +222,8 @@ func (h Hook) endNode(ctx context.Context, state *state) error {
 		return err
 	}
 	controller.Once = true
-	if err = h.report(ctx, controller, state); state.Release {
+	err = h.report(ctx, controller, state)
+	if state.Release {
 		err = errors.Join(err, controller.Release(ctx, state.Job, false))
 	}
 	return err

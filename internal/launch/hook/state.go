@@ -65,7 +65,8 @@ func (h Hook) lockState(create int) (*state, error) {
 	}
 	if err == nil {
 		// The decoder stops at the end of the newest state, before any rest of a longer one.
-		if err = json.NewDecoder(file).Decode(s); errors.Is(err, io.EOF) {
+		err = json.NewDecoder(file).Decode(s)
+		if errors.Is(err, io.EOF) {
 			s.fresh, err = true, nil
 			removeStale(folder)
 		}

@@ -117,7 +117,8 @@ func (h Hook) comment(ctx context.Context) (id, text string, err error) {
 	}
 	for _, id := range ids {
 		var current remote.Current
-		if current, err = controller.Current(ctx, id, h.Getenv("SLURMD_NODENAME")); status.Code(err) != codes.NotFound {
+		current, err = controller.Current(ctx, id, h.Getenv("SLURMD_NODENAME"))
+		if status.Code(err) != codes.NotFound {
 			return id, cmp.Or(current.Notes[request.NoteText], h.implied()), err
 		}
 	}
@@ -143,7 +144,8 @@ func (h Hook) TaskEpilog(ctx context.Context) (Output, error) {
 		return Output{}, nil // TaskProlog had nothing to do, or has said why
 	}
 	defer state.close()
-	if state.Ended++; state.Ended < state.Tasks {
+	state.Ended++
+	if state.Ended < state.Tasks {
 		return Output{}, state.save()
 	}
 	var failures []error

@@ -142,7 +142,8 @@ func replaceFile(path string, content []byte) error {
 	}
 	defer os.Remove(file.Name()) // After the rename there is nothing to remove.
 	_, err = file.Write(content)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

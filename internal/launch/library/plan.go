@@ -204,7 +204,8 @@ func (p Plan) wishes(filesystem string) (wishes []wish, pool string) {
 func (p Plan) encode(root, stopFile string) ([]byte, error) {
 	var status unix.Stat_t
 	limit, err := layout.System.OSTLimit(root)
-	if err = errors.Join(err, unix.Stat(root, &status), layout.CheckFilesystem(root, p.Advice.Filesystem)); err != nil {
+	err = errors.Join(err, unix.Stat(root, &status), layout.CheckFilesystem(root, p.Advice.Filesystem))
+	if err != nil {
 		return nil, err
 	}
 	wishes, pool := p.wishes(p.Advice.Filesystem)

@@ -223,7 +223,8 @@ func (t Template) Parts() []Part {
 func (t Template) Glob() string {
 	var pattern strings.Builder
 	for _, p := range t.parts {
-		if pattern.WriteString(p.Text); p.Field != "" {
+		pattern.WriteString(p.Text)
+		if p.Field != "" {
 			pattern.WriteByte('*')
 		}
 	}

@@ -23,7 +23,8 @@ func NewSet(texts []string, dir string) (Set, error) {
 	set := make(Set, len(texts))
 	for i, text := range texts {
 		var err error
-		if set[i], err = Parse(text, dir); err != nil {
+		set[i], err = Parse(text, dir)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -60,7 +60,8 @@ func NewManifest(header Header) (*Manifest, error) {
 	// Another job's clearing may remove either directory at any moment, while it is empty.
 	for range 5 {
 		folder := filepath.Join(layout.Nearest(header.Root), folderName())
-		if err = private.Folder(folder); err == nil {
+		err = private.Folder(folder)
+		if err == nil {
 			file, err = os.OpenFile(filepath.Join(folder, rand.Text()+manifestSuffix), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
@@ -116,7 +117,8 @@ func JoinManifest(path string, header Header) (*Manifest, error) {
 // foldersAbove lists where a manifest about dir may be, deepest first.
 func foldersAbove(dir string) (folders []string) {
 	for ; ; dir = filepath.Dir(dir) {
-		if folders = append(folders, filepath.Join(dir, folderName())); dir == filepath.Dir(dir) {
+		folders = append(folders, filepath.Join(dir, folderName()))
+		if dir == filepath.Dir(dir) {
 			return folders
 		}
 	}

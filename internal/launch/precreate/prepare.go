@@ -113,8 +113,11 @@ func create(target Target, stamp int64) outcome {
 	var err error
 	if !target.Directory {
 		file, err = layout.Create(target.Path)
-	} else if err = os.Mkdir(target.Path, 0o777); err == nil {
-		file, err = os.Open(target.Path)
+	} else {
+		err = os.Mkdir(target.Path, 0o777)
+		if err == nil {
+			file, err = os.Open(target.Path)
+		}
 	}
 	if errors.Is(err, fs.ErrExist) {
 		return outcome{existed: true}

@@ -43,7 +43,8 @@ func count(targets []Target, outcomes []outcome) *tally.Report {
 		case o.existed:
 			report.Existed++
 		case o.err != nil:
-			if report.Failed++; report.Failure == "" {
+			report.Failed++
+			if report.Failure == "" {
 				report.Failure = o.err.Error()
 			}
 		}

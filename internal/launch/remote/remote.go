@@ -83,7 +83,8 @@ func (c *Controller) Watch(ctx context.Context, jobID string, after uint64) iter
 			stream, err := c.jobs.Watch(ctx, &pb.WatchRequest{JobId: jobID, AfterVersion: after})
 			for err == nil {
 				var advice *job.Advice
-				if advice, err = receive(stream.Recv); err == nil && advice.Version > after {
+				advice, err = receive(stream.Recv)
+				if err == nil && advice.Version > after {
 					after, seen = advice.Version, true
 					pauses.Reset()
 					if !yield(advice, nil) {

@@ -58,7 +58,8 @@ func (r *Request) setMinGain(text string) (err error) {
 		r.MinGain, err = job.ParseGain(text)
 		return err
 	}
-	if r.MinGain, err = strconv.ParseFloat(text, 64); r.MinGain <= 0 {
+	r.MinGain, err = strconv.ParseFloat(text, 64)
+	if r.MinGain <= 0 {
 		r.MinGain = job.AnyGain
 	}
 	return err
@@ -145,11 +146,13 @@ func (r Request) Spec(templates names.Set, a allocation.Allocation) (spec job.Sp
 		StripeCount: r.StripeCount, SharedFiles: r.SharedFiles, Strided: r.Strided, Steer: r.Steer, Writers: r.Writers, MinGain: r.MinGain,
 		SizeUnknown: !r.SizeKnown(),
 	}
-	if spec.BytesPerRank, err = units.ParseSize(cmp.Or(r.Size, guessedSize)); err != nil {
+	spec.BytesPerRank, err = units.ParseSize(cmp.Or(r.Size, guessedSize))
+	if err != nil {
 		return spec, fmt.Errorf("size: %w", err)
 	}
 	if r.TransferSize != "" {
-		if spec.TransferSize, err = units.ParseSize(r.TransferSize); err != nil {
+		spec.TransferSize, err = units.ParseSize(r.TransferSize)
+		if err != nil {
 			return spec, fmt.Errorf("transfer-size: %w", err)
 		}
 	}

@@ -63,7 +63,8 @@ func checkOSTs(file *os.File, layout Layout) error {
 	if err != nil {
 		return err
 	}
-	if limits.Store(key, limit); highest >= limit {
+	limits.Store(key, limit)
+	if highest >= limit {
 		return fmt.Errorf("the file system has no OST %d: %w", highest, unix.EINVAL)
 	}
 	return nil

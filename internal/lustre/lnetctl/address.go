@@ -49,10 +49,12 @@ func ParseRanges(texts ...string) ([]NID, error) {
 	ranges, size := make([]nid.Range, len(texts)), 0
 	for i, text := range texts {
 		var err error
-		if ranges[i], err = nid.ParseRange(text); err != nil {
+		ranges[i], err = nid.ParseRange(text)
+		if err != nil {
 			return nil, err
 		}
-		if size += ranges[i].Size(); size > maxExpansion {
+		size += ranges[i].Size()
+		if size > maxExpansion {
 			return nil, fmt.Errorf("%s brings a list to more than %d NIDs", excerpt(text), maxExpansion)
 		}
 	}

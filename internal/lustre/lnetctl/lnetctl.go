@@ -89,7 +89,8 @@ func fields(text []byte) iter.Seq2[string, string] {
 			for line != "" && (line[0] == ' ' || line[0] == '-') {
 				line = line[1:]
 			}
-			if line = strings.TrimSpace(line); line == "" || line == "..." {
+			line = strings.TrimSpace(line)
+			if line == "" || line == "..." {
 				continue
 			}
 			key, value, _ := strings.Cut(line, ":")

@@ -42,7 +42,8 @@ func ParsePattern(text string) (Pattern, error) {
 	}
 	pattern := Pattern{kind: parts[1], numbers: []span{{0, 0, 1}}}
 	if parts[2] != "" {
-		if pattern.numbers = parseSpans(strings.ReplaceAll(parts[2], ".", ",")); pattern.numbers == nil {
+		pattern.numbers = parseSpans(strings.ReplaceAll(parts[2], ".", ","))
+		if pattern.numbers == nil {
 			return bad()
 		}
 	}

@@ -62,14 +62,16 @@ func (n *Node) listRoutes(net string, verbose bool) []byte {
 		if len(text) == 0 {
 			text = join(text, "route:\n")
 		}
-		if text = join(text, bullet, "net: ", r.Net, "\n      gateway: ", r.Gateway, "\n"); !verbose {
+		text = join(text, bullet, "net: ", r.Net, "\n      gateway: ", r.Gateway, "\n")
+		if !verbose {
 			continue
 		}
 		text = join(text, "      hop: ", strconv.Itoa(cmp.Or(r.Hops, -1)), "\n      priority: ", strconv.Itoa(int(r.Priority)), "\n")
 		if n.release >= 13 && n.release < 17 {
 			text = join(text, "      health_sensitivity: 1\n")
 		}
-		if text = join(text, "      state: ", upOrDown(r.Up), "\n"); n.release >= 14 {
+		text = join(text, "      state: ", upOrDown(r.Up), "\n")
+		if n.release >= 14 {
 			text = join(text, "      type: single-hop\n")
 		}
 	}

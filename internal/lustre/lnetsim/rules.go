@@ -83,7 +83,8 @@ func (n *Node) addRule(c *call) lustre.Output {
 	added := rule{Rule: lnetctl.Rule{Source: c.options["src"], Destination: c.options["dst"], Routers: c.options["rte"]}}
 	for name, pattern := range map[string]*lnetctl.Pattern{"dst": &added.destination, "rte": &added.routers} {
 		var err error
-		if *pattern, err = lnetctl.ParsePattern(c.options[name]); err != nil && c.options[name] != "" {
+		*pattern, err = lnetctl.ParsePattern(c.options[name])
+		if err != nil && c.options[name] != "" {
 			return failOldStyle("add", "udsp", failure{-22, `"failed to parse ` + name + ` parameter"`})
 		}
 	}
@@ -158,7 +159,8 @@ func garble(pattern string) string {
 				shown += item + ","
 			}
 		}
-		if fields[i] = shown[:len(shown)-1]; strings.Contains(field, "-") {
+		fields[i] = shown[:len(shown)-1]
+		if strings.Contains(field, "-") {
 			fields[i] += "]"
 		}
 	}

@@ -89,7 +89,8 @@ func (n *Node) delivers(destination string, turn int) (source string, arrives bo
 	w, net := n.network, netOf(destination)
 	peer := w.Owner(destination)
 	var gateway *Node
-	if source = n.nidOn(net); source == "" {
+	source = n.nidOn(net)
+	if source == "" {
 		gateways := n.Gateways(destination)
 		if len(gateways) == 0 {
 			return "", false

@@ -52,7 +52,8 @@ func ForNode(state *site.State, table *site.Table, name, clientNet string) (*Con
 	s := state.Site
 	b := &builder{Config: Config{Node: name}, state: state, site: s, index: route.NewIndex(s, table), guessedNet: clientNet}
 	if clientNet == "" {
-		if b.guessedNet = "tcp"; len(s.Routers) > 0 && crayName.MatchString(s.Routers[0].Name) {
+		b.guessedNet = "tcp"
+		if len(s.Routers) > 0 && crayName.MatchString(s.Routers[0].Name) {
 			b.guessedNet = "gni"
 		}
 	}

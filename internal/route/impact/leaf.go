@@ -51,7 +51,8 @@ func SampleJobs(s *site.Site) (jobs []Job) {
 func CompareLeaf(ctx context.Context, state *site.State, jobs []Job) (comparisons []Comparison, advice *route.Finding, err error) {
 	s := state.Site
 	leaf := state.Clone()
-	if leaf.Routes, err = route.Plan(ctx, state, route.Leaf); err != nil {
+	leaf.Routes, err = route.Plan(ctx, state, route.Leaf)
+	if err != nil {
 		return nil, nil, err
 	}
 	clear(leaf.ServerRouters)
@@ -81,7 +82,8 @@ func CompareLeaf(ctx context.Context, state *site.State, jobs []Job) (comparison
 			continue
 		}
 		comparisons = append(comparisons, Comparison{j.Name, now.Default, now.Predicted, then.Default, then.Predicted})
-		if logGain += math.Log(then.Predicted / now.Predicted); then.Predicted < 0.98*now.Predicted {
+		logGain += math.Log(then.Predicted / now.Predicted)
+		if then.Predicted < 0.98*now.Predicted {
 			losers++
 		}
 	}

@@ -155,7 +155,8 @@ func netOutcomes(before, after *site.State) []NetOutcome {
 func judge(ctx context.Context, before, after *site.State, serversOut []bool, j Job) (outcome JobOutcome, err error) {
 	outcome.Job = j.Name
 	if j.Advice == nil {
-		if j.Advice, err = place.Plan(ctx, before, j.Spec, place.Options{}); err != nil {
+		j.Advice, err = place.Plan(ctx, before, j.Spec, place.Options{})
+		if err != nil {
 			return outcome, err
 		}
 	}

@@ -48,7 +48,8 @@ func (e experiment) print(ctx context.Context, w io.Writer) error {
 	}
 	fmt.Fprintf(w, "## %s\n\n", e.title)
 	for i, row := range rows {
-		if fmt.Fprintf(w, "| %s |\n", strings.Join(row, " | ")); i == 0 {
+		fmt.Fprintf(w, "| %s |\n", strings.Join(row, " | "))
+		if i == 0 {
 			fmt.Fprintf(w, "|%s\n", strings.Repeat("---|", len(row)))
 		}
 	}

@@ -65,7 +65,8 @@ func Of(state *site.State, fs *site.Filesystem) Budget {
 	if len(osts) == 0 {
 		b.Problems = append(b.Problems, "no OST is active")
 	}
-	if b.Problems = append(b.Problems, unrouted(state, fs, clients)...); len(clients) == 0 || len(osts) == 0 {
+	b.Problems = append(b.Problems, unrouted(state, fs, clients)...)
+	if len(clients) == 0 || len(osts) == 0 {
 		return b
 	}
 	shares := spread(state, clients, osts)
@@ -169,7 +170,8 @@ func (b *Budget) addTiers(state *site.State, shares []float64, clients []site.No
 		if kind == site.KindInject {
 			bandwidth = s.ClientRate(site.NodeID(id))
 		}
-		if tier.Count++; tier.Count == 1 || bandwidth/share < tier.Even {
+		tier.Count++
+		if tier.Count == 1 || bandwidth/share < tier.Even {
 			tier.Even = bandwidth / share
 		}
 		tier.Total += bandwidth
@@ -192,7 +194,8 @@ func (b *Budget) addTiers(state *site.State, shares []float64, clients []site.No
 		}
 	}
 	for i, tier := range tiers {
-		if tier.Name = tierNames[i]; tier.Count > 0 {
+		tier.Name = tierNames[i]
+		if tier.Count > 0 {
 			b.Tiers = append(b.Tiers, tier)
 		}
 		if tier.Total > 0 && tier.Total <= b.Rate {

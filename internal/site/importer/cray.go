@@ -26,7 +26,8 @@ func numbers(words ...string) ([]int, error) {
 	values := make([]int, len(words))
 	for i, word := range words {
 		var err error
-		if values[i], err = textfile.Int(word); err != nil {
+		values[i], err = textfile.Int(word)
+		if err != nil {
 			return nil, err
 		} else if values[i] < 0 {
 			return nil, fmt.Errorf("%d is below zero", values[i])
@@ -87,7 +88,8 @@ func readXtdb2proc(m *machine, text []byte) error {
 func eachRecord(text []byte, form string, read func(words []string) error) error {
 	started, count := false, len(strings.Fields(form))
 	return eachLine(text, func(line string) error {
-		if started = started || line[0] >= '0' && line[0] <= '9'; !started {
+		started = started || line[0] >= '0' && line[0] <= '9'
+		if !started {
 			return nil
 		}
 		words := strings.Fields(line)
@@ -172,7 +174,8 @@ func readNodeClasses(m *machine, text []byte) error {
 		if err != nil {
 			return err
 		}
-		if m.roles[crayName(nid[0])] = site.RoleService; class == "lnet" || class == "router" {
+		m.roles[crayName(nid[0])] = site.RoleService
+		if class == "lnet" || class == "router" {
 			m.roles[crayName(nid[0])] = site.RoleRouter
 		}
 		return nil

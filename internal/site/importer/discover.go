@@ -30,7 +30,8 @@ func Discover(ctx context.Context, runner lustre.Runner, host string, options Op
 		if err == nil && len(bytes.TrimSpace(output.Stdout)) == 0 {
 			err = output.Err()
 		} else if err == nil {
-			if err = read(m, output.Stdout); err == nil {
+			err = read(m, output.Stdout)
+			if err == nil {
 				addOnce(&m.Read, command)
 			}
 		}

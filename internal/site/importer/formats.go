@@ -61,7 +61,8 @@ const sampleSize = 32 << 10
 func recognise(text []byte) (format, error) {
 	var sample strings.Builder
 	for _, line := range lines(text) {
-		if sample.WriteString(line[:min(len(line), sampleSize)] + "\n"); sample.Len() > sampleSize {
+		sample.WriteString(line[:min(len(line), sampleSize)] + "\n")
+		if sample.Len() > sampleSize {
 			break
 		}
 	}

@@ -159,7 +159,8 @@ func (m *machine) finish() (*Result, error) {
 	}
 	m.Files = m.write(plan)
 	if !plan.incomplete {
-		if m.Site, err = sitefile.Parse(m.Files); err != nil {
+		m.Site, err = sitefile.Parse(m.Files)
+		if err != nil {
 			m.need("a correction, since the inputs disagree: %v", err)
 		}
 	}
@@ -203,11 +204,13 @@ func lines(text []byte) iter.Seq2[int, string] {
 		for raw := range bytes.Lines(text) {
 			number++
 			part, continued := bytes.CutSuffix(bytes.TrimRight(raw, " \t\n"), []byte(`\`))
-			if joined = append(joined, part...); continued {
+			joined = append(joined, part...)
+			if continued {
 				continue
 			}
 			line := string(bytes.TrimSpace(joined))
-			if joined = joined[:0]; line != "" && line[0] != '#' && !yield(number, line) {
+			joined = joined[:0]
+			if line != "" && line[0] != '#' && !yield(number, line) {
 				return
 			}
 		}

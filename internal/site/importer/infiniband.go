@@ -36,7 +36,8 @@ func readIbnetdiscover(m *machine, text []byte) error {
 	current := ""
 	err := eachLine(text, func(line string) error {
 		if match := header.FindStringSubmatch(line); match != nil {
-			if current = ""; match[1] == "Switch" {
+			current = ""
+			if match[1] == "Switch" {
 				current, switches = match[2], append(switches, ibSwitch{match[2], match[3]})
 			}
 		} else if line[0] == '[' && current != "" {
@@ -75,7 +76,8 @@ func (m *machine) addIBSwitches(switches []ibSwitch, ports []ibPort) error {
 	}
 	n.aliases = map[string]string{}
 	for _, s := range switches {
-		if n.aliases[s.guid] = nameOf(s); uses[nameOf(s)] > 1 || textfile.CheckName(nameOf(s)) != nil {
+		n.aliases[s.guid] = nameOf(s)
+		if uses[nameOf(s)] > 1 || textfile.CheckName(nameOf(s)) != nil {
 			n.aliases[s.guid] = s.guid
 		}
 		if err := n.addSwitch(n.aliases[s.guid]); err != nil {
@@ -108,7 +110,8 @@ func (m *machine) addIBHosts(ports []ibPort) error {
 		return !strings.HasPrefix(p.to, "H-") || strings.Contains(p.description, "Aggregation Node")
 	})
 	for _, p := range ports {
-		if speeds[p.rate]++; owners[p.description] == nil {
+		speeds[p.rate]++
+		if owners[p.description] == nil {
 			owners[p.description] = map[string]bool{}
 		}
 		owners[p.description][p.to] = true
@@ -125,7 +128,8 @@ func (m *machine) addIBHosts(ports []ibPort) error {
 			}
 		}
 	}
-	if slices.Sort(devices); m.Adapter != "" && !slices.Contains(devices, m.Adapter) {
+	slices.Sort(devices)
+	if m.Adapter != "" && !slices.Contains(devices, m.Adapter) {
 		return fmt.Errorf("no host has the adapter %.40q that --adapter names; %s", m.Adapter, textfile.Suggest(m.Adapter, slices.Compact(devices)))
 	}
 	rank := func(a adapter) string {

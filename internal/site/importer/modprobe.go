@@ -86,7 +86,8 @@ func (m *machine) addRouteEntry(netWord string, words []string) error {
 	}
 	var gateways []string
 	for _, word := range words {
-		if gateways, err = expandBrackets(gateways, word); err != nil {
+		gateways, err = expandBrackets(gateways, word)
+		if err != nil {
 			return err
 		}
 	}
@@ -95,7 +96,8 @@ func (m *machine) addRouteEntry(netWord string, words []string) error {
 	for i, gateway := range gateways {
 		address, rest, _ := strings.Cut(gateway, "@")
 		net, given, _ := strings.Cut(rest, ":")
-		if given = cmp.Or(given, "0"); i > 0 && given != priority {
+		given = cmp.Or(given, "0")
+		if i > 0 && given != priority {
 			m.assume("where one entry of the routes option has several priorities, its last holds for all its gateways, as it does in LNet")
 		}
 		gateways[i], priority = address+"@"+net, given
@@ -130,7 +132,8 @@ func expandBrackets(words []string, word string) (_ []string, err error) {
 	for item := range strings.SplitSeq(list, ",") {
 		match := bracketRange.FindStringSubmatch(item)
 		if match == nil {
-			if words, err = expandBrackets(words, before+item+after); err != nil {
+			words, err = expandBrackets(words, before+item+after)
+			if err != nil {
 				return nil, err
 			}
 			continue
@@ -143,7 +146,8 @@ func expandBrackets(words []string, word string) (_ []string, err error) {
 			return nil, fmt.Errorf("the range %s in %.60q is faulty; write it like [1-8] or [20-30/2]", item, word)
 		}
 		for n := first; n <= last; n += step {
-			if words, err = expandBrackets(words, before+strconv.Itoa(n)+after); err != nil {
+			words, err = expandBrackets(words, before+strconv.Itoa(n)+after)
+			if err != nil {
 				return nil, err
 			}
 		}

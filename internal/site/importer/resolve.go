@@ -98,7 +98,8 @@ func (m *machine) resolveNodes(p *plan) error {
 func (m *machine) cabledHosts() (hosts []attachment) {
 	named := map[string]bool{}
 	for _, host := range m.slurm.hosts {
-		if host.leaf = cmp.Or(m.cabled.aliases[host.leaf], host.leaf); !slices.Contains(m.cabled.switches, host.leaf) {
+		host.leaf = cmp.Or(m.cabled.aliases[host.leaf], host.leaf)
+		if !slices.Contains(m.cabled.switches, host.leaf) {
 			host.leaf = ""
 		}
 		hosts, named[host.leaf] = append(hosts, host), true
@@ -213,7 +214,8 @@ func (m *machine) resolveServers(p *plan) error {
 		s := byName[name]
 		if s == nil {
 			s = &server{name: name}
-			if byName[name] = s; routed[nid.Net(text)] {
+			byName[name] = s
+			if routed[nid.Net(text)] {
 				s.net = nid.Net(text)
 			} else {
 				direct = append(direct, s)
@@ -235,7 +237,8 @@ func (m *machine) resolveServers(p *plan) error {
 		for _, index := range slices.Sorted(maps.Keys(fs.osts)) {
 			if o := fs.osts[index]; o.nid == "" {
 				s := &server{name: fmt.Sprintf("%s-oss%d", fs.name, index), net: net}
-				if o.nid, p.servers[s.name] = s.name, s; net == "" {
+				o.nid, p.servers[s.name] = s.name, s
+				if net == "" {
 					direct = append(direct, s)
 				}
 				m.assume("each OST of %s whose server is unknown has one to itself", fs.name)
@@ -252,7 +255,8 @@ func (m *machine) resolveServers(p *plan) error {
 		for _, text := range s.nids {
 			addOnce(&n.nids, text)
 		}
-		if s.nids = nil; n.role != site.RoleRouter {
+		s.nids = nil
+		if n.role != site.RoleRouter {
 			n.role = site.RoleServer
 		}
 	}

@@ -152,7 +152,8 @@ func readSlurmYAML(m *machine, text []byte) error {
 	}
 	chosen := max(0, slices.IndexFunc(all, func(t slurmTopology) bool { return t.Default }))
 	if m.Topology != "" || len(all) == 0 {
-		if chosen = slices.Index(names, m.Topology); chosen < 0 {
+		chosen = slices.Index(names, m.Topology)
+		if chosen < 0 {
 			return fmt.Errorf("it has no topology %.40q; %s", m.Topology, textfile.Suggest(m.Topology, names))
 		}
 	} else if len(all) > 1 {

@@ -108,7 +108,8 @@ func (w *writer) writeFabric() []string {
 		return []string{"group", "chassis", "slot"}
 	}
 	size := w.grid.size
-	if w.hardware = seaStar; w.grid.plain {
+	w.hardware = seaStar
+	if w.grid.plain {
 		w.hardware = modern
 	} else if len(w.nodes) > size[0]*size[1]*size[2] { // two nodes share a Gemini
 		w.hardware = gemini
@@ -162,7 +163,8 @@ func (w *writer) writeTree() {
 		slices.Sort(uplinks)
 		text, comment := units.ExactRate(c.rate), ""
 		if c.assumed {
-			if text, comment = w.rate("link", c.rate/1e6); comment != "" {
+			text, comment = w.rate("link", c.rate/1e6)
+			if comment != "" {
 				comment += " not to be oversubscribed"
 			}
 		}

@@ -35,7 +35,8 @@ func All() []Preset {
 func Files(name string) (map[string][]byte, error) {
 	var names []string
 	for _, preset := range All() {
-		if names = append(names, preset.Name); preset.Name != name {
+		names = append(names, preset.Name)
+		if preset.Name != name {
 			continue
 		}
 		var f files

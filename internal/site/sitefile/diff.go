@@ -171,7 +171,8 @@ func diffFabric(old, updated *site.Site) (lines []string) {
 			count[line]++
 		}
 		for _, line := range these {
-			if count[line]--; count[line] < 0 {
+			count[line]--
+			if count[line] < 0 {
 				lines = append(lines, sign+" fabric "+strings.TrimLeft(line, " -"))
 			}
 		}
@@ -192,7 +193,8 @@ func diffRoutes(old, updated *site.Site) (lines []string) {
 	oldIDs := make([]site.NodeID, len(updated.Nodes))
 	for id, node := range updated.Nodes {
 		var existed bool
-		if oldIDs[id], existed = old.Node(node.Name); !existed {
+		oldIDs[id], existed = old.Node(node.Name)
+		if !existed {
 			oldIDs[id] = site.None
 		}
 	}

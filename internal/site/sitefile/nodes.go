@@ -39,7 +39,8 @@ func (b *builder) addNodes() error {
 		}
 		names := cells[:1]
 		if strings.ContainsAny(cells[0], "[,") {
-			if names, err = hostlist.Expand(cells[0]); err != nil {
+			names, err = hostlist.Expand(cells[0])
+			if err != nil {
 				return err
 			} else if len(names) > 1 && len(node.NIDs) > 0 {
 				return errors.New("several nodes cannot share NIDs; give theirs under nids in the site file")
@@ -89,7 +90,8 @@ func (b *builder) parseNode(cells []string) (node site.Node, err error) {
 		return node, fmt.Errorf("%.40q is no role; %s", cells[1], textfile.Suggest(cells[1], roles))
 	}
 	node.Role = site.Role(roles[role])
-	if node.Place, err = fabric.Find(b.Fabric, cells[2:len(cells)-1]); err != nil || cells[len(cells)-1] == "" {
+	node.Place, err = fabric.Find(b.Fabric, cells[2:len(cells)-1])
+	if err != nil || cells[len(cells)-1] == "" {
 		return node, err
 	}
 	if len(cells[len(cells)-1]) > maxNIDsCell {
@@ -156,7 +158,8 @@ func (b *builder) addNIDs() error {
 		for id := 0; rule.Nodes == "" && id < len(b.Nodes); id++ {
 			nodes = append(nodes, site.NodeID(id))
 		}
-		if total += len(nodes); total > maxNIDs {
+		total += len(nodes)
+		if total > maxNIDs {
 			return rule.Pos.Errorf("nid", "the rules give more than %d NIDs, the limit", maxNIDs)
 		}
 		nids, err := b.nidsOf(nodes, rule.NID)

@@ -91,10 +91,14 @@ func (t *tableBuilder) clients(list string) (set site.NodeSet, err error) {
 	id := site.NodeID(-1)
 	errList := hostlist.Each(list, func(name []byte) {
 		// Lists mostly follow the order of the nodes file, and a comparison is cheaper than a look-up.
-		var ok bool
-		if id++; int(id) < len(s.Nodes) && s.Nodes[id].Name == string(name) {
+		id++
+		if int(id) < len(s.Nodes) && s.Nodes[id].Name == string(name) {
 			set.Add(id)
-		} else if id, ok = s.Node(string(name)); ok {
+			return
+		}
+		var ok bool
+		id, ok = s.Node(string(name))
+		if ok {
 			set.Add(id)
 		} else if err == nil {
 			err = unknownNode(string(name))

@@ -52,7 +52,8 @@ func ParseState(s *site.Site, name string, data []byte) (*site.State, error) {
 
 func isBlank(data []byte) bool {
 	for line := range bytes.Lines(data) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' && string(line) != "---" {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 && line[0] != '#' && string(line) != "---" {
 			return false
 		}
 	}
@@ -144,7 +145,8 @@ func (b *stateBuilder) addRouters() (err error) {
 		if !ok {
 			return doc.Pos.Errorf("name", "%w", unknownRouter(b.Site, doc.Name))
 		}
-		if b.Routers[id], err = parseChoice(doc.State, routerStates); err != nil {
+		b.Routers[id], err = parseChoice(doc.State, routerStates)
+		if err != nil {
 			return doc.Pos.Errorf("state", "%w", err)
 		}
 		if err := b.load(doc.Pos, site.KindRouter, int(id), &doc.Load, doc.Streams); err != nil {
@@ -166,11 +168,13 @@ func (b *stateBuilder) addOSTs() error {
 			return doc.Pos.Errorf("index", "%s has no OST %d; indices are decimal here, so OST000a is 10", doc.Filesystem, doc.Index)
 		}
 		ost := &b.OSTs[id]
-		if ost.Status, err = parseChoice(doc.State, ostStatuses); err != nil {
+		ost.Status, err = parseChoice(doc.State, ostStatuses)
+		if err != nil {
 			return doc.Pos.Errorf("state", "%w", err)
 		}
 		if doc.Server != "" {
-			if ost.Server, ok = s.Server(doc.Server); !ok || s.Servers[ost.Server].Bandwidth == 0 {
+			ost.Server, ok = s.Server(doc.Server)
+			if !ok || s.Servers[ost.Server].Bandwidth == 0 {
 				return doc.Pos.Errorf("server", "%.60q is no object server; list it under a file system's servers in the site file", doc.Server)
 			}
 		}
@@ -180,10 +184,12 @@ func (b *stateBuilder) addOSTs() error {
 		if doc.Free != nil {
 			ost.Free = int64(*doc.Free)
 		}
-		if ost.Bandwidth, err = measured(doc.Pos, "bandwidth", doc.Bandwidth); err != nil {
+		ost.Bandwidth, err = measured(doc.Pos, "bandwidth", doc.Bandwidth)
+		if err != nil {
 			return err
 		}
-		if ost.ReadBandwidth, err = measured(doc.Pos, "read_bandwidth", doc.ReadBandwidth); err != nil {
+		ost.ReadBandwidth, err = measured(doc.Pos, "read_bandwidth", doc.ReadBandwidth)
+		if err != nil {
 			return err
 		}
 		ost.Promised = int64(doc.Promised)
@@ -206,7 +212,8 @@ func (b *stateBuilder) addServers() (err error) {
 			return doc.Pos.Errorf("pinned", "a server is either pinned or rotates over routers; remove one of the two")
 		}
 		if doc.Pinned || doc.Routers != "" {
-			if b.ServerRouters[id], err = routerList(b.Site, doc.Routers); err != nil {
+			b.ServerRouters[id], err = routerList(b.Site, doc.Routers)
+			if err != nil {
 				return doc.Pos.Errorf("routers", "%w", err)
 			}
 		}

@@ -17,7 +17,8 @@ func (b *builder) addServers() error {
 	for _, withOSTs := range []bool{true, false} {
 		for _, fs := range b.doc.Filesystems {
 			for _, server := range fs.Servers {
-				if server.Bandwidth = cmp.Or(server.Bandwidth, fs.ServerBandwidth); server.Bandwidth <= 0 {
+				server.Bandwidth = cmp.Or(server.Bandwidth, fs.ServerBandwidth)
+				if server.Bandwidth <= 0 {
 					return server.Pos.Errorf("bandwidth", "server %.60s needs a bandwidth above zero; give it here, or as server_bandwidth for its file system", server.Name)
 				}
 				if withOSTs == (len(server.OSTs) > 0) {
@@ -91,21 +92,25 @@ func (b *builder) parseServer(doc objectServer) (server site.Server, key string,
 	if err := textfile.CheckName(doc.Name); err != nil {
 		return server, "name", err
 	}
-	if server.Leaf, err = b.leaf(doc.Leaf); err != nil {
+	server.Leaf, err = b.leaf(doc.Leaf)
+	if err != nil {
 		return server, "leaf", err
 	}
-	if server.NIDs, err = parseNIDs(doc.NIDs); err != nil {
+	server.NIDs, err = parseNIDs(doc.NIDs)
+	if err != nil {
 		return server, "nids", err
 	}
 	var known bool
 	if doc.Controller != "" {
-		if server.Controller, known = b.controllers[doc.Controller]; !known {
+		server.Controller, known = b.controllers[doc.Controller]
+		if !known {
 			return server, "controller", fmt.Errorf("controllers has no %.40q; %s", doc.Controller, suggest(doc.Controller, b.Controllers, controllerName))
 		}
 	}
 	if doc.Net != "" {
 		net, _ := nid.ParseNet(doc.Net)
-		if server.Net, known = b.nets[net]; !known {
+		server.Net, known = b.nets[net]
+		if !known {
 			return server, "net", fmt.Errorf("no router serves net %.40q; add it to the nets of its routers, or leave net out if the server is a node of the fabric", doc.Net)
 		}
 		if len(server.NIDs) > 0 && !slices.ContainsFunc(server.NIDs, func(text string) bool { return nid.Net(text) == net }) {
@@ -142,13 +147,15 @@ func (b *builder) addFilesystems() error {
 		if err != nil {
 			return err
 		}
-		if fs.Pools, err = parsePools(doc, osts); err != nil {
+		fs.Pools, err = parsePools(doc, osts)
+		if err != nil {
 			return err
 		}
 		if fs.PlainPool != "" && len(fs.Pools[fs.PlainPool]) == 0 {
 			return doc.Pos.Errorf("plain_pool", "file system %s has no pool %.40q with OSTs in it; list its OSTs under pools", doc.Name, fs.PlainPool)
 		}
-		if fs.Layout, err = parseLayout(doc.Layout, fs.MaxStripes); err != nil {
+		fs.Layout, err = parseLayout(doc.Layout, fs.MaxStripes)
+		if err != nil {
 			return err
 		}
 		b.Filesystems = append(b.Filesystems, fs)

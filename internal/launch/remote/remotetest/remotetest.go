@@ -158,7 +158,8 @@ func send(advice *job.Advice, send func(*pb.AdvicePart) error) error {
 func (s *Service) Advise(request *pb.AdviseRequest, stream pb.JobService_AdviseServer) error {
 	var version uint64
 	s.change(func() {
-		if version = s.version; request.JobId != "" {
+		version = s.version
+		if request.JobId != "" {
 			s.request = request
 		}
 	})
