@@ -17,7 +17,7 @@ type Routers struct {
 	Nets []site.Net `json:"nets"`
 }
 
-// Health is the state of all routers, and the one switch that stops every change.
+// Health is the state of all routers. It also carries Frozen, which stops every change on every node.
 type Health struct {
 	Site   string `json:"site"`
 	Frozen bool   `json:"frozen,omitempty"`
@@ -28,8 +28,9 @@ type Health struct {
 // Outage says how nodes are to treat a router that is out of service.
 type Outage struct {
 	// Suspect marks a router that may still work, and so is a better last resort than one that is down.
-	Suspect bool       `json:"suspect,omitempty"`
-	Stage   DrainStage `json:"stage,omitempty"`
+	Suspect bool `json:"suspect,omitempty"`
+	// Stage is Demoted, its zero value, unless the router is being drained.
+	Stage DrainStage `json:"stage,omitempty"`
 }
 
 // DrainStage says who has to delete their routes through a router. Stages are stored by number.
@@ -117,8 +118,8 @@ type Trial struct {
 	Seconds int `json:"seconds"`
 }
 
-// These bound Trial.Seconds. Even the longest is less than LNet takes to notice a silent router, a stall
-// that Lustre's clients survive.
+// These bound Trial.Seconds. A router on trial may forward nothing, and then the node's traffic stalls. Even the
+// longest trial is shorter than LNet takes to notice a silent router, which Lustre's clients survive.
 const ShortestTrial, LongestTrial = 10, 40
 
 // Set is the resources from which one node's routes follow.

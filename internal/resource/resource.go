@@ -60,7 +60,8 @@ func Encode(value any) *Body {
 	return NewBody(data)
 }
 
-// maxRoutersSize is a hundred times the size of the largest machine's list of routers.
+// maxRoutersSize bounds what a compressed body may unpack to. It is a hundred times the largest machine's list of
+// routers.
 const maxRoutersSize = 8 << 20
 
 // Decode is the reverse of Encode.

@@ -65,7 +65,7 @@ func TestAClientWorksOutItsOwnRoutes(t *testing.T) {
 	} {
 		set := client()
 		tt.change(set)
-		nets, _ := set.Work()
+		nets, _ := set.DesiredRoutes()
 		if len(nets) != 1 || !slices.Equal(nets[0].Routes, tt.want) || !slices.Equal(nets[0].Remove, tt.remove) {
 			t.Errorf("%s: got %+v, want the routes %v and the removal of %v", name, nets, tt.want, tt.remove)
 		}
@@ -78,7 +78,7 @@ func TestAClientThatHasFailedOverReportsNoRoutes(t *testing.T) {
 	if differences, _ := set.Compare(set.Plan.Held); len(differences) != 1 {
 		t.Errorf("before the failover it reports %v, want its real routes", differences)
 	}
-	nets, _ := set.Work()
+	nets, _ := set.DesiredRoutes()
 	if differences, surplus := set.Compare(resource.Table{"o2ib": nets[0].Routes}); len(differences) > 0 || surplus {
 		t.Errorf("after it, it reports %v and a surplus: %t", differences, surplus)
 	}

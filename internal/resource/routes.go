@@ -29,15 +29,17 @@ type Rule struct {
 	Clients []string
 }
 
-// Work returns the routes that a node should have to the nets that ostler manages, and a server's rules.
-// Where several rules name a client, the first holds. A node that only observes should have nothing.
-func (s Set) Work() (nets []NetRoutes, rules []Rule) {
+// DesiredRoutes returns the routes that a node should have to the nets that ostler manages, and a server's rules. Where
+// several rules name a client, the first holds. A node that only observes should have nothing.
+//
+// A dead router loses its place in route.Demote, which ClientRoutes calls for a client and follow for a server.
+func (s Set) DesiredRoutes() (nets []NetRoutes, rules []Rule) {
 	if !s.Plan.Apply {
 		return nil, nil
 	}
 	states := s.Health.States(len(s.Routers.NIDs))
 	if s.Plan.Server {
-		return s.serverWork(states)
+		return s.serverRoutes(states)
 	}
 	for id, net := range s.Routers.Nets {
 		if net.Managed {
@@ -49,14 +51,18 @@ func (s Set) Work() (nets []NetRoutes, rules []Rule) {
 	return nets, nil
 }
 
-// ClientRoutes returns the routes that a client is expected to have to a net, given Health.States and the
-// net's entries in Plan.Held and Plan.Next. It does not read those two tables, so the controller need not keep them.
+// ClientRoutes returns the routes that a client is expected to have to a net, given Health.States and the net's entries
+// in Plan.Held and Plan.Next. It does not read those two tables, so the controller need not keep them.
+//
+// Its call of route.Demote is where a dead router loses its place. That comes after all routes have been added, so that
+// it covers lent routers too, and before route.Trial, which puts one router that is out first again.
 func (s Set) ClientRoutes(states []site.RouterState, id site.NetID, held, next route.List) route.List {
 	net, standby := &s.Routers.Nets[id], s.Plan.Standby
 	if !s.Plan.Apply || !net.Managed {
 		return held
 	}
 	routes := route.Rescue(states, net.Routers, held, standby)
+	// A newer plan's routers go on standby first, so that both sides have a route before either prefers it.
 	for _, g := range next {
 		if !routes.Has(g.Router) {
 			routes = routes.With(g.Router, standby)
@@ -77,8 +83,10 @@ func (s Set) ClientRoutes(states []site.RouterState, id site.NetID, held, next r
 	return s.withoutDrained(routes, RemovedOnClients)
 }
 
+// covers reports whether a router is being tested on a net. It may be called on nil, which means no trial.
 func (t *Trial) covers(net string) bool { return t != nil && slices.Contains(t.Nets, net) }
 
+// withoutDrained drops the routers whose drain has reached a stage. It copies the list first, since plans share lists.
 func (s Set) withoutDrained(routes route.List, stage DrainStage) route.List {
 	drained := func(g route.Gateway) bool { return s.Health.Out[g.Router].Stage >= stage }
 	if !slices.ContainsFunc(routes, drained) {
@@ -95,7 +103,7 @@ func (s Set) appendNet(nets []NetRoutes, storage site.Net, n NetRoutes, stage Dr
 	if len(n.Routes) == 0 {
 		return nets
 	}
-	// No room is made for a route that cannot be added.
+	// If a wanted route had to be left out, nothing is trimmed: the node may still depend on the routes that it has.
 	trim := s.Orders.Trim && len(n.Routes) == wanted
 	for _, id := range storage.Routers {
 		if n.Routes.Has(id) {
@@ -109,11 +117,14 @@ func (s Set) appendNet(nets []NetRoutes, storage site.Net, n NetRoutes, stage Dr
 	return append(nets, n)
 }
 
+// reaches reports whether a router has a known NID on a net, without which no route can name it there.
 func (s Set) reaches(router site.RouterID, net string) bool {
 	return route.NIDOn(s.Routers.NIDs[router], net) != ""
 }
 
-func (s Set) serverWork(states []site.RouterState) (nets []NetRoutes, rules []Rule) {
+// serverRoutes is DesiredRoutes for a server. The first rule that names a client holds, so a trial's rule comes first,
+// then those of jobs, and then those of the plan.
+func (s Set) serverRoutes(states []site.RouterState) (nets []NetRoutes, rules []Rule) {
 	var clientNets []string
 	for _, group := range s.Plan.Groups {
 		if group.ClientNet != "" && !slices.Contains(clientNets, group.ClientNet) {
@@ -129,6 +140,7 @@ func (s Set) serverWork(states []site.RouterState) (nets []NetRoutes, rules []Ru
 			rules = append(rules, Rule{TrialJob, []site.RouterID{t.Router}, t.Clients})
 		}
 		for _, loan := range s.Orders.Loans {
+			// A job's rule names only the routers that are up. If none is, it has no rule and follows the plan.
 			live := slices.DeleteFunc(slices.Clone(loan.Routers), func(id site.RouterID) bool { return states[id] != site.RouterUp })
 			if len(live) > 0 {
 				rules, loans = append(rules, Rule{loan.Job, live, loan.Clients}), append(loans, route.Pin{Routers: live})
@@ -155,6 +167,7 @@ func (s Set) follow(states []site.RouterState, clientNet string, loans []route.P
 			continue
 		}
 		g := route.Group{Routes: group.Routes, Clients: []site.NodeID{site.NodeID(at)}}
+		// The server makes the same choice that these clients' agents make when all of their routers are out.
 		if group.Applies {
 			g.Routes = route.Rescue(states, routers, g.Routes, standby)
 		}
@@ -166,6 +179,7 @@ func (s Set) follow(states []site.RouterState, clientNet string, loans []route.P
 	}
 	routes := route.ServerRoutes(routers, slices.Concat(followed, others), standby, func(id site.RouterID) bool { return s.reaches(id, clientNet) })
 	routes = route.Demote(states, routes, standby)
+	// Without rules, a server can choose a router only by its priority, and so for all clients alike.
 	if !s.Orders.UDSP {
 		if s.Orders.Trial.covers(clientNet) {
 			routes = route.Trial(states, routes, s.Orders.Trial.Router)
@@ -196,6 +210,6 @@ func (s Set) Compare(real Table) (differences Table, surplus bool) {
 			differences[name] = real[name]
 		}
 	}
-	nets, _ := s.Work()
+	nets, _ := s.DesiredRoutes()
 	return differences, slices.ContainsFunc(nets, func(n NetRoutes) bool { return slices.ContainsFunc(n.Others, real[n.Net].Has) })
 }

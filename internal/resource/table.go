@@ -33,6 +33,7 @@ var errBadTable = errors.New("a table of routes is cut short, or names a router 
 
 // ParseTable is the reverse of Bytes, for a site with this many routers.
 func ParseTable(data []byte, routers int) (t Table, err error) {
+	// next reads a number no larger than most. After an error it returns 0 and empties data, which ends the loop.
 	next := func(most int) int {
 		number, length := binary.Uvarint(data)
 		if length <= 0 || most < 0 || number > uint64(most) {
@@ -49,6 +50,7 @@ func ParseTable(data []byte, routers int) (t Table, err error) {
 		}
 		net := string(data[:length])
 		data = data[length:]
+		// A route takes at least two bytes, so a false count cannot make this allocate more than the input justifies.
 		list := make(route.List, next(len(data)/2))
 		for i := range list {
 			list[i] = route.Gateway{Router: site.RouterID(next(routers - 1)), Priority: next(math.MaxUint32)}

@@ -57,7 +57,7 @@ func (m *Machine) setNIDs(n *node, claimed []string) bool {
 	case len(nids) == 0:
 		return false
 	case len(n.siteNIDs) > 0:
-		// The site holds, except on which NID is primary: a UDSP rule that names another does nothing.
+		// The site file's NIDs win, but the agent says which is primary: a UDSP rule that names another does nothing.
 		at := max(slices.Index(n.siteNIDs, nids[0]), 0)
 		nids = slices.Concat(n.siteNIDs[at:at+1], n.siteNIDs[:at], n.siteNIDs[at+1:])
 	case n.router != site.None:
@@ -88,7 +88,7 @@ func (m *Machine) setNIDs(n *node, claimed []string) bool {
 // routerAddressesChanged derives whatever depends on the routers' NIDs.
 func (m *Machine) routerAddressesChanged() {
 	m.outbox.routersStale = true
-	nets := route.RouterNets(m.site, func(id site.RouterID) []string { return m.gateways[id].nids })
+	nets := route.RouterNets(m.site, func(id site.RouterID) []string { return m.routerNodes[id].nids })
 	if slices.Equal(nets, m.routerNets) {
 		return
 	}

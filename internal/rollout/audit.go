@@ -50,10 +50,10 @@ func (s *Snapshot) pins(r *rules, net site.NetID) []route.Pin {
 	}
 	pins := make([]route.Pin, len(r.site))
 	for _, id := range s.site.Nets[net].Routers {
-		if len(s.gateways[id].nids) == 0 {
+		if len(s.routerNodes[id].nids) == 0 {
 			continue
 		}
-		primary, err := lnetctl.ParseNID(s.gateways[id].nids[0])
+		primary, err := lnetctl.ParseNID(s.routerNodes[id].nids[0])
 		for at, rule := range r.site {
 			if err == nil && rule.routers.Matches(primary) {
 				pins[at].Routers = append(pins[at].Routers, id)
@@ -100,7 +100,8 @@ func (s *Snapshot) realTable() *site.Table {
 func (s *Snapshot) drift() (findings []route.Finding) {
 	type fault struct{ net, how string }
 	having := map[fault][]*node{}
-	for _, n := range s.followers {
+	for _, n := range s.managedNodes {
+		// A node in mid-change is expected to differ, and is left out unless it has reported a problem.
 		stuck := slices.ContainsFunc(n.versions[:], func(v version) bool { return v.problem != "" })
 		changing := n.applies() && !s.settings.Frozen && (!n.settled() && !stuck || n.trimming)
 		if n.table == nil || changing {
@@ -112,8 +113,8 @@ func (s *Snapshot) drift() (findings []route.Finding) {
 				having[fault{net, how}] = append(having[fault{net, how}], n)
 			}
 		}
-		if !n.isClient() && n.table.part != nil {
-			nets, _ := n.table.set().Work()
+		if !n.isClient() && n.table.nodePlan != nil {
+			nets, _ := n.table.set().DesiredRoutes()
 			for _, net := range nets {
 				compare(net.Net, net.Routes)
 			}

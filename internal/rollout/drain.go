@@ -21,7 +21,7 @@ const (
 	idleFor = 2 * time.Second
 )
 
-// drainOrder is an administrator's word.
+// drainOrder records who asked for a drain, why and when.
 type drainOrder struct {
 	Who     string    `json:"who"`
 	Reason  string    `json:"reason,omitempty"`
@@ -179,26 +179,29 @@ type drainStep struct {
 	note string
 }
 
-// drainStep is given the clients as alike returns them.
+// drainStep finds how far a drain may go, given the clients as alike returns them. Nobody deletes a route until no node
+// prefers the router. Then the clients delete theirs, and the servers last, since a server may drop what comes through
+// a router that it does not list.
 func (s *Snapshot) drainStep(id site.RouterID, alike [][]*node) drainStep {
-	// Each node that has a route through the router falls in one class. Fixed are those that ostler may not change.
+	// Each node that has a route through the router falls in one category. Holding nodes have it only as a last resort,
+	// fixed ones cannot be changed by ostler, and preferring ones may still send through it.
 	const holding, fixed, preferring = 0, 1, 2
 	var clients, servers [3][]*node
 	classify := func(into *[3][]*node, nodes ...*node) {
 		priority, has := s.priorityOf(nodes[0], id)
 		for _, n := range nodes {
-			class := holding
+			category := holding
 			switch {
 			case s.awaited(n) || n.active() && (!n.reported || !n.accepted()):
-				class = preferring // It may yet add the route, from resources that are out of date.
+				category = preferring // It may yet add the route, from resources that are out of date.
 			case !has:
 				continue
 			case !n.active():
-				class = fixed
+				category = fixed
 			case priority <= s.standby && !n.settled():
-				class = preferring
+				category = preferring
 			}
-			into[class] = append(into[class], n)
+			into[category] = append(into[category], n)
 		}
 	}
 	if nets := s.managedNets(id); len(nets) > 0 {
@@ -218,7 +221,7 @@ func (s *Snapshot) drainStep(id site.RouterID, alike [][]*node) drainStep {
 	switch {
 	case s.settings.Frozen:
 		return drainStep{stage: stage, note: "waiting: all changes are frozen"}
-	case len(s.gateways[id].nids) == 0:
+	case len(s.routerNodes[id].nids) == 0:
 		return drainStep{stage: stage, note: "waiting: its NIDs are unknown; add them to the site, or start its agent"}
 	case len(clients[preferring])+len(servers[preferring]) > 0:
 		return waiting(stage, slices.Concat(clients[preferring], servers[preferring]), "to stop preferring it")
@@ -274,12 +277,14 @@ func (m *Machine) advanceDrain(id site.RouterID, step drainStep) {
 	m.reviewDue = m.reviewDue || step.left && !r.drain.Done
 	switch reporting := m.monitor.Reporting(m.seconds(), id); {
 	case !step.left || !reporting && m.monitor.Health(id).State == site.RouterDown:
+		// Either nodes still use the router, or it is dead and will never report that its traffic has stopped.
 	case !reporting || r.forwarded < 0:
 		step = drainStep{stage: r.drain.Stage, note: "both sides have left it; waiting for its agent to report that its traffic has stopped"}
 	case r.forwarded > idleBelow || m.now.Sub(r.busyAt) < idleFor:
 		step = drainStep{stage: r.drain.Stage, note: "both sides have left it; waiting for its traffic to stop, now at " + units.Rate(r.forwarded)}
 	}
 	before := r.drain
+	// A drain that is done stays done, even if a node later turns up with a route through the router.
 	r.drain.Stage, r.drain.Done = step.stage, before.Done || step.left
 	if step.left || !before.Done {
 		r.drain.Note = step.note

@@ -38,6 +38,7 @@ func (m *Machine) startFailover(t route.Transition) {
 	m.failovers = append(m.failovers, f)
 }
 
+// timeFailovers ends the failovers whose users have all left the router, or can no longer be expected to.
 func (m *Machine) timeFailovers() {
 	m.failovers = slices.DeleteFunc(m.failovers, func(f *failover) bool {
 		f.users = slices.DeleteFunc(f.users, func(n *node) bool {
@@ -53,6 +54,7 @@ func (m *Machine) timeFailovers() {
 			}
 			f.last = m.now
 		}
+		// A failover in which no node moved, or which a freeze holds up, says nothing of their speed.
 		if !f.last.IsZero() && !m.settings.Frozen {
 			m.ready.Failovers = append(m.ready.Failovers, f.last.Sub(f.onset))
 		}

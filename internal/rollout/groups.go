@@ -15,12 +15,14 @@ import (
 // groups is all that follows from which plan each client holds, and from the clients' addresses. It takes
 // a pass over every client for every net, so a Task works it out. It does not depend on routers' health.
 type groups struct {
-	plan   *plan // that was current
+	// plan was current when these were worked out, and pinned lists the nets on which it needs UDSP rules.
+	plan   *plan
 	pinned []site.NetID
 	nets   []netGroups // by NetID
 	// clientNets lists the nets on which clients are known to be.
 	clientNets []string
-	// holders and addresses are ready to be stored.
+	// holders is a host list of the clients that hold each plan, and addresses is their NIDs. Both are ready to be
+	// stored.
 	holders   map[uint64]string
 	addresses []byte
 }
@@ -29,8 +31,8 @@ type netGroups struct {
 	groups []group
 	// rows is the routes that clients have while each has a router in service.
 	rows []site.Row
-	// part is for the net's servers. It is nil if none of them applies routes.
-	part *part
+	// nodePlan is for the net's servers. It is nil if none of them applies routes.
+	nodePlan *nodePlan
 }
 
 // group is clients of one client net that have equal routes to a net.
@@ -64,23 +66,26 @@ func (m *Machine) regroup(s *Snapshot) (finish func()) {
 func (m *Machine) setGroups(next groups) {
 	old := m.grouping.groups
 	m.grouping.groups, m.reviewDue = next, true
+	// If another plan became current while the Task ran, commit has already set pinned for that one.
 	if next.plan == m.current {
 		m.pinned = next.pinned
 	}
 	if !maps.Equal(old.holders, next.holders) {
 		m.save(progress)
 	}
+	// The first groups of a term come from what was stored, so they need not be written back.
 	if old.addresses != nil && !bytes.Equal(old.addresses, next.addresses) {
 		m.save(clientAddresses)
 	}
-	// The parts for clients between two plans would otherwise be kept long after the last has moved on.
-	maps.DeleteFunc(m.outbox.parts, func(c class, _ *part) bool { return c.held != c.next })
+	// The nodePlans of clients between two plans would otherwise be kept long after the last has moved on.
+	maps.DeleteFunc(m.outbox.nodePlans, func(c nodePlanKey, _ *nodePlan) bool { return c.held != c.next })
 	for _, n := range m.managedServers() {
 		m.enqueue(n)
 	}
 	m.publishTable()
 }
 
+// group works out the groups. It leaves out the servers' plans, which take longest, unless forServers is set.
 func (s *state) group(forServers bool) groups {
 	result := groups{plan: s.current, pinned: s.pinnedNets(s.current), nets: make([]netGroups, len(s.site.Nets))}
 	var cohorts []group
@@ -114,7 +119,7 @@ func (s *state) group(forServers bool) groups {
 	}
 	for i := range result.nets {
 		if forServers && slices.ContainsFunc(s.servers[i], (*node).applies) {
-			result.nets[i].part = s.serverPart(site.NetID(i), result.nets[i].groups, ranges)
+			result.nets[i].nodePlan = s.serverPlan(site.NetID(i), result.nets[i].groups, ranges)
 		}
 	}
 	return result
@@ -154,9 +159,10 @@ func (s *state) rowsOf(list []group, routes func(group) route.List) []site.Row {
 	return route.Rows(s.site, plain)
 }
 
-// serverPart keeps clients' NIDs in ranges, by set of clients, since most sets recur from net to net.
-func (s *state) serverPart(net site.NetID, list []group, ranges map[string][]string) *part {
-	p := &part{Plan: resource.Plan{Site: s.siteID, Apply: true, Standby: s.standby, Server: true, Net: net}}
+// serverPlan returns the plan of a net's servers. The ranges map caches the NIDs of each set of clients, since most
+// sets recur from net to net.
+func (s *state) serverPlan(net site.NetID, list []group, ranges map[string][]string) *nodePlan {
+	p := &nodePlan{Plan: resource.Plan{Site: s.siteID, Apply: true, Standby: s.standby, Server: true, Net: net}}
 	for _, g := range list {
 		var key []byte
 		for _, id := range g.Clients {
@@ -203,9 +209,11 @@ func (f *InForce) Overlay(state *site.State) {
 	maps.Copy(state.ServerRouters, f.ServerRouters)
 }
 
+// publish has the next Ready tell the planner what is in force.
 func (m *Machine) publish() { m.ready.InForce = new(m.inForce) }
 
-// publishTable follows a change of the groups or of routers' states.
+// publishTable works out the clients' routes after a change of the groups or of routers' states, and publishes them if
+// they differ.
 func (m *Machine) publishTable() {
 	table := site.NewTable(len(m.site.Nets))
 	for id, net := range m.grouping.nets {

@@ -1,7 +1,8 @@
 package rollout
 
-// This file is the leader's whole part in a failover, in order: RouterReport and watchRouters give route.Monitor the
-// evidence, takeTransitions takes its verdicts, and broadcastHealth tells every agent.
+// This file follows a failover in order: RouterReport and watchRouters give route.Monitor the evidence,
+// takeTransitions takes its verdicts, and broadcastHealth tells every agent. For a silent router, the evidence
+// is the outcome of the pings in pings.go.
 
 import (
 	"fmt"
@@ -99,6 +100,7 @@ func (m *Machine) takeTransitions() {
 			continue
 		}
 		m.event(fmt.Sprintf("router %s is %s: %s", m.routerNames(t.Router), t.State, t.Reason))
+		// m.states still has the old state here, which startFailover needs to find the router's users.
 		if t.State != site.RouterUp && m.states[t.Router] == site.RouterUp {
 			m.startFailover(t)
 		}
@@ -121,11 +123,13 @@ func (m *Machine) updateStates() {
 		default:
 			states[id] = site.RouterDraining
 		}
+		// m.states is nil only when a term begins, and then the stored time still holds.
 		if m.states != nil && states[id] != m.states[id] {
 			r.since = m.now
 			m.save(progress)
 		}
 	}
+	// The freeze or a drain's stage may have changed even if no state has. A broadcast that is no news is dropped.
 	m.outbox.healthStale = true
 	if !slices.Equal(states, m.states) {
 		m.states, m.inForce.Routers = states, states
@@ -157,7 +161,7 @@ func (m *Machine) broadcastHealth() {
 // countComplaints tells the monitor how many nodes' LNet holds each router to be down.
 func (m *Machine) countComplaints() {
 	counts := make([]int, len(m.routers))
-	for _, n := range m.followers {
+	for _, n := range m.managedNodes {
 		if n.reported && n.table != nil {
 			for _, id := range n.table.down {
 				counts[id]++
@@ -169,14 +173,14 @@ func (m *Machine) countComplaints() {
 	}
 }
 
-// complaint says why a node, rather than a router, is suspected.
+// complaint says why a node, rather than a router, is suspected of a fault, or returns "".
 func (m *Machine) complaint(n *node) string {
 	if n.reported && n.table != nil {
 		for _, id := range n.table.down {
 			if m.states[id] == site.RouterUp {
-				return "its LNet holds router " + m.gateways[id].name + " to be down, which is in service"
+				return "its LNet holds router " + m.routerNodes[id].name + " to be down, which is in service"
 			}
 		}
 	}
-	return n.flag
+	return n.suspicion
 }

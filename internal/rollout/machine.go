@@ -1,12 +1,13 @@
-// Package rollout is the leader's charge of routers and routes, as a state machine. It weighs the evidence
+// Package rollout is the state machine with which the leader manages routers and routes. It weighs the evidence
 // of routers' health, says which resources each agent should hold, and follows every change until LNet shows it.
 //
 // A Machine has no clock, lock or goroutine, and does no I/O. Its caller tells it what has happened and when,
 // calls Tick many times a second, and after each call carries out what Ready returns.
 //
-// All that happens here when a router dies is in health.go. The rest is slower work: route plans (plans.go),
-// drains (drain.go), checks of a returning router (trial.go) and steering (steer.go). Each of those changes what
-// some nodes should hold, and resources.go sends that and follows their acknowledgements.
+// A failover is in health.go. A router that falls silent, instead of reporting its fault, is first pinged by other
+// nodes (pings.go). The rest is slower work: route plans (plans.go), drains (drain.go), checks of a returning
+// router (trial.go) and steering (steer.go). Each of these changes what some nodes should hold, and resources.go
+// sends that and follows their acknowledgements.
 package rollout
 
 import (
@@ -80,8 +81,9 @@ type recurring struct {
 	restUntil    time.Time
 }
 
-// startIfDue has compute run on a Snapshot as a Task. The function that compute returns is given the Machine back.
-// Resting between two runs keeps the work to a fifth of a core.
+// startIfDue hands out a Task that runs compute on a Snapshot. The function that compute returns is then called like a
+// method of the Machine, and may change it. Each run is followed by a rest four times as long, which keeps the work to
+// a fifth of a core.
 func (m *Machine) startIfDue(r *recurring, compute func(*Snapshot) (finish func())) {
 	if !r.due || r.running || m.now.Before(r.restUntil) {
 		return
@@ -118,7 +120,7 @@ func (f failure) Unwrap() error { return f.kind }
 
 // Machine lives for one leader's term and one site. It is not safe for use by several goroutines.
 type Machine struct {
-	// state is the part that Snapshot copies.
+	// Snapshot copies only state.
 	state
 	ready       Ready
 	lastRequest Request
@@ -148,7 +150,7 @@ func New(now time.Time, config Config) (*Machine, error) {
 		return nil, err
 	}
 	for registered := range config.Nodes {
-		// Its NIDs are passed over: the stored ones are newer, and have been checked.
+		// The registered NIDs are ignored, since the stored ones are newer and have been checked.
 		if n := m.node(registered.Name); n != nil {
 			n.agent, n.before214 = registered, route.Older(registered.LustreVersion, 14)
 		}
@@ -170,6 +172,7 @@ func (m *Machine) Ready() Ready {
 // Tick lets time pass, and acts on all that has happened since the last one.
 func (m *Machine) Tick(now time.Time) {
 	m.now = now
+	// Routers come first, so that the pings and resources which their verdicts call for leave in this same tick.
 	m.watchRouters()
 	m.expireJobs()
 	m.sendPings()

@@ -35,25 +35,30 @@ type node struct {
 	holds *plan
 	// trimming has a client delete the routes that it no longer needs.
 	trimming bool
-	job      *steering
-	trial    *trial
+	// job is nil unless the client is steered, and trial unless the node is testing a router.
+	job   *steering
+	trial *trial
 
 	// queued says that its plan and orders have yet to be worked out again.
-	queued   bool
-	part     *part   // as last sent
-	orders   *orders // as last sent
+	queued bool
+	// nodePlan and orders are as last sent, and nil until then.
+	nodePlan *nodePlan
+	orders   *orders
 	versions [resource.KindLimit]version
-	// behindSince is when it was sent the oldest version that it has not applied.
+	// behindSince is when it fell behind or, if later, when it last applied something. It is zero if nothing is due.
+	// appliedAt is when it last applied a newer version.
 	behindSince, appliedAt time.Time
 
 	// reported says that it has sent a table on this connection. The table is nil if it is unknown.
 	reported bool
 	table    *table
-	flag     string // why it is suspected, rather than a router
+	// suspicion says why the node, rather than a router, seems to be at fault. It is "" if it does not.
+	suspicion string
 }
 
 func (n *node) isClient() bool { return n.router == site.None && n.server == site.None }
 
+// outdated reports whether the node's agent is too old to take resources.
 func (n *node) outdated() bool { return n.agent.Outdated() }
 
 // mayApply reports whether the node's agent is able and willing to change its table.
@@ -108,7 +113,7 @@ func (m *Machine) Disconnect(now time.Time, gone *telemetry.Node) {
 // forgetStream drops what held only for an agent's last stream. On its next one it is sent everything again.
 func (m *Machine) forgetStream(n *node) {
 	m.abandonPings(n)
-	n.reported, n.trimming, n.flag, n.behindSince = false, false, "", time.Time{}
+	n.reported, n.trimming, n.suspicion, n.behindSince = false, false, "", time.Time{}
 	clear(n.versions[:])
 	m.reviewDue = true
 }

@@ -27,7 +27,7 @@ type probes struct {
 	nextClient, nextServer int
 }
 
-// ping is one that has not been answered.
+// ping is a Ping that has not been answered yet.
 type ping struct {
 	Ping
 	from *node
@@ -39,13 +39,15 @@ type ping struct {
 
 // round is one router being pinged from both sides.
 type round struct {
-	router           site.RouterID
-	check            bool // it stands in for an end-to-end check
+	router site.RouterID
+	// check says that the round stands in for an end-to-end check, where no trial is needed or possible.
+	check            bool
 	started          time.Time
 	clients, servers route.Tally
 	unanswered       []*node
 }
 
+// ping queues a ping, which sendPings sends. Its outcome will count in tally.
 func (m *Machine) ping(from *node, address string, tally *route.Tally, r *round) {
 	m.probes.lastID++
 	tally.Asked++
@@ -71,6 +73,7 @@ func (m *Machine) sendPings() {
 // Pinged takes the outcome of a ping: Passed if it was answered, and Undecided if it could not be sent.
 func (m *Machine) Pinged(name string, id uint64, outcome route.Verdict) {
 	at := slices.IndexFunc(m.probes.pings, func(p *ping) bool { return p.ID == id && p.from.name == name })
+	// The ping's round or trial has ended, or the ping was another leader's.
 	if at < 0 {
 		return
 	}
@@ -80,7 +83,7 @@ func (m *Machine) Pinged(name string, id uint64, outcome route.Verdict) {
 	switch outcome {
 	case route.Passed:
 		p.tally.Answered++
-		p.from.flag = ""
+		p.from.suspicion = ""
 	case route.Failed:
 		p.tally.Unanswered++
 		if p.round != nil {
@@ -99,9 +102,11 @@ func (m *Machine) abandonPings(n *node) {
 	})
 }
 
+// startRound has a few clients and a few servers ping a router, since it may have lost only one side. If nobody can be
+// asked, the round ends undecided at the next tick.
 func (m *Machine) startRound(id site.RouterID, check bool) {
 	r := &round{router: id, check: check, started: m.now}
-	nids := m.gateways[id].nids
+	nids := m.routerNodes[id].nids
 	ask := func(n *node, net string, side *route.Tally) {
 		if address := route.NIDOn(nids, net); n.agent.Connected && !n.unreadable() && address != "" {
 			m.ping(n, address, side, r)
@@ -137,13 +142,15 @@ func (m *Machine) finishRound(r *round) bool {
 	detail := "it does not answer pings from " + names(r.unanswered)
 	if verdict == route.Passed {
 		detail = "it answers pings"
+		// Others reached the router, so the fault is more likely with the nodes that did not.
 		for _, n := range r.unanswered {
-			n.flag = "gets no answer from router " + m.routerNames(r.router) + ", which others reach"
+			n.suspicion = "gets no answer from router " + m.routerNames(r.router) + ", which others reach"
 		}
 	}
 	switch now := m.seconds(); {
 	case !r.check:
 		m.monitor.Pinged(now, r.router, verdict, detail)
+	// Where no agent can ping it, the router's own report has to do, or it would never return to service.
 	case verdict == route.Undecided && m.monitor.Reporting(now, r.router):
 		m.monitor.Checked(now, r.router, route.Passed, "it reports that it is well, and no agent can ping it")
 	case verdict == route.Undecided:

@@ -87,7 +87,8 @@ func (s *Snapshot) Rollback() (*Change, Outcome, error) {
 	return c, outcome, nil
 }
 
-// findPlan returns the very plan that some client holds, if one does, so that plans can be compared as pointers.
+// findPlan returns a plan by its number. If a client holds it, that same value is returned and not a copy, since plans
+// are compared as pointers.
 func (s *state) findPlan(id uint64) (*plan, error) {
 	if id == 0 {
 		return s.sitePlan, nil
@@ -117,11 +118,13 @@ func (m *Machine) advanceClients() {
 	for _, n := range m.clients {
 		switch {
 		case !n.active() || !n.settled() || n.table == nil || n.trial != nil:
+		// This is step 2. The client is settled, so it has finished step 1.
 		case n.holds != m.current:
 			if !blocked {
 				n.holds, m.grouping.due = m.current, true
 				m.reconsider(n)
 			}
+		// This is step 3, which ends when the client reports no surplus route.
 		case n.trimming != n.table.surplus:
 			n.trimming = n.table.surplus
 			m.enqueue(n)
@@ -167,7 +170,7 @@ func (s *state) serversProblem(p *plan, pinned []site.NetID) string {
 		real := s.differing(n)
 		return slices.ContainsFunc(p.preferred[s.netOf(n)], func(id site.RouterID) bool {
 			has := slices.ContainsFunc(s.routerNets, func(to string) bool { return real[to].Has(id) })
-			return !has && !s.routers[id].drain.ordered() && len(s.gateways[id].nids) > 0
+			return !has && !s.routers[id].drain.ordered() && len(s.routerNodes[id].nids) > 0
 		})
 	})
 	if len(lacking) == 0 {
@@ -199,8 +202,8 @@ func (s *state) rulesProblem(nets []site.NetID, able func(*node) bool) string {
 	return ""
 }
 
-// pinnedNets returns the nets on which a plan needs UDSP rules. There are none for the site's table,
-// since the site has its own means of following that, or none.
+// pinnedNets returns the nets on which a plan needs UDSP rules. The site's own table needs none from ostler: whether
+// servers follow that table is up to the site.
 func (s *state) pinnedNets(p *plan) (pinned []site.NetID) {
 	clientNet := func(id site.NodeID) string { return s.client(id).clientNet }
 	for net := range s.site.Nets {

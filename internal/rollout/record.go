@@ -46,6 +46,8 @@ func (m *Machine) Record(now time.Time, who, what string) Request {
 	return m.write(now, who, what, nil)
 }
 
+// write asks for an entry and its change, if any, to be stored in one Write, so that neither can exist without the
+// other. Stored then puts the change in force.
 func (m *Machine) write(now time.Time, who, what string, c *Change) Request {
 	m.record.lastID++
 	request, entry := m.newRequest(), Entry{m.record.lastID, now, Plain(who, MaxReason), Plain(what, maxEntry)}
@@ -68,7 +70,7 @@ func (m *Machine) Stored(now time.Time, request Request, err error) {
 	entry := r.pending[request]
 	delete(r.pending, request)
 	if err != nil {
-		// The write may yet succeed, so each of its keys is written back.
+		// A write that timed out may still have reached the store, so each of its keys is set back as it was.
 		undo := []Value{{Key: changeKey(entry.ID)}}
 		if c := entry.change; c != nil {
 			undo = append(undo, Value{settingsKey, encode(m.settings)}, Value{Key: planKey(m.settings.LastPlan + 1)})

@@ -14,7 +14,7 @@ import (
 const (
 	// One Tick sends to this many nodes at most, and encodes this many clients' plans. That keeps it to a few
 	// milliseconds when a new plan concerns every node, and a failover is not held up.
-	nodesPerTick, partsPerTick = 2000, 100
+	nodesPerTick, plansPerTick = 2000, 100
 	// routersEvery limits how often the list of routers is sent while their agents first give their NIDs.
 	routersEvery = time.Second
 )
@@ -43,27 +43,31 @@ type outbox struct {
 
 	// Nodes wait here for their plans and orders. Urgent are those that a launch or a check of a router waits for.
 	urgent, routine []*node
-	parts           map[class]*part
-	usualOrders     map[[2]bool]*orders
-	observer        *part // of every server that only observes
+	nodePlans       map[nodePlanKey]*nodePlan
+	// usualOrders holds the orders of nodes without a loan or a trial, by their Trim and UDSP.
+	usualOrders map[[2]bool]*orders
+	// observer is the plan of every server that only observes.
+	observer *nodePlan
 }
 
-// part is a resource.Plan. A client's tables are left out, and are looked up in its plans when they are needed.
-type part struct {
+// nodePlan is a resource.Plan with its body: what one node needs to know of the route plans. Nodes with equal routes
+// share one. To save memory a client's tables are only in the body, and are looked up in held and next.
+type nodePlan struct {
 	resource.Plan
 	body       *resource.Body
 	held, next *plan
 }
 
-// class is clients that get the same part.
-type class struct {
+// nodePlanKey is all that a client's nodePlan depends on, so clients with equal keys share one.
+type nodePlanKey struct {
 	held, next         *plan
 	heldKind, nextKind int32
 	clientNet          string
 	applies            bool
 }
 
-// takesResources is false for a router, which has no table to manage, and ignores what is broadcast.
+// takesResources reports whether a node is sent resources. A router is not, since it has no table to manage, and it
+// ignores those that are broadcast.
 func (n *node) takesResources() bool {
 	return n.agent.Connected && !n.outdated() && n.router == site.None
 }
@@ -86,6 +90,7 @@ func (m *Machine) enqueue(n *node) {
 	switch {
 	case !n.takesResources():
 		return
+	// It may be in the routine queue already. sendResources skips that entry once queued is false.
 	case !n.isClient() || n.job != nil || n.trial != nil:
 		m.outbox.urgent = append(m.outbox.urgent, n)
 	case !n.queued:
@@ -94,20 +99,22 @@ func (m *Machine) enqueue(n *node) {
 	n.queued, m.reviewDue = true, true
 }
 
-// reconsider is enqueue for a client that may lose a route, which is left in place until the servers agree.
+// reconsider is enqueue for a node whose routes may change. It stops a client's trimming, so that a route which is no
+// longer needed stays until advanceClients has seen the servers catch up.
 func (m *Machine) reconsider(n *node) {
 	n.trimming = false
 	m.enqueue(n)
 }
 
+// sendResources serves the queued nodes, the urgent first, as far as one tick's limits allow.
 func (m *Machine) sendResources() {
 	o := &m.outbox
 	if o.routersStale && m.now.Sub(o.routersAt) >= routersEvery {
 		m.broadcastRouters()
 	}
-	sent, partsBefore := 0, len(o.parts)
+	sent, plansBefore := 0, len(o.nodePlans)
 	for _, queue := range []*[]*node{&o.urgent, &o.routine} {
-		for len(*queue) > 0 && sent < nodesPerTick && len(o.parts)-partsBefore < partsPerTick {
+		for len(*queue) > 0 && sent < nodesPerTick && len(o.nodePlans)-plansBefore < plansPerTick {
 			n := (*queue)[0]
 			*queue = (*queue)[1:]
 			if n.queued && n.takesResources() {
@@ -122,14 +129,15 @@ func (m *Machine) sendResources() {
 func (m *Machine) broadcastRouters() {
 	o := &m.outbox
 	o.routers = &resource.Routers{Site: m.siteID, Nets: m.site.Nets}
-	for _, n := range m.gateways {
+	for _, n := range m.routerNodes {
 		o.routers.NIDs = append(o.routers.NIDs, n.nids)
 	}
 	o.routersStale, o.routersAt = false, m.now
 	m.broadcast(resource.KindRouters, resource.Encode(o.routers))
 }
 
-// identify returns a name for the order of a site's routers and nets.
+// identify returns a hash of the order of a site's routers and nets. Resources name both by number, so an agent must
+// not combine resources that differ in it.
 func identify(s *site.Site) string {
 	hash := sha256.New()
 	for _, router := range s.Routers {
@@ -157,6 +165,7 @@ func (m *Machine) broadcast(kind resource.Kind, body *resource.Body) {
 	}
 }
 
+// noteSent records the version that a node has to acknowledge, and starts to time its lag.
 func (m *Machine) noteSent(n *node, r Resource) {
 	v := &n.versions[r.Kind]
 	v.sent, v.body, v.expires, v.fetched = r.Sequence, r.Body, r.Expires, false
@@ -176,8 +185,8 @@ func (m *Machine) sendTo(n *node) {
 	wanted := []Resource{o.shared[resource.KindRouters], o.shared[resource.KindHealth],
 		{Kind: resource.KindOrders, Sequence: o.sequence, Body: orders.body, Expires: expires}}
 	n.orders = orders
-	if p := m.partFor(n); p != nil {
-		n.part, wanted = p, append(wanted, Resource{Kind: resource.KindPlan, Sequence: o.sequence, Body: p.body, HashOnly: true})
+	if p := m.nodePlanFor(n); p != nil {
+		n.nodePlan, wanted = p, append(wanted, Resource{Kind: resource.KindPlan, Sequence: o.sequence, Body: p.body, HashOnly: true})
 	}
 	changed := slices.DeleteFunc(wanted, func(r Resource) bool {
 		v := &n.versions[r.Kind]
@@ -191,39 +200,39 @@ func (m *Machine) sendTo(n *node) {
 	}
 }
 
-// partFor returns nil for a server whose plan is still being worked out. It is sent that by setGroups.
-func (m *Machine) partFor(n *node) *part {
+// nodePlanFor returns nil for a server whose plan is still being worked out. setGroups queues the server again.
+func (m *Machine) nodePlanFor(n *node) *nodePlan {
 	if n.isClient() {
-		return m.clientPart(n)
+		return m.clientPlan(n)
 	}
 	if n.applies() {
-		return m.grouping.nets[m.netOf(n)].part
+		return m.grouping.nets[m.netOf(n)].nodePlan
 	}
 	if m.outbox.observer == nil {
 		observe := resource.Plan{Site: m.siteID, Server: true}
-		m.outbox.observer = &part{Plan: observe, body: resource.Encode(&observe)}
+		m.outbox.observer = &nodePlan{Plan: observe, body: resource.Encode(&observe)}
 	}
 	return m.outbox.observer
 }
 
-func (m *Machine) clientPart(n *node) *part {
+func (m *Machine) clientPlan(n *node) *nodePlan {
 	// A client that only observes has no use for a newer plan.
 	held, next := n.holds, n.holds
 	if n.applies() {
 		next = m.current
 	}
-	key := class{held, next, held.index.Kind[n.id], next.index.Kind[n.id], n.clientNet, n.applies()}
-	if p := m.outbox.parts[key]; p != nil {
+	key := nodePlanKey{held, next, held.index.Kind[n.id], next.index.Kind[n.id], n.clientNet, n.applies()}
+	if p := m.outbox.nodePlans[key]; p != nil {
 		return p
 	}
-	p := &part{Plan: resource.Plan{Site: m.siteID, Apply: n.applies(), Standby: m.standby, ClientNet: n.clientNet}, held: held, next: next}
+	p := &nodePlan{Plan: resource.Plan{Site: m.siteID, Apply: n.applies(), Standby: m.standby, ClientNet: n.clientNet}, held: held, next: next}
 	whole := p.Plan
 	whole.Held = m.clientTable(held, n.id)
 	if next != held {
 		whole.Next = m.clientTable(next, n.id)
 	}
 	p.body = resource.Encode(&whole)
-	m.outbox.parts[key] = p
+	m.outbox.nodePlans[key] = p
 	return p
 }
 
@@ -277,6 +286,7 @@ func (m *Machine) Acknowledge(now time.Time, name string, ack Ack) {
 	}
 	m.now, m.reviewDue = now, true
 	v := &n.versions[ack.Kind]
+	// The agent was sent only a hash, and lacks the body. It gets that once, so it cannot keep the leader sending.
 	if ack.Missing != 0 && ack.Missing == v.sent && !v.fetched {
 		v.fetched = true
 		again := Resource{Kind: ack.Kind, Sequence: v.sent, Body: v.body, Expires: v.expires}

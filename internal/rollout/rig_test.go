@@ -224,7 +224,7 @@ func (r *rig) apply(name string) {
 	applies := set.Plan.Apply && !set.Health.Frozen && !a.stuck
 	if applies {
 		var nets []resource.NetRoutes
-		nets, a.rules = set.Work()
+		nets, a.rules = set.DesiredRoutes()
 		for _, net := range nets {
 			routes := net.Routes
 			for _, g := range a.routes[net.Net] {

@@ -43,7 +43,7 @@ func tick(m *Machine) Ready {
 }
 
 func acknowledge(m *Machine, kinds ...resource.Kind) {
-	for _, n := range m.followers {
+	for _, n := range m.managedNodes {
 		for _, kind := range kinds {
 			m.Acknowledge(m.now, n.name, Ack{Kind: kind, Accepted: n.versions[kind].sent, Applied: n.versions[kind].sent})
 		}

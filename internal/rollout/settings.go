@@ -99,7 +99,8 @@ func (s *Snapshot) SetApplying(on bool, nodes string) (c *Change, applying strin
 	if len(wanted) == 0 {
 		c.next.Applying, c.next.Exceptions = on, ""
 	} else {
-		c.next.Exceptions = allNames(filter(s.followers, func(n *node) bool {
+		// A node is an exception if its setting, new or kept, differs from the default.
+		c.next.Exceptions = allNames(filter(s.managedNodes, func(n *node) bool {
 			return wanted[n] && on != c.next.Applying || !wanted[n] && n.enabled != c.next.Applying
 		}))
 	}
@@ -135,9 +136,10 @@ func (m *Machine) commit(c *Change) {
 	m.updateStates()
 }
 
+// setPlan makes a plan current. Clients go on using the plan that they hold until advanceClients moves them.
 func (m *Machine) setPlan(p *plan) {
 	m.current, m.standby = p, max(m.standby, route.Standby(m.site.Routes, p.index.Table))
-	m.outbox.parts, m.grouping.due = map[class]*part{}, true
+	m.outbox.nodePlans, m.grouping.due = map[nodePlanKey]*nodePlan{}, true
 	for _, n := range m.clients {
 		m.reconsider(n)
 	}
@@ -147,7 +149,7 @@ func (m *Machine) followSettings() {
 	exceptions := map[string]bool{}
 	// The list was written by hostlist.Compress, so it is sound.
 	_ = hostlist.Each(m.settings.Exceptions, func(name []byte) { exceptions[string(name)] = true })
-	for _, n := range m.followers {
+	for _, n := range m.managedNodes {
 		if enabled := m.settings.Applying != exceptions[n.name]; enabled != n.enabled {
 			n.enabled, m.grouping.due = enabled, true
 			m.reconsider(n)

@@ -21,11 +21,14 @@ type state struct {
 	started, now time.Time
 
 	// nodes holds every node, and the four lists below point into it.
-	nodes     []node
-	clients   []*node
-	servers   [][]*node // by NetID
-	gateways  []*node   // by RouterID
-	followers []*node   // whose tables ostler may manage: the servers of managed nets, and then the clients
+	nodes   []node
+	clients []*node
+	servers [][]*node // by NetID
+	// routerNodes is indexed by RouterID.
+	routerNodes []*node
+	// managedNodes holds the nodes whose tables ostler may manage: the servers of managed nets, and then the clients.
+	// managedServers relies on that order.
+	managedNodes []*node
 	// byName and byID give places in nodes. They are never changed.
 	byName map[string]int
 	byID   []int
@@ -42,7 +45,8 @@ type state struct {
 	current  *plan
 	sitePlan *plan
 	// pinned lists the nets on which the current plan needs UDSP rules.
-	pinned  []site.NetID
+	pinned []site.NetID
+	// standby is route.Standby of the plans. It never falls within a term, since a change costs every node deletions.
 	standby int
 
 	// decoded spares a Snapshot from parsing a table that many nodes have reported. It is nil in a Machine.
@@ -70,6 +74,7 @@ func newState(now time.Time, config Config) state {
 		routers: make([]router, len(machine.Routers)), stored: map[uint64]*storedPlan{},
 		sitePlan: newPlan(machine, 0, "the site file", machine.Routes),
 	}
+	// All nodes start with this empty entry, so that node.agent is never nil.
 	noAgent := &telemetry.Node{}
 	add := func(name string, nids []string, id site.NodeID, router site.RouterID, server site.ServerID) {
 		s.byName[name] = len(s.nodes)
@@ -96,20 +101,21 @@ func newState(now time.Time, config Config) state {
 	return s
 }
 
+// listNodes builds the lists that point into nodes. A Snapshot builds them again, so that they point into its copy.
 func (s *state) listNodes() {
-	s.clients, s.followers = make([]*node, 0, len(s.nodes)), make([]*node, 0, len(s.nodes))
-	s.servers, s.gateways = make([][]*node, len(s.site.Nets)), nil
+	s.clients, s.managedNodes = make([]*node, 0, len(s.nodes)), make([]*node, 0, len(s.nodes))
+	s.servers, s.routerNodes = make([][]*node, len(s.site.Nets)), nil
 	for i := range s.nodes {
 		switch n := &s.nodes[i]; {
 		case n.router != site.None:
-			s.gateways = append(s.gateways, n)
+			s.routerNodes = append(s.routerNodes, n)
 		case n.server != site.None:
 			s.servers[s.netOf(n)] = append(s.servers[s.netOf(n)], n)
 			if s.site.Nets[s.netOf(n)].Managed {
-				s.followers = append(s.followers, n)
+				s.managedNodes = append(s.managedNodes, n)
 			}
 		default:
-			s.clients, s.followers = append(s.clients, n), append(s.followers, n)
+			s.clients, s.managedNodes = append(s.clients, n), append(s.managedNodes, n)
 		}
 	}
 }
@@ -132,7 +138,7 @@ func (s *state) managedNets(id site.RouterID) []site.NetID {
 }
 
 // managedServers returns the servers whose tables ostler may manage.
-func (s *state) managedServers() []*node { return s.followers[:len(s.followers)-len(s.clients)] }
+func (s *state) managedServers() []*node { return s.managedNodes[:len(s.managedNodes)-len(s.clients)] }
 
 // seconds is the time as package route takes it.
 func (s *state) seconds() float64 { return s.now.Sub(s.started).Seconds() }

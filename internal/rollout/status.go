@@ -52,7 +52,7 @@ type Counts struct {
 	Nodes, Connected, Applying, Sent, Accepted, Applied, OnEarlierPlan uint32
 }
 
-// Routers takes one pass over the nodes.
+// Routers returns every router's state and the nodes under suspicion. It takes one pass over the nodes.
 func (m *Machine) Routers(now time.Time) Routers {
 	m.now = now
 	routers := Routers{MassSilence: m.monitor.MassSilence(), Flagged: m.problems(m.complaint)}
@@ -74,21 +74,21 @@ func (m *Machine) Routers(now time.Time) Routers {
 	return routers
 }
 
-// Progress takes one pass over the nodes.
+// Progress returns how far the nodes have followed the plan. Its cost grows with the number of nodes.
 func (m *Machine) Progress(now time.Time) Progress {
 	m.now = now
 	p := Progress{
 		Plan: m.current.id, Source: m.current.source, Applying: m.settings.describeApplying(), Frozen: m.settings.Frozen, SteeredJobs: len(m.jobs),
 		Settled: !m.settings.Frozen && m.grouping.upToDate() && !m.outbox.healthStale && !m.outbox.routersStale,
 	}
-	for _, n := range m.followers {
+	for _, n := range m.managedNodes {
 		m.count(&p, n)
 	}
 	blocked := m.serversProblem(m.current, m.pinned)
 	if blocked != "" {
 		blocked = "waiting: " + blocked
 	}
-	addressed := slices.ContainsFunc(m.gateways, func(n *node) bool { return len(n.nids) > 0 })
+	addressed := slices.ContainsFunc(m.routerNodes, func(n *node) bool { return len(n.nids) > 0 })
 	p.Problems = m.problems(func(n *node) string {
 		switch {
 		case !n.agent.Connected:
@@ -112,7 +112,7 @@ func (m *Machine) Progress(now time.Time) Progress {
 			return overruledNote
 		case n.isClient() && n.holds != m.current:
 			return blocked
-		case len(m.gateways) > 0 && (!addressed || n.isClient() && n.clientNet == ""):
+		case len(m.routerNodes) > 0 && (!addressed || n.isClient() && n.clientNet == ""):
 			return "its routes cannot be managed until its routers' NIDs are known: add them to the site, or start agents on the routers"
 		}
 		return ""
@@ -152,7 +152,7 @@ func (m *Machine) count(p *Progress, n *node) {
 // problems asks about every node whose table ostler may manage, and returns the commonest answers other than "".
 func (m *Machine) problems(ask func(*node) string) (problems []Problem) {
 	having := map[string][]*node{}
-	for _, n := range m.followers {
+	for _, n := range m.managedNodes {
 		if problem := ask(n); problem != "" {
 			having[problem] = append(having[problem], n)
 		}

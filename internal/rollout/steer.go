@@ -106,6 +106,7 @@ func (m *Machine) canSteer(servers []*node) error {
 	return nil
 }
 
+// objectServers returns a net's servers without those that serve only metadata, which carry no file data to steer.
 func (m *Machine) objectServers(net site.NetID) []*node {
 	return filter(m.servers[net], func(n *node) bool {
 		server := &m.site.Servers[n.server]
@@ -129,6 +130,7 @@ func (m *Machine) Steer(now time.Time, jobID string, rules []job.Steering, lifet
 		m.answer(request, err)
 		return request
 	}
+	// A renewal of the same loans stays granted, so that the job counts as steered while it is read back.
 	s.granted = old != nil && old.granted && slices.EqualFunc(old.loans, s.loans, func(a, b loan) bool {
 		return a.Net == b.Net && slices.Equal(a.Routers, b.Routers) && slices.Equal(a.clients, b.clients)
 	})
@@ -140,6 +142,7 @@ func (m *Machine) Steer(now time.Time, jobID string, rules []job.Steering, lifet
 	return request
 }
 
+// readLoans turns a job's rules, which name nets, routers and clients, into loans by number.
 func (m *Machine) readLoans(s *steering, jobID string, rules []job.Steering) error {
 	for _, rule := range rules {
 		net, ok := m.site.Net(rule.Net)
@@ -217,7 +220,7 @@ func (m *Machine) checkLoan(n *node, own *steering, l loan, servers []*node) (la
 	routes := m.clientRoutes(n, l.Net)
 	for _, id := range l.Routers {
 		switch {
-		case route.NIDOn(m.gateways[id].nids, n.clientNet) == "":
+		case route.NIDOn(m.routerNodes[id].nids, n.clientNet) == "":
 			return false, fmt.Errorf("router %s has no known NID on %s, the net of %s", m.routerNames(id), n.clientNet, n.name)
 		case routes.Has(id):
 		case n.active() || m.awaited(n):
@@ -254,12 +257,14 @@ func (m *Machine) endSteering(jobID string, why error) {
 	}
 	delete(m.jobs, jobID)
 	m.finishSteering(s, why)
+	// The clients are queued while they still have the job, so that they count as urgent.
 	m.reconsiderJob(s)
 	for _, n := range s.clients {
 		n.job = nil
 	}
 }
 
+// finishSteering answers the job's request, unless that has been done.
 func (m *Machine) finishSteering(s *steering, err error) {
 	if s.request != 0 {
 		m.answer(s.request, err)
@@ -287,12 +292,14 @@ func (m *Machine) expireJobs() {
 	}
 }
 
+// confirmJobs answers each request whose rules and routes all awaited nodes have read back.
 func (m *Machine) confirmJobs() {
 	for id, s := range m.jobs {
 		if s.request == 0 {
 			continue
 		}
 		s.awaited = slices.DeleteFunc(s.awaited, func(n *node) bool {
+			// Orders that have not changed are not sent again, so a settled node counts whatever their sequence is.
 			applied := n.versions[resource.KindOrders].applied >= s.sequence || n.settled()
 			return n.active() && applied && (n.isClient() || n.hasRulesOf(id))
 		})

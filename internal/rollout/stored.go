@@ -38,8 +38,8 @@ type Value struct {
 	Data []byte
 }
 
-// document is state that is stored shortly after it changes. Nobody has been promised it, and
-// a leader that finds it a little out of date only repeats a safe step.
+// document is state that is stored shortly after it changes. No answer waits for it to be stored, and a leader that
+// finds it a little out of date only repeats a safe step.
 type document int
 
 const (
@@ -73,14 +73,14 @@ type storedProgress struct {
 }
 
 type storedRouter struct {
-	State    site.RouterState `json:"state"`
-	Reason   string           `json:"reason,omitempty"`
-	Certain  bool             `json:"certain,omitempty"`
-	Falls    int              `json:"falls,omitempty"`
-	Expected bool             `json:"expected,omitempty"`
-	Interval float64          `json:"interval,omitempty"`
-	Since    time.Time        `json:"since,omitzero"`
-	Drain    drain            `json:"drain,omitzero"`
+	State     site.RouterState `json:"state"`
+	Reason    string           `json:"reason,omitempty"`
+	Confirmed bool             `json:"certain,omitempty"`
+	Falls     int              `json:"falls,omitempty"`
+	Expected  bool             `json:"expected,omitempty"`
+	Interval  float64          `json:"interval,omitempty"`
+	Since     time.Time        `json:"since,omitzero"`
+	Drain     drain            `json:"drain,omitzero"`
 }
 
 // storedAddresses is how to name a node to LNet. A new leader needs that for nodes which it has not heard
@@ -157,7 +157,7 @@ func (m *Machine) loadProgress(saved storedProgress) error {
 	health := map[site.RouterID]route.Health{}
 	for name, r := range saved.Routers {
 		if id, ok := m.site.Router(name); ok {
-			health[id] = route.Health{State: r.State, Reason: r.Reason, Certain: r.Certain, Falls: r.Falls, Expected: r.Expected, Interval: r.Interval}
+			health[id] = route.Health{State: r.State, Reason: r.Reason, Confirmed: r.Confirmed, Falls: r.Falls, Expected: r.Expected, Interval: r.Interval}
 			m.routers[id].since, m.routers[id].drain = r.Since, r.Drain
 		}
 	}
@@ -219,7 +219,7 @@ func (m *Machine) saveDocuments(atOnce bool) {
 		case progress:
 			m.put(documents[d].key, m.encodeProgress())
 		case otherAddresses:
-			m.put(documents[d].key, encodeAddresses(slices.Concat(m.gateways, slices.Concat(m.servers...))))
+			m.put(documents[d].key, encodeAddresses(slices.Concat(m.routerNodes, slices.Concat(m.servers...))))
 		case clientAddresses:
 			m.put(documents[d].key, m.grouping.addresses)
 		}
@@ -230,7 +230,7 @@ func (m *Machine) encodeProgress() []byte {
 	saved := storedProgress{Routers: map[string]storedRouter{}, Holders: m.grouping.holders, Events: m.record.events}
 	for id, r := range m.routers {
 		if h := m.monitor.Health(site.RouterID(id)); h.Expected || h.State != site.RouterUp {
-			saved.Routers[m.site.Routers[id].Name] = storedRouter{h.State, h.Reason, h.Certain, h.Falls, h.Expected, h.Interval, r.since, r.drain}
+			saved.Routers[m.site.Routers[id].Name] = storedRouter{h.State, h.Reason, h.Confirmed, h.Falls, h.Expected, h.Interval, r.since, r.drain}
 		}
 	}
 	return encode(saved)

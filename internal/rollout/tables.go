@@ -54,13 +54,14 @@ type table struct {
 type basis struct {
 	routers     *resource.Routers
 	health      *health
-	part        *part
+	nodePlan    *nodePlan
 	orders      *orders
 	differences differences
 }
 
 // rules sums up a server's UDSP rules.
 type rules struct {
+	// followPlan says that ostler has made rules for the route plan there.
 	followPlan bool
 	jobs       []string // for which ostler has made some
 	site       []siteRule
@@ -79,6 +80,7 @@ func (m *Machine) ReportTable(now time.Time, name string, t Table) {
 		return
 	}
 	m.now, m.reviewDue = now, true
+	// A table that cannot be parsed counts as unknown, so that no step relies on an older one.
 	if t.Unreadable || !m.wellFormed(t.Differences) {
 		n.reported, n.table = true, nil
 		return
@@ -92,7 +94,7 @@ func (m *Machine) ReportTable(now time.Time, name string, t Table) {
 		}
 	}
 	n.reported, n.table = true, &table{
-		basis:           basis{m.outbox.routers, m.health, n.part, n.orders, unique.Make(string(t.Differences))},
+		basis:           basis{m.outbox.routers, m.health, n.nodePlan, n.orders, unique.Make(string(t.Differences))},
 		unknownGateways: t.UnknownGateways, surplus: t.Surplus,
 	}
 	for _, id := range t.Down[:min(len(t.Down), len(m.routers))] {
@@ -111,6 +113,7 @@ func (m *Machine) ReportTable(now time.Time, name string, t Table) {
 	}
 }
 
+// wellFormed checks a table as it arrives, so that differing can parse it later without an error.
 func (s *state) wellFormed(differences []byte) bool {
 	if len(differences) > maxDifferences {
 		return false
@@ -183,13 +186,13 @@ func (s *state) differing(n *node) resource.Table {
 }
 
 func (b *basis) set() resource.Set {
-	return resource.Set{Routers: b.routers, Health: &b.health.Health, Plan: &b.part.Plan, Orders: &b.orders.Orders}
+	return resource.Set{Routers: b.routers, Health: &b.health.Health, Plan: &b.nodePlan.Plan, Orders: &b.orders.Orders}
 }
 
 // expected returns the routes to a net that a client had worked out when it reported its table.
 func (n *node) expected(net site.NetID) route.List {
 	b := &n.table.basis
-	return b.set().ClientRoutes(b.health.states, net, b.part.held.index.List(net, n.id), b.part.next.index.List(net, n.id))
+	return b.set().ClientRoutes(b.health.states, net, b.nodePlan.held.index.List(net, n.id), b.nodePlan.next.index.List(net, n.id))
 }
 
 // clientRoutes returns a client's routes to a net as well as they are known.

@@ -31,7 +31,7 @@ type trial struct {
 // startCheck tests a router that is due to return to service.
 func (m *Machine) startCheck(id site.RouterID) {
 	managed := m.managedNets(id)
-	if len(managed) == 0 || m.monitor.Needed(id) || !slices.ContainsFunc(m.followers, (*node).applies) {
+	if len(managed) == 0 || m.monitor.Needed(id) || !slices.ContainsFunc(m.managedNodes, (*node).applies) {
 		// No table will change, or no route could be worse than what there is, so pings will do.
 		m.startRound(id, true)
 		return
@@ -54,8 +54,10 @@ func (m *Machine) startCheck(id site.RouterID) {
 	}
 }
 
+// mayBeCanary reports whether a node can test a router now. A client under suspicion cannot, since its own fault would
+// fail the router.
 func mayBeCanary(n *node) bool {
-	return n.active() && n.settled() && n.table != nil && n.trial == nil && (n.flag == "" || !n.isClient())
+	return n.active() && n.settled() && n.table != nil && n.trial == nil && (n.suspicion == "" || !n.isClient())
 }
 
 // findTrial returns a trial whose canary is able, or nil.
@@ -66,13 +68,15 @@ func (m *Machine) findTrial(id site.RouterID, nets []site.NetID, able func(*node
 	return m.serverTrial(id, nets[0], able)
 }
 
+// clientTrial picks the client whose table a trial disturbs least. The best has the router as its only first choice,
+// and the next best has it in its table beside several live routes.
 func (m *Machine) clientTrial(id site.RouterID, nets []site.NetID, able func(*node) bool) *trial {
 	t := &trial{}
 	best, weighed := -1, 0
 	for i := 0; i < len(m.clients) && weighed < canaryChoices && best < 2; i++ {
 		n := m.nextClient()
 		routes := n.holds.index.List(nets[0], n.id)
-		if !able(n) || len(routes) == 0 || route.NIDOn(m.gateways[id].nids, n.clientNet) == "" {
+		if !able(n) || len(routes) == 0 || route.NIDOn(m.routerNodes[id].nids, n.clientNet) == "" {
 			continue
 		}
 		score := 0
@@ -101,7 +105,8 @@ func (m *Machine) clientTrial(id site.RouterID, nets []site.NetID, able func(*no
 	return t
 }
 
-// serverTrial serves sites whose clients have no agents.
+// serverTrial has a server test the router by pinging a client. It is for when no client can, as at a site whose
+// clients have no agents.
 func (m *Machine) serverTrial(id site.RouterID, net site.NetID, able func(*node) bool) *trial {
 	servers := m.servers[net]
 	m.probes.nextServer++
@@ -112,7 +117,7 @@ func (m *Machine) serverTrial(id site.RouterID, net site.NetID, able func(*node)
 		}
 		for _, clientNet := range m.grouping.clientNets {
 			client := m.pickTarget(m.clients, clientNet)
-			if client != nil && route.NIDOn(m.gateways[id].nids, clientNet) != "" && !canary.siteRuleNames(client) {
+			if client != nil && route.NIDOn(m.routerNodes[id].nids, clientNet) != "" && !canary.siteRuleNames(client) {
 				orders := resource.Trial{Nets: []string{clientNet}, Clients: m.nidRanges([]site.NodeID{client.id})}
 				return &trial{Trial: orders, canary: canary, targets: []*node{client}}
 			}
@@ -147,6 +152,7 @@ func (m *Machine) advanceTrial(t *trial) bool {
 		verdict, detail = route.Passed, fmt.Sprintf("%s reached %s through it", t.canary.name, t.targets[0].name)
 		m.routers[t.Router].trialSeconds = 0
 	case !m.monitor.Due(m.seconds(), t.Router) || m.settings.Frozen:
+		// The router has failed again or been drained, or changes are frozen. The trial ends without a verdict.
 	case !t.canary.active() || timedOut || t.tally.Asked > 0 && t.tally.Done == t.tally.Asked:
 		detail = t.canary.name + " could not test it"
 		if timedOut && !t.canary.settled() {
@@ -160,7 +166,7 @@ func (m *Machine) advanceTrial(t *trial) bool {
 		return false
 	}
 	m.probes.pings = slices.DeleteFunc(m.probes.pings, func(p *ping) bool { return p.tally == &t.tally })
-	// The canary is still urgent here, so its orders go out with the router's new state.
+	// The canary is queued before its trial is cleared, so that it counts as urgent and gets its new orders at once.
 	m.reconsider(t.canary)
 	t.canary.trial = nil
 	m.monitor.Checked(m.seconds(), t.Router, verdict, detail)

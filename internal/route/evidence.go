@@ -52,6 +52,7 @@ func Examine(s *site.Site, id site.RouterID, known, clientNets []string, v Vital
 		symptoms.Fault = "it reports that routing is off"
 		return symptoms
 	}
+	// A report that lists no interface at all is taken to say nothing about them.
 	if len(v.Interfaces) == 0 {
 		return symptoms
 	}
@@ -126,6 +127,8 @@ func Judge(clients, servers Tally, elapsed float64) (verdict Verdict, over bool)
 	complete := clients.Done == clients.Asked && servers.Done == servers.Asked
 	heardBothSides := true
 	for _, side := range []Tally{clients, servers} {
+		// Nobody on this side got an answer, and a second node agrees: on this side, or on the other if nobody there
+		// got one either.
 		dark := side.Answered == 0 && (side.Unanswered > 1 || side.Unanswered == 1 && answered == 0 && unanswered > 1)
 		// A node that is itself cut off fails at once, so the others get their time to answer.
 		if dark && (complete || side.Done == side.Asked && side.Unanswered > 1 || elapsed >= PingTimeout) {

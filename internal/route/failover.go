@@ -36,8 +36,9 @@ func Rescue(states []site.RouterState, netRouters []site.RouterID, routes List, 
 	return routes
 }
 
-// Demote puts the routers that are out behind all others: the sick first, as a last resort.
-// If none is up there is nowhere to move, and the list stays as it is.
+// Demote is where a dead router loses its place: it puts the routers that are out behind all others. They stay in the
+// list as a last resort, with suspect ones ahead of those that are down. If none is up, traffic has nowhere to move,
+// and the list stays as it is.
 func Demote(states []site.RouterState, routes List, standby int) List {
 	if live := routes.Live(states); live == 0 || live == len(routes) {
 		return routes
@@ -56,8 +57,9 @@ func Demote(states []site.RouterState, routes List, standby int) List {
 	return demoted
 }
 
-// Trial returns the routes with which one node tests a returning router. A rival gives way unless it is
-// the sole live route, since changing a priority deletes the route for a moment; the two then take turns.
+// Trial returns the routes with which one node tests a returning router, which gets priority 0. Other routes of
+// priority 0 move to 1, unless the node has only one live route: changing a priority deletes the route for a moment,
+// which would cut the node off. That route and the tested one then take turns.
 func Trial(states []site.RouterState, routes List, router site.RouterID) (trial List) {
 	for _, g := range routes {
 		if g.Priority == 0 && routes.Live(states) > 1 {
@@ -122,6 +124,7 @@ func Follow(states []site.RouterState, server List, followed, others []Group, lo
 // pinGroups gives clients that have failed over rules of their own, so that
 // a failure leaves the rules of all other clients as they are.
 func pinGroups(states []site.RouterState, server List, groups []Group) (pins []Pin) {
+	// A group needs no rule if its best routers are those over which the server spreads its data anyway.
 	rotation, places := server.Best(states), map[string]int{}
 	for _, group := range groups {
 		best := group.Routes.Best(states)

@@ -27,11 +27,15 @@ func DefaultLimits() Limits {
 
 // Health is what must be kept of a router from one leader to the next.
 type Health struct {
-	State    site.RouterState // up, suspect or down
-	Reason   string
-	Certain  bool // it is out on its own word, which no cap limits
-	Falls    int  // how often it has left service lately
-	Expected bool // it has had an agent, so its silence means something
+	State  site.RouterState // up, suspect or down
+	Reason string
+	// Confirmed says that the router is out because it reported a fault or was drained, and not on suspicion. Such a
+	// router does not count towards the limit on how many suspicion may take out: see capped.
+	Confirmed bool
+	// Falls is how often it has left service lately. Each time doubles its hold-down.
+	Falls int
+	// Expected says that it has had an agent. Without one it never reports, so its silence means nothing.
+	Expected bool
 	// Interval is the time between its reports, as its agent gives it, or 0 if that is unknown.
 	Interval float64
 }
@@ -63,6 +67,7 @@ type Monitor struct {
 	graceStart, graceEnd float64
 }
 
+// never is earlier than any time, so the time since it exceeds every limit.
 var never = math.Inf(-1)
 
 const (
@@ -80,18 +85,24 @@ const (
 
 type monitored struct {
 	Health
-	drained    bool
-	symptoms   Symptoms
+	drained  bool
+	symptoms Symptoms
+	// complaints is how many nodes' LNet holds it to be down.
 	complaints int
-	pings      Verdict // of the last round that still counts
+	// pings is the verdict of the last round, or Undecided once that is out of date.
+	pings      Verdict
 	pingDetail string
 	checkNote  string // why the last check did not pass
-	skipHold   bool
-	// early says that the last round began while the router was only late, and overtaken that it has reported since.
-	early, overtaken bool
+	// skipHold spares an undrained router its hold-down, unless it fails its check.
+	skipHold bool
+	// pingedWhileLate says that the last round of pings began when the router had missed a report but was not yet in
+	// doubt. roundObsolete says that it has reported since such a round began, so the verdict is ignored.
+	pingedWhileLate, roundObsolete bool
 
+	// These are times. Each of the first four is never if it does not apply.
 	heard, sickSince, lastSick, wellSince, upSince float64
-	nextPing, nextCheck                            float64 // infinite while one is under way
+	// These are infinite while a round or a check is under way, so that no second one starts.
+	nextPing, nextCheck float64
 }
 
 // NewMonitor starts a leader's watch. Routers that saved does not name are up.
@@ -140,12 +151,13 @@ func (m *Monitor) Transitions() []Transition {
 // Observe takes a router's own report. A fault in it puts the router down at once.
 func (m *Monitor) Observe(now float64, id site.RouterID, symptoms Symptoms) {
 	r := &m.routers[id]
-	if r.early && !math.IsInf(r.nextPing, 1) {
-		r.nextPing = now // a round for a late report must not put off one for a real silence
+	if r.pingedWhileLate && !math.IsInf(r.nextPing, 1) {
+		// The pause after a round for a late report must not put off a round for a real silence.
+		r.nextPing = now
 	}
-	r.overtaken = r.early
-	if r.early || !m.Reporting(now, id) {
-		r.pings = Undecided // they were about a silence that has ended
+	r.roundObsolete = r.pingedWhileLate
+	if r.pingedWhileLate || !m.Reporting(now, id) {
+		r.pings = Undecided // The pings were about a silence that has now ended.
 	}
 	r.heard, r.Expected, r.symptoms = now, true, symptoms
 	if symptoms.Sickness == "" {
@@ -159,22 +171,24 @@ func (m *Monitor) Observe(now float64, id site.RouterID, symptoms Symptoms) {
 	m.judge(now, id)
 }
 
-// Complain sets how many nodes' LNet holds a router to be down. One alone changes nothing; more have it pinged.
+// Complain sets how many nodes' LNet holds a router to be down. One alone changes nothing, since the fault may be that
+// node's own. Two or more have the router pinged.
 func (m *Monitor) Complain(id site.RouterID, nodes int) { m.routers[id].complaints = nodes }
 
 // Pinged takes the verdict of a round of pings. The detail says who got no answer.
 func (m *Monitor) Pinged(now float64, id site.RouterID, verdict Verdict, detail string) {
 	r := &m.routers[id]
 	r.nextPing = now + m.limits.Reping
-	if r.overtaken {
+	if r.roundObsolete {
 		r.nextPing = now
 	}
-	if verdict == Undecided || m.massSilence || r.overtaken {
+	// No verdict is taken during a mass silence, when the fault is more likely in the controller's own network.
+	if verdict == Undecided || m.massSilence || r.roundObsolete {
 		return
 	}
 	r.pings, r.pingDetail = verdict, detail
 	if verdict == Passed && !m.Reporting(now, id) {
-		r.symptoms, r.sickSince = Symptoms{}, never // its last words are out of date
+		r.symptoms, r.sickSince = Symptoms{}, never // Its last report is older than this answer.
 	}
 	m.judge(now, id)
 }
@@ -186,8 +200,9 @@ func (m *Monitor) Checked(now float64, id site.RouterID, verdict Verdict, detail
 	switch {
 	case verdict == Failed:
 		r.wellSince, r.skipHold = never, false
+	// Due is asked again because the router may have failed, or been drained, while the check ran.
 	case verdict == Passed && m.Due(now, id):
-		r.State, r.Reason, r.Certain = site.RouterUp, "", false
+		r.State, r.Reason, r.Confirmed = site.RouterUp, "", false
 		r.upSince, r.wellSince, r.skipHold, r.checkNote = now, never, false, ""
 		m.transitions = append(m.transitions, Transition{id, site.RouterUp, detail, now})
 	}
@@ -203,12 +218,12 @@ func (m *Monitor) SetDrained(now float64, id site.RouterID, drained bool) {
 	}
 	r.drained = drained
 	if drained && r.State == site.RouterUp {
-		r.State, r.Certain = site.RouterSuspect, true
+		r.State, r.Confirmed = site.RouterSuspect, true
 	}
 	m.judge(now, id)
 }
 
-// Tick lets time pass.
+// Tick judges every router by the time that has passed, and returns the pings and checks that should start now.
 func (m *Monitor) Tick(now float64) (work Work) {
 	m.watchForMassSilence(now)
 	fewLate := m.fewLate(now)
@@ -219,7 +234,7 @@ func (m *Monitor) Tick(now float64) (work Work) {
 			continue
 		}
 		if now >= r.nextPing && (m.inDoubt(now, id) || fewLate && m.late(now, id)) {
-			r.early, r.overtaken = !m.inDoubt(now, id), false
+			r.pingedWhileLate, r.roundObsolete = !m.inDoubt(now, id), false
 			work.Ping, r.nextPing = append(work.Ping, id), math.Inf(1)
 		}
 		if now >= r.nextCheck && m.Due(now, id) {
@@ -229,13 +244,15 @@ func (m *Monitor) Tick(now float64) (work Work) {
 	return work
 }
 
-// silent reports whether a router should have been heard by now.
+// silent reports whether a router should have been heard by now. One that has not reported since this leader began, or
+// since a mass silence ended, first gets time for its agent to connect again.
 func (m *Monitor) silent(now float64, id site.RouterID) bool {
 	r := &m.routers[id]
 	return r.Expected && !m.Reporting(now, id) && (r.heard >= m.graceStart || now >= max(m.graceEnd, m.graceStart+returnWithin*r.Interval))
 }
 
-// late reports whether a router has missed a report. Pinging it already lets its silence and the pings' timeout overlap.
+// late reports whether a router has missed a report, though it may not be silent yet. Pinging it already lets the wait
+// for its silence and the pings' timeout overlap, which shortens a failover.
 func (m *Monitor) late(now float64, id site.RouterID) bool {
 	r := &m.routers[id]
 	return r.State == site.RouterUp && r.heard >= m.graceStart && now-r.heard > m.silence(id)*2/3
@@ -255,11 +272,15 @@ func (m *Monitor) fewLate(now float64) bool {
 	return late <= min(most, prompt)
 }
 
+// inDoubt reports whether a router needs pings: it is silent, it failed its last round, several nodes hold it to be
+// down, or it is out and has no agent, so that only pings can show its recovery.
 func (m *Monitor) inDoubt(now float64, id site.RouterID) bool {
 	r := &m.routers[id]
-	return m.silent(now, id) || r.pings == Failed && !r.early || r.complaints > 1 || !r.Expected && r.State != site.RouterUp
+	return m.silent(now, id) || r.pings == Failed && !r.pingedWhileLate || r.complaints > 1 || !r.Expected && r.State != site.RouterUp
 }
 
+// watchForMassSilence notes when most routers in service, and at least three, are silent at once. That ends only when
+// enough of them really report, and the rest then get Settle seconds to follow.
 func (m *Monitor) watchForMassSilence(now float64) {
 	var expected, quiet, overdue int
 	for i := range m.routers {
@@ -285,6 +306,8 @@ func (m *Monitor) watchForMassSilence(now float64) {
 	m.massSilence = mass
 }
 
+// judge weighs all evidence on one router, the strongest first. It can take the router out of service, but only Checked
+// puts it back.
 func (m *Monitor) judge(now float64, id site.RouterID) {
 	r := &m.routers[id]
 	reporting := m.Reporting(now, id)
@@ -295,7 +318,9 @@ func (m *Monitor) judge(now float64, id site.RouterID) {
 	switch {
 	case r.symptoms.Fault != "":
 		m.takeOut(now, id, site.RouterDown, true, r.symptoms.Fault)
-	case r.pings == Failed && reporting && r.early: // its report may yet come
+	case r.pings == Failed && reporting && r.pingedWhileLate:
+		// The router was pinged ahead of time and is not silent yet. If it reports, Observe discards this
+		// verdict. If it stays quiet, a later call finds it silent and takes it out without another round.
 	case r.pings == Failed && reporting:
 		m.takeOut(now, id, site.RouterSuspect, false, "it reports no fault, but "+r.pingDetail)
 	case r.pings == Failed:
@@ -344,33 +369,37 @@ func (m *Monitor) excuse(now float64, id site.RouterID) string {
 	return ""
 }
 
-func (m *Monitor) takeOut(now float64, id site.RouterID, state site.RouterState, certain bool, reason string) {
+// takeOut makes a router suspect or down. Unless the fault is confirmed, a router that is up stays so during a mass
+// silence, or if one of its nets cannot spare it.
+func (m *Monitor) takeOut(now float64, id site.RouterID, state site.RouterState, confirmed bool, reason string) {
 	r := &m.routers[id]
 	r.wellSince, r.checkNote = never, ""
 	if r.State == site.RouterUp {
-		if !certain && m.massSilence {
+		if !confirmed && m.massSilence {
 			return
 		}
-		if net, capped := m.capped(id); capped && !certain {
+		if net, capped := m.capped(id); capped && !confirmed {
 			r.Reason = fmt.Sprintf("%s; kept in service, since suspicion may take no more of %s's routers", reason, m.site.Nets[net].Name)
 			return
 		}
 		r.Falls++
 		r.skipHold = false
 	}
-	if r.State != state && r.State != site.RouterDown { // only a check lifts a router that is down
+	if r.State != state && r.State != site.RouterDown { // A router that is down never improves to suspect.
 		r.State = state
+		// The trouble may have begun right after its last report, so a failover is timed from then.
 		onset := now
 		if r.heard >= m.graceStart {
 			onset = r.heard
 		}
 		m.transitions = append(m.transitions, Transition{id, state, reason, onset})
 	}
-	r.Reason, r.Certain = reason, certain
+	r.Reason, r.Confirmed = reason, confirmed
 }
 
-// capped finds a managed net that cannot spare a router on suspicion. Suspicion takes at most half of
-// a net's routers, and not the last of several, unless that moves another net's traffic to safety.
+// capped finds a managed net that cannot spare a router on suspicion, which may be mistaken. Suspicion takes at most
+// half of a net's routers. It takes the last of several only if the router also serves a net whose traffic can move to
+// another. A net with a single router sets no limit.
 func (m *Monitor) capped(id site.RouterID) (net site.NetID, capped bool) {
 	last, helps := site.NetID(site.None), false
 	for _, net := range m.site.Routers[id].Nets {
@@ -382,7 +411,7 @@ func (m *Monitor) capped(id site.RouterID) (net site.NetID, capped bool) {
 		for _, other := range routers {
 			if r := &m.routers[other]; r.State == site.RouterUp {
 				up++
-			} else if !r.Certain && !r.drained {
+			} else if !r.Confirmed && !r.drained {
 				suspected++
 			}
 		}
@@ -407,6 +436,7 @@ func (m *Monitor) Needed(id site.RouterID) bool {
 	})
 }
 
+// recover times how long a router that is out has been well. Any relapse starts its hold-down again.
 func (m *Monitor) recover(now float64, id site.RouterID, well bool) {
 	r := &m.routers[id]
 	switch {
@@ -431,6 +461,8 @@ func (m *Monitor) Due(now float64, id site.RouterID) bool {
 	return r.State != site.RouterUp && !r.drained && r.wellSince != never && now-r.wellSince >= m.holdDown(id)
 }
 
+// holdDown is how long a router must be well before it is checked. It doubles with each recent fall, so that a flapping
+// router does not keep changing every table. A net that has no router left does not wait.
 func (m *Monitor) holdDown(id site.RouterID) float64 {
 	r := &m.routers[id]
 	if r.skipHold || m.Needed(id) {

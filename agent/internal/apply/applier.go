@@ -1,9 +1,9 @@
 // Package apply makes a node match the resources that the controller sends, reports what the node really
 // has, and runs the pings that the controller asks for.
 //
-// Resources pass through the inbox, which checks their versions. From them Run works out the node's share:
-// the routes and rules that it should have. A pass then brings LNet in line with that, and acknowledges it
-// (pass.go). On a server, the marker does the same for its OSTs' flags (marks.go).
+// Resources pass through the inbox, which checks their versions. From them Run computes the node's desired state:
+// the routes and rules that it should have (desired.go). A pass then brings LNet in line with that, and acknowledges
+// it (pass.go). On a server, the marker does the same for its OSTs' flags (marks.go).
 //
 // A pass runs one lnetctl command for each change and reads the table back after each. It deletes a route
 // only while another gateway to that net is up and has just answered a ping, so the table works at
@@ -29,7 +29,7 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// resumeWithin is how old an unfinished share may be for a restarted agent to finish it without a controller.
+// resumeWithin is how old a desired state may be for a restarted agent to finish applying it without a controller.
 const resumeWithin = 10 * time.Minute
 
 // Config says how an Applier reaches its node.
@@ -53,15 +53,18 @@ type Applier struct {
 	outbox outbox
 	pinger pinger
 	marker *marker
-	// next is a share that waits to be taken.
-	next atomic.Pointer[offer]
+	// next holds a desired state until takeDesired takes it. Only a test makes one wait here: otherwise takeDesired
+	// stores it and takes it in the same call.
+	next atomic.Pointer[desiredState]
 
 	// The rest belongs to Run.
 	state             *state
 	marks             *held // as last given to the marker
-	accepted, applied offer
-	plan              *plan  // of the accepted share; nil until there is one
-	refusal           string // why the latest share was not accepted
+	accepted, applied desiredState
+	// plan is the accepted state in the form that a pass uses. It is nil until there is one.
+	plan *plan
+	// refusal says why the latest desired state was not accepted, or is empty.
+	refusal           string
 	last              *pass
 	memory            memory
 	watched           digest // of routesFile, as it was before the table was last read
@@ -76,7 +79,7 @@ func New(config Config) *Applier {
 		tool:   lnetctl.Tool{Runner: config.Runner},
 		log:    cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		outbox: outbox{updates: make(chan struct{}, 1)},
-		memory: memory{owed: map[routeKey]lnetctl.Route{}, primary: map[string]lnetctl.NID{}},
+		memory: memory{toAddBack: map[routeKey]lnetctl.Route{}, primary: map[string]lnetctl.NID{}},
 	}
 	a.inbox = inbox{outbox: &a.outbox, arrived: make(chan struct{}, 1)}
 	a.pinger = pinger{tool: a.tool, outbox: &a.outbox, ordered: make(chan struct{}, 1)}
@@ -116,14 +119,16 @@ func (a *Applier) Run(ctx context.Context) {
 	defer retry.Stop()
 	var due time.Time // of the next pass
 	for ctx.Err() == nil {
-		offered, changed := a.takeOffer()
+		arrived, changed := a.takeDesired()
 		if changed || !time.Now().Before(due) {
 			due = a.reconcile(ctx)
-		} else if offered {
-			// Most changes of routers' health leave this node's share as it is, and start no process here.
+		} else if arrived {
+			// Most changes of routers' health leave this node's routes as they are, and need no run of lnetctl.
 			a.report()
 		}
-		// Another installation's resources wait for an administrator's leave, which only a look at the disk shows.
+		// Resources from another installation are held back until an administrator deletes the file that ties this node
+		// to the old one. Nothing announces that, so the timer is set anew, to the short interval that untilWatch then
+		// gives, and each waking reads the file again.
 		if a.inbox.hasForeign() {
 			watch.Reset(a.untilWatch())
 		}
@@ -140,7 +145,7 @@ func (a *Applier) Run(ctx context.Context) {
 		}
 	}
 	a.endTrialOnExit(ctx)
-	a.repayOnExit(ctx)
+	a.addBackOnExit(ctx)
 }
 
 // restore takes up what an earlier process left.
@@ -153,110 +158,58 @@ func (a *Applier) restore() {
 	if len(a.state.rules.Own) > 0 {
 		a.memory.reapplyAt = time.Now() // That process may have ended between a route and its rules.
 	}
-	saved := a.state.loadShare()
-	a.inbox.state, a.inbox.newest = a.state, saved.share.GetVersion()
-	if saved.share.GetApply() && time.Since(saved.received) < resumeWithin && a.state.allows(saved.share.GetVersion().GetInstallation()) {
+	saved := a.state.loadDesired()
+	a.inbox.state, a.inbox.newest = a.state, saved.routes.GetVersion()
+	if saved.routes.GetApply() && time.Since(saved.received) < resumeWithin && a.state.allows(saved.routes.GetVersion().GetInstallation()) {
 		a.accept(saved)
 	}
 }
 
-// takeOffer admits the resources that have arrived. It reports whether they make a share, and whether that needs a pass.
-func (a *Applier) takeOffer() (offered, changed bool) {
+// takeDesired admits the resources that have come. It reports whether they gave a desired state, even one that was
+// refused, and whether that differs from the accepted one and so needs a pass.
+func (a *Applier) takeDesired() (arrived, changed bool) {
 	if a.inbox.admit() {
-		a.offerMarks()
+		a.forwardMarks()
 		if from := a.inbox.current(resource.RouteKinds); from != nil && !slices.Equal(from, a.accepted.from) {
-			o, err := workOut(from)
+			d, err := computeDesired(from)
 			if err != nil {
 				a.refusal = fmt.Sprintf("refused the resources: %v", err)
 				return true, false
 			}
-			a.next.Store(&o)
+			a.next.Store(&d)
 		}
 	}
-	o := a.next.Swap(nil)
-	if o == nil || o.share == nil {
+	d := a.next.Swap(nil)
+	if d == nil || d.routes == nil {
 		return false, false
 	}
-	if a.sameAsAccepted(o.share) {
-		a.refusal, a.accepted = "", *o
+	if a.sameAsAccepted(d.routes) {
+		a.refusal, a.accepted = "", *d
 		return true, false
 	}
-	return true, a.accept(*o)
+	return true, a.accept(*d)
 }
 
-// offer is a node's share of the route plan, which is what it works out from its resources.
-type offer struct {
-	share    *pb.RouteShare
-	received time.Time
-	// from and set are the resources, as held and as decoded. A share that an earlier process left has none.
-	from []*held
-	set  resource.Set
-}
-
-// workOut returns the share that follows from a resource of each of resource.RouteKinds.
-// It has none while they are of different sites.
-func workOut(from []*held) (o offer, err error) {
-	o.from, o.set = from, resource.Set{Routers: &resource.Routers{}, Health: &resource.Health{}, Plan: &resource.Plan{}, Orders: &resource.Orders{}}
-	into := map[resource.Kind]any{
-		resource.KindRouters: o.set.Routers, resource.KindHealth: o.set.Health, resource.KindPlan: o.set.Plan, resource.KindOrders: o.set.Orders,
-	}
-	// The share is as new as the newest of its resources.
-	var version *pb.Version
-	var orders *held
-	for _, h := range from {
-		err = cmp.Or(err, resource.Decode(h.body.Data, into[h.kind]))
-		if newer(h.version, version) {
-			version = h.version
-		}
-		if h.received.After(o.received) {
-			o.received = h.received
-		}
-		if h.kind == resource.KindOrders {
-			orders = h
-		}
-	}
-	if err != nil || !o.set.Fits() {
-		return o, err
-	}
-	if err := o.set.Check(); err != nil {
-		return o, err
-	}
-	// Routers that were lent to a job must not come back into force because some other resource has changed.
-	if expired(orders.expires, o.received) {
-		o.set.Orders.Loans = nil
-	}
-	o.share = &pb.RouteShare{Version: version, Apply: o.set.Plan.Apply && !o.set.Health.Frozen}
-	if !o.share.Apply {
-		return o, nil
-	}
-	// This is where a dead router loses its place: Work ranks it behind every live one.
-	nets, rules := o.set.Work()
-	for _, net := range nets {
-		o.share.Nets = append(o.share.Nets, addressNet(o.set, net))
-	}
-	o.share.Rules, err = addressRules(o.set, rules, orders.expires.Sub(o.received))
-	return o, err
-}
-
-// sameAsAccepted reports whether a share changes nothing. One that moves a deadline or begins a term must be stored.
-func (a *Applier) sameAsAccepted(share *pb.RouteShare) bool {
-	old := a.accepted.share
-	if old == nil || !a.plan.trialEnds.IsZero() || slices.ContainsFunc(share.Rules, func(r *pb.SelectionRule) bool { return r.LifetimeSeconds > 0 }) {
+// sameAsAccepted reports whether a desired state changes nothing. One that moves a deadline or begins a term counts as
+// a change, since it must be stored.
+func (a *Applier) sameAsAccepted(routes *pb.RouteShare) bool {
+	old := a.accepted.routes
+	if old == nil || !a.plan.trialEnds.IsZero() || slices.ContainsFunc(routes.Rules, func(r *pb.SelectionRule) bool { return r.LifetimeSeconds > 0 }) {
 		return false
 	}
-	version := proto.CloneOf(share.Version)
+	version := proto.CloneOf(routes.Version)
 	version.Sequence = old.GetVersion().GetSequence()
-	return proto.Equal(old, &pb.RouteShare{Version: version, Apply: share.Apply, Nets: share.Nets, Rules: share.Rules})
+	return proto.Equal(old, &pb.RouteShare{Version: version, Apply: routes.Apply, Nets: routes.Nets, Rules: routes.Rules})
 }
 
-// superseded reports whether a newer share may have come, which could be more urgent than the work under way.
+// superseded reports whether a newer desired state may have come, which could be more urgent than the work under way.
 func (a *Applier) superseded() bool { return a.next.Load() != nil || a.inbox.waiting() }
 
-// accept makes a share the plan, unless it makes no sense.
-func (a *Applier) accept(o offer) bool {
-	plan, err := newPlan(o)
+// accept checks a desired state and makes it the plan. It reports false, and keeps the old plan, if the check fails.
+func (a *Applier) accept(d desiredState) bool {
+	plan, err := newPlan(d)
 	if err != nil {
-		a.refusal = fmt.Sprintf("refused version %s: %v", versionText(o.share.GetVersion()), err)
+		a.refusal = fmt.Sprintf("refused version %s: %v", versionText(d.routes.GetVersion()), err)
 		return false
 	}
 	// If a freeze comes while a router is on trial, the next pass must still take the node off that router.
@@ -265,22 +218,22 @@ func (a *Applier) accept(o offer) bool {
 	} else if old := a.plan; old != nil && old.apply && a.config.Enabled && !old.trialEnds.IsZero() {
 		a.memory.trial, old.trialEnds = old, time.Now()
 	}
-	a.refusal, a.accepted, a.plan, a.pause = "", o, plan, 0
+	a.refusal, a.accepted, a.plan, a.pause = "", d, plan, 0
 	a.renewRules()
 	if plan.apply && a.config.Enabled {
-		a.state.follow(o.share.GetVersion().GetInstallation())
-		a.state.saveShare(o)
+		a.state.follow(d.routes.GetVersion().GetInstallation())
+		a.state.saveDesired(d)
 	} else {
 		a.finish()
 	}
 	return true
 }
 
-// finish leaves only the share's version on disk: a restarted agent has nothing to resume.
+// finish leaves only the desired state's version on disk, so that a restarted agent has nothing to resume.
 func (a *Applier) finish() {
 	if !a.plan.finished {
 		a.plan.finished = true
-		a.state.saveShare(offer{share: &pb.RouteShare{Version: a.accepted.share.GetVersion()}})
+		a.state.saveDesired(desiredState{routes: &pb.RouteShare{Version: a.accepted.routes.GetVersion()}})
 	}
 }
 

@@ -79,7 +79,7 @@ func (p *pass) checkBackup(net *netPlan, route lnetctl.Route, why need) error {
 		if verdict == nil || (why == toEvict && !isNew && !errors.Is(verdict, lnetctl.ErrUnanswered)) {
 			return nil
 		}
-		if p.checkpoint() != nil {
+		if p.stopIfSuperseded() != nil {
 			break
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // These bound an orderly stop. Together they stay within the 15 s that the systemd unit allows.
 const (
 	endTrialWithin = 8 * time.Second
-	repayWithin    = 5 * time.Second
+	addBackWithin  = 5 * time.Second
 )
 
 // endTrialOnExit keeps an orderly stop from leaving the node on a router that was being tested, since nothing
@@ -50,11 +50,11 @@ func (a *Applier) onTrial() bool {
 		slices.ContainsFunc(a.state.rules.Own, func(rule ownRule) bool { return rule.Job == resource.TrialJob })
 }
 
-// repayOnExit keeps an orderly stop from leaving a route out.
-func (a *Applier) repayOnExit(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), repayWithin)
+// addBackOnExit adds the routes that were temporarily deleted, so that an orderly stop leaves none out.
+func (a *Applier) addBackOnExit(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), addBackWithin)
 	defer cancel()
-	for _, route := range a.memory.owed {
+	for _, route := range a.memory.toAddBack {
 		if err := a.tool.AddRoute(ctx, route); err != nil {
 			a.log.Warn("a route may be missing until the agent runs again", "net", route.Net, "gateway", route.Gateway, "error", err)
 		}

@@ -7,9 +7,10 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// Offer hands over a share as if it had been worked out from a plan of its version, at a site without routers.
-func (a *Applier) Offer(share *pb.RouteShare) {
+// SetDesired hands over a desired state as if it had been computed from a plan of its version, at a site without
+// routers.
+func (a *Applier) SetDesired(routes *pb.RouteShare) {
 	set := resource.Set{Routers: &resource.Routers{}, Health: &resource.Health{}, Plan: &resource.Plan{Server: true}, Orders: &resource.Orders{}}
-	a.next.Store(&offer{share, time.Now(), []*held{{kind: resource.KindPlan, version: share.GetVersion()}}, set})
+	a.next.Store(&desiredState{routes, time.Now(), []*held{{kind: resource.KindPlan, version: routes.GetVersion()}}, set})
 	signal(a.inbox.arrived)
 }

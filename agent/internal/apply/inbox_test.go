@@ -38,7 +38,7 @@ const serverTable = "r1=0 r2=10 r3=100"
 
 // directive returns every kind at the next version.
 func (r *rig) directive(set resource.Set) *pb.ConnectResponse {
-	version := r.share("").Version
+	version := r.desired("").Version
 	of := func(value any) *pb.Resource {
 		body := resource.Encode(value)
 		return &pb.Resource{Version: version, Hash: body.Hash[:], Body: body.Data}
@@ -214,7 +214,7 @@ func TestVersions(t *testing.T) {
 
 func TestAnAdministratorAllowsANewInstallation(t *testing.T) {
 	test(t, "r1=0", func(r *rig) {
-		r.offer(r.share("r1=0"))
+		r.give(r.desired("r1=0"))
 		directive := r.directive(serverSet())
 		r.receive(withVersion(directive, &pb.Version{Installation: "second", Term: 1, Sequence: r.sequence}))
 		r.wantTable("r1=0")
@@ -229,14 +229,14 @@ func TestAnAdministratorAllowsANewInstallation(t *testing.T) {
 	})
 }
 
-// The share is written as in format 1, with the field that named a net by its digest.
+// The desired state is written as in format 1, with the field that named a net by its digest.
 func TestStateFilesOfFormat1StillOpen(t *testing.T) {
 	test(t, "r1=0", func(r *rig) {
 		r.stop()
 		r.byHand("udsp add --dst 10.1.0.11@tcp1 --rte " + primary("r1"))
-		share := r.share("r1=0 r2=10")
-		share.Nets[0].ProtoReflect().SetUnknown([]byte{4<<3 | 1, 1, 2, 3, 4, 5, 6, 7, 8})
-		encoded, _ := proto.Marshal(share)
+		routes := r.desired("r1=0 r2=10")
+		routes.Nets[0].ProtoReflect().SetUnknown([]byte{4<<3 | 1, 1, 2, 3, 4, 5, 6, 7, 8})
+		encoded, _ := proto.Marshal(routes)
 		for name, text := range map[string]string{
 			"installation": "first\n",
 			"rules.json":   `{"own":[{"destination":"10.1.0.11@tcp1","routers":"10.1.0.1@tcp1","job":"7","expires":"2100-01-01T00:00:00Z"}]}`,
@@ -269,9 +269,9 @@ func TestRefusesAShareThatMakesNoSense(t *testing.T) {
 		"two of its rules":       func(s *pb.RouteShare) { s.Rules = append(s.Rules, rule("[11-12]", "r1", 0), rule("12", "r2", 0)) },
 	} {
 		testOn(t, "2.17.0", "r1=0", func(r *rig) {
-			share := r.share("r1=0 r2=10")
-			spoil(share)
-			r.offer(share)
+			routes := r.desired("r1=0 r2=10")
+			spoil(routes)
+			r.give(routes)
 			r.wantNoChanges()
 			r.wantProblem(problem)
 		})

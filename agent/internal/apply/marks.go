@@ -33,10 +33,11 @@ const (
 // marker keeps the flags of this server's OSTs as a resource.Marks says. Others write the same flags, and Lustre
 // does not say who did, so it clears only those that it has itself changed from 0 to 1.
 type marker struct {
-	config  Config
-	outbox  *outbox
-	offered chan struct{}
-	offer   atomic.Pointer[held]
+	config Config
+	outbox *outbox
+	// next holds the newest marks until run takes them, and arrived wakes run to do so.
+	next    atomic.Pointer[held]
+	arrived chan struct{}
 	// owned is a copy of record.Own for other goroutines.
 	owned atomic.Pointer[map[string]ownFlag]
 
@@ -66,7 +67,7 @@ type ownFlag struct {
 }
 
 func newMarker(config Config, outbox *outbox) *marker {
-	m := &marker{config: config, outbox: outbox, offered: make(chan struct{}, 1)}
+	m := &marker{config: config, outbox: outbox, arrived: make(chan struct{}, 1)}
 	m.state = &state{log: config.Log, writing: make(chan struct{}, 1)}
 	if config.Enabled {
 		m.state.dir = config.StateDir
@@ -90,8 +91,8 @@ func (a *Applier) Owner(ost, parameter string) pb.OstFlag {
 	return pb.OstFlag_OST_FLAG_MARKED
 }
 
-// offerMarks hands newly admitted marks to the marker. Those that change the node tie it to their installation.
-func (a *Applier) offerMarks() {
+// forwardMarks hands newly admitted marks to the marker. Those that change the node tie it to their installation.
+func (a *Applier) forwardMarks() {
 	current := a.inbox.current([]resource.Kind{resource.KindMarks})
 	if current == nil || current[0] == a.marks {
 		return
@@ -100,14 +101,14 @@ func (a *Applier) offerMarks() {
 	if a.config.Enabled && a.marks.body.Hash != resource.Encode(&resource.Marks{}).Hash {
 		a.state.follow(a.marks.version.GetInstallation())
 	}
-	a.marker.offer.Store(a.marks)
-	signal(a.marker.offered)
+	a.marker.next.Store(a.marks)
+	signal(a.marker.arrived)
 }
 
 // run has a goroutine of its own, so that no slow lnetctl keeps a mark from expiring.
 func (m *marker) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		if h := m.offer.Swap(nil); h != nil {
+		if h := m.next.Swap(nil); h != nil {
 			m.accept(h)
 		}
 		// A clock that was set back must not lengthen a mark's life.
@@ -122,7 +123,7 @@ func (m *marker) run(ctx context.Context) {
 		m.report(problems)
 		select {
 		case <-ctx.Done():
-		case <-m.offered:
+		case <-m.arrived:
 		case <-again:
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// netPlan is a share's routes to one net. It is never changed.
+// netPlan is a desired state's routes to one net. It is never changed.
 type netPlan struct {
 	name     string
 	gateways []*gateway          // the best first
@@ -89,7 +89,7 @@ func (n *netPlan) plainlyMet(table *lnetctl.Table) bool {
 	return !n.hasDead && n.met.Like(table.To(n.name))
 }
 
-// gatewayOf returns nil for a route that the share does not list.
+// gatewayOf returns nil for a route that the desired state does not list.
 func (n *netPlan) gatewayOf(route lnetctl.Route) *gateway { return n.byText[route.Gateway] }
 
 func (n *netPlan) removes(route lnetctl.Route) bool { return n.remove[route.Gateway] }
@@ -110,7 +110,7 @@ func (n *netPlan) behindLive() (priority uint32) {
 	return priority
 }
 
-// sameRouter reports whether two routes go through one router, as far as the share tells.
+// sameRouter reports whether two routes go through one router, as far as the desired state tells.
 func (n *netPlan) sameRouter(a, b lnetctl.Route) bool {
 	return a.Gateway == b.Gateway || (n.gatewayOf(a) != nil && n.gatewayOf(a).serves(b))
 }

@@ -21,17 +21,17 @@ const (
 	firstRetry, lastRetry = time.Second, 30 * time.Second
 )
 
-// errSuperseded ends a pass between two changes, because a newer share may be more urgent.
-var errSuperseded = errors.New("a newer share has come")
+// errSuperseded ends a pass between two changes, because a newer desired state may be more urgent.
+var errSuperseded = errors.New("a newer desired state has come")
 
 // memory is what one pass leaves to the next.
 type memory struct {
 	seen routeAges
-	// owed holds the routes that were deleted only to be added again.
-	owed map[routeKey]lnetctl.Route
+	// toAddBack holds the routes that were deleted only to be added again at another priority.
+	toAddBack map[routeKey]lnetctl.Route
 	// trial is a plan that was frozen while it had a dead router on trial.
 	trial *plan
-	// primary is how LNet names each router that a share's rule has named.
+	// primary is how LNet names each router that a desired state's rule has named.
 	primary map[string]lnetctl.NID
 
 	rules     []lnetctl.Rule
@@ -52,7 +52,7 @@ type pass struct {
 	*Applier
 	ctx   context.Context
 	began time.Time
-	// final marks the last pass of an agent that is stopping, which gives way to no newer share.
+	// final marks the last pass of an agent that is stopping, which gives way to no newer desired state.
 	final bool
 
 	rulesBegan time.Time
@@ -117,7 +117,7 @@ func (p *pass) complete() bool { return p.applying() && len(p.problems) == 0 && 
 
 // run reads the table, and takes each step in turn. The steps are in routes.go and rules.go.
 func (p *pass) run() error {
-	// The controller hears of a share when it is applied, or after a second if that takes longer.
+	// The controller hears of a desired state when it is applied, or after a second if that takes longer.
 	accepted, told := p.accepted.from, make(chan struct{})
 	slow := time.AfterFunc(time.Second, func() {
 		p.outbox.setAccepted(accepted)
@@ -133,7 +133,7 @@ func (p *pass) run() error {
 	}
 	// The order is that of urgency, and then of safety: nothing that works is deleted until all is added.
 	// Rules follow the routes that they name, and a dead router that a rule preferred follows the rules.
-	steps := []func() error{p.endTrial, p.repay, p.syncRules}
+	steps := []func() error{p.endTrial, p.addBack, p.syncRules}
 	if p.applying() {
 		p.unmet = p.unmetNets()
 		steps = []func() error{
@@ -143,7 +143,7 @@ func (p *pass) run() error {
 			p.eachNet(p.reorderLive),
 			p.syncRules,
 			p.eachNet(p.addDead),
-			p.repay,
+			p.addBack,
 			p.eachNet(p.reorderDead),
 			p.eachNet(p.remove),
 			p.reapplyRules,
@@ -158,7 +158,7 @@ func (p *pass) run() error {
 	return nil
 }
 
-// report acknowledges the accepted share, by what the last pass found.
+// report acknowledges the accepted desired state, by what the last pass found.
 func (a *Applier) report() {
 	p := a.last
 	if p.complete() {
@@ -186,15 +186,15 @@ func (a *Applier) report() {
 	a.problem, a.deferred = problem, deferred
 }
 
-// unmetNets spares a failover the hundreds of nets that it leaves as they are.
+// unmetNets returns the nets that may need work, so that a failover skips the hundreds that it leaves as they are.
 func (p *pass) unmetNets() (unmet []*netPlan) {
 	p.judged = p.table
-	owing := map[string]bool{}
-	for key := range p.memory.owed {
-		owing[key.net] = true
+	incomplete := map[string]bool{}
+	for key := range p.memory.toAddBack {
+		incomplete[key.net] = true
 	}
 	for _, net := range p.plan.nets {
-		if owing[net.name] || !net.plainlyMet(p.table) {
+		if incomplete[net.name] || !net.plainlyMet(p.table) {
 			unmet = append(unmet, net)
 		}
 	}
@@ -220,8 +220,9 @@ func (p *pass) eachNet(step func(*netPlan) error) func() error {
 	}
 }
 
-// checkpoint stands before each piece of work that can as well be left to the next pass.
-func (p *pass) checkpoint() error {
+// stopIfSuperseded returns an error if a newer desired state may have come, or the agent is stopping. It is called
+// before each piece of work that can be left to the next pass, so that a failover does not wait behind it.
+func (p *pass) stopIfSuperseded() error {
 	if !p.final && p.superseded() {
 		return errSuperseded
 	}

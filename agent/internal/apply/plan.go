@@ -9,13 +9,13 @@ import (
 	"ostler.example/ostler/internal/resource"
 )
 
-// Limits of a share, each several times what the largest machines need.
+// These limit a desired state. Each is several times what the largest machines need.
 const (
 	maxGateways = 16384
 	maxClients  = 1 << 18
 )
 
-// trialLimit is how long a share may rank a dead router above a live one, which is how the controller
+// trialLimit is how long a desired state may rank a dead router above a live one, which is how the controller
 // tests a router. A controller that is lost meanwhile must not leave the node on that router.
 func trialLimit(orders *resource.Orders) time.Duration {
 	const margin = 5 * time.Second
@@ -26,7 +26,7 @@ func trialLimit(orders *resource.Orders) time.Duration {
 	return time.Duration(seconds)*time.Second + margin
 }
 
-// plan is a share that has been checked, with every name spelt as LNet spells it.
+// plan is a desired state that has been checked, with every name spelt as LNet spells it.
 type plan struct {
 	apply bool
 	nets  []*netPlan
@@ -36,17 +36,17 @@ type plan struct {
 	finished  bool
 }
 
-// selection is one rule of the share. It may take many of LNet's to say it.
+// selection is one rule of the desired state. It may take many of LNet's to say it.
 type selection struct {
 	clients, routers []lnetctl.NID
 	job              string
 	expires          time.Time
 }
 
-func newPlan(o offer) (*plan, error) {
-	p := &plan{apply: o.share.GetApply()}
+func newPlan(d desiredState) (*plan, error) {
+	p := &plan{apply: d.routes.GetApply()}
 	size, listed := 0, map[string]bool{}
-	for _, routes := range o.share.GetNets() {
+	for _, routes := range d.routes.GetNets() {
 		size += 1 + len(routes.GetGateways()) + len(routes.GetRemove())
 		if size > maxGateways {
 			return nil, fmt.Errorf("it has more than %d routes", maxGateways)
@@ -59,12 +59,12 @@ func newPlan(o offer) (*plan, error) {
 			return nil, fmt.Errorf("it lists the net %s twice", net.name)
 		}
 		if net.onTrial {
-			p.trialEnds = o.received.Add(trialLimit(o.set.Orders))
+			p.trialEnds = d.received.Add(trialLimit(d.set.Orders))
 		}
 		listed[net.name], p.nets = true, append(p.nets, net)
 	}
 	named, clients := lnetctl.Set{}, 0
-	for _, rule := range o.share.GetRules() {
+	for _, rule := range d.routes.GetRules() {
 		s := selection{job: rule.GetJobId()}
 		var err error
 		s.clients, err = lnetctl.ParseRanges(rule.GetClientNids()...)
@@ -83,7 +83,7 @@ func newPlan(o offer) (*plan, error) {
 			return nil, fmt.Errorf("two of its rules name the client %s", client)
 		}
 		if seconds := rule.GetLifetimeSeconds(); seconds > 0 {
-			s.expires = o.received.Add(time.Duration(seconds) * time.Second)
+			s.expires = d.received.Add(time.Duration(seconds) * time.Second)
 		}
 		p.rules = append(p.rules, s)
 	}

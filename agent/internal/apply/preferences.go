@@ -52,7 +52,7 @@ func (p *pass) addAndDelete(key ruleKey) error {
 }
 
 // preferredByOldRule reports whether a route through a gateway would draw traffic whatever its priority,
-// though the share has no rule for it.
+// though the desired state has no rule for it.
 func (p *pass) preferredByOldRule(g *gateway) bool {
 	if slices.ContainsFunc(p.plan.rules, func(s selection) bool { return s.names(g) && !expired(s.expires, p.began) }) {
 		return false

@@ -25,7 +25,7 @@ import (
 )
 
 // rig is a server with an Applier, four routers r1 to r4, and clients 10.1.0.11 to 10.1.0.14 on tcp1.
-// Tables are written as "r1=0 r2=10"; in a share, "r1=100!" is dead and "-r1" is to be removed.
+// Tables are written as "r1=0 r2=10"; in a desired state, "r1=100!" is dead and "-r1" is to be removed.
 type rig struct {
 	*testing.T
 	network *lnetsim.Network
@@ -191,8 +191,8 @@ func rule(clients, routers string, lifetime time.Duration) *pb.SelectionRule {
 	return rule
 }
 
-// share returns the next version.
-func (r *rig) share(table string, rules ...*pb.SelectionRule) *pb.RouteShare {
+// desired returns a desired state with the next version.
+func (r *rig) desired(table string, rules ...*pb.SelectionRule) *pb.RouteShare {
 	r.sequence++
 	return &pb.RouteShare{
 		Version: &pb.Version{Installation: "first", Epoch: 1, Term: 5, Sequence: r.sequence},
@@ -200,9 +200,9 @@ func (r *rig) share(table string, rules ...*pb.SelectionRule) *pb.RouteShare {
 	}
 }
 
-// offer hands over a share, and gives the Applier time to settle.
-func (r *rig) offer(share *pb.RouteShare) {
-	r.applier.Offer(share)
+// give hands over a desired state, and gives the Applier time to settle.
+func (r *rig) give(routes *pb.RouteShare) {
+	r.applier.SetDesired(routes)
 	r.wait(10 * time.Second)
 }
 

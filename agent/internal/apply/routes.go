@@ -29,15 +29,15 @@ func (p *pass) evictDead(net *netPlan) error {
 		}
 		if verdict != nil {
 			p.fail("the route to %s through the dead %s stays: %v", net.name, route.Gateway, verdict)
-		} else if _, err := p.borrow(net, g, route); err != nil {
+		} else if _, err := p.deleteTemporarily(net, g, route); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// priorityOf is the share's priority for a gateway, unless that would give traffic to a dead one: its
-// trial may be over, or the live gateways that should outrank it may be stuck at worse priorities.
+// priorityOf is the desired priority of a gateway, unless that would give traffic to a dead one: its trial may be over,
+// or the live gateways that should outrank it may be stuck at worse priorities.
 func (p *pass) priorityOf(net *netPlan, g *gateway) uint32 {
 	priority := g.priority
 	if !g.dead {
@@ -54,21 +54,22 @@ func (p *pass) priorityOf(net *netPlan, g *gateway) uint32 {
 	return priority
 }
 
-// borrow deletes a route that must come back at another priority.
-func (p *pass) borrow(net *netPlan, g *gateway, route lnetctl.Route) (bool, error) {
-	owed := route
-	owed.Priority = p.priorityOf(net, g)
+// deleteTemporarily deletes a route that must come back at another priority, since lnetctl cannot change a priority in
+// place. The route is noted in toAddBack first, so that it returns even if this pass is cut short.
+func (p *pass) deleteTemporarily(net *netPlan, g *gateway, route lnetctl.Route) (bool, error) {
+	again := route
+	again.Priority = p.priorityOf(net, g)
 	if !g.facesNode(route) {
-		owed.Gateway = g.texts[0]
+		again.Gateway = g.texts[0]
 	}
-	p.memory.owed[keyOf(owed)] = owed
+	p.memory.toAddBack[keyOf(again)] = again
 	return p.deleteRoute(route)
 }
 
 // missing returns the routes that the table lacks through a gateway.
 func (p *pass) missing(net *netPlan, g *gateway) (routes []lnetctl.Route) {
 	priority := p.priorityOf(net, g)
-	for _, route := range p.memory.owed {
+	for _, route := range p.memory.toAddBack {
 		if route.Net == net.name && g.serves(route) {
 			route.Priority = priority
 			routes = append(routes, route)
@@ -97,7 +98,7 @@ func (p *pass) addLive(net *netPlan) error {
 			continue
 		}
 		for _, route := range p.missing(net, g) {
-			if err := p.checkpoint(); err != nil {
+			if err := p.stopIfSuperseded(); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(p.routesTo(net), func(r lnetctl.Route) bool { return r.Up }) {
@@ -133,11 +134,12 @@ func (p *pass) addDead(net *netPlan) error {
 	return nil
 }
 
-// repay adds the borrowed routes that the plan no longer sees to, as after a freeze in mid-change.
-func (p *pass) repay() error {
-	for _, route := range slices.Collect(maps.Values(p.memory.owed)) {
+// addBack adds the temporarily deleted routes that addLive and addDead will not, because the plan no longer lists them
+// or was frozen in mid-change. It forgets those that the plan removes.
+func (p *pass) addBack() error {
+	for _, route := range slices.Collect(maps.Values(p.memory.toAddBack)) {
 		if net := p.plan.net(route.Net); p.applying() && net != nil && net.removes(route) {
-			delete(p.memory.owed, keyOf(route))
+			delete(p.memory.toAddBack, keyOf(route))
 		} else if !p.applying() || net == nil || net.gatewayOf(route) == nil {
 			if _, err := p.addRoute(route, func(r lnetctl.Route) bool { return r.Gateway == route.Gateway }); err != nil {
 				return err
@@ -147,7 +149,7 @@ func (p *pass) repay() error {
 	return nil
 }
 
-// endTrial keeps a freeze from leaving the node on a router that was being tested. repay puts the route back.
+// endTrial keeps a freeze from leaving the node on a router that was being tested. addBack puts the route back.
 func (p *pass) endTrial() error {
 	if p.memory.trial == nil {
 		return nil
@@ -188,7 +190,7 @@ func (p *pass) reorder(net *netPlan, chosen func(g *gateway, priority uint32) bo
 }
 
 func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
-	if err := p.checkpoint(); err != nil {
+	if err := p.stopIfSuperseded(); err != nil {
 		return err
 	}
 	const stays = "the route to %s through %s keeps priority %d: %v"
@@ -214,11 +216,11 @@ func (p *pass) move(net *netPlan, g *gateway, route lnetctl.Route) error {
 		p.fail(stays, net.name, route.Gateway, route.Priority, verdict)
 	default:
 		seen := p.memory.seen.since(route)
-		if gone, err := p.borrow(net, g, route); !gone {
+		if gone, err := p.deleteTemporarily(net, g, route); !gone {
 			return err
 		}
-		for _, owed := range p.missing(net, g) {
-			if err := p.add(net, g, owed, time.Until(seen.Add(settleTime))); err != nil {
+		for _, again := range p.missing(net, g) {
+			if err := p.add(net, g, again, time.Until(seen.Add(settleTime))); err != nil {
 				return err
 			}
 		}
@@ -235,7 +237,7 @@ func (p *pass) remove(net *netPlan) error {
 		if !net.removes(route) || p.cannotAdd[net.name] {
 			continue
 		}
-		if err := p.checkpoint(); err != nil {
+		if err := p.stopIfSuperseded(); err != nil {
 			return err
 		}
 		if verdict := p.checkBackup(net, route, toRemove); verdict == nil {

@@ -52,7 +52,7 @@ func (p *pass) readRules() error {
 }
 
 // syncRules deletes ostler's rules that are not wanted, and then adds those that are, so that no two overlap.
-// With no share to apply, it only deletes what has expired.
+// With no desired state to apply, it only deletes what has expired.
 func (p *pass) syncRules() error {
 	record := &p.state.rules
 	concerned := len(record.Own)+len(record.Lingering) > 0 || (p.applying() && len(p.plan.rules) > 0)
@@ -151,7 +151,7 @@ func (p *pass) claim(own []ownRule) error {
 }
 
 func (p *pass) addRule(key ruleKey) error {
-	if err := p.checkpoint(); err != nil {
+	if err := p.stopIfSuperseded(); err != nil {
 		return err
 	}
 	failure := p.tool.AddRule(p.ctx, key.Destination, key.Routers)
@@ -170,7 +170,7 @@ func (p *pass) addRule(key ruleKey) error {
 
 // deleteRule deletes one of ostler's rules, by the index that it has at that moment.
 func (p *pass) deleteRule(key ruleKey) error {
-	if err := p.checkpoint(); err != nil {
+	if err := p.stopIfSuperseded(); err != nil {
 		return err
 	}
 	if key != nudge && !p.namesRoutedGateway(key) {

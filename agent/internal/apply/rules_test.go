@@ -27,11 +27,11 @@ func TestRulesSteerAndNeverOverlap(t *testing.T) {
 			}
 			return nil
 		})
-		r.offer(r.share(standby, rule("[11,13]", "r2 r3", 0), rule("12", "r4", 0)))
+		r.give(r.desired(standby, rule("[11,13]", "r2 r3", 0), rule("12", "r4", 0)))
 		r.wantCarriers("r2+r3 r4 r2+r3 r1")
-		r.offer(r.share(standby, rule("[11-12]", "r3", 0), rule("[13-14]", "r2", time.Hour)))
+		r.give(r.desired(standby, rule("[11-12]", "r3", 0), rule("[13-14]", "r2", time.Hour)))
 		r.wantCarriers("r3 r3 r2 r2")
-		r.offer(r.share(standby))
+		r.give(r.desired(standby))
 		r.wantCarriers("r1 r1 r1 r1")
 		r.wantApplied()
 	})
@@ -39,7 +39,7 @@ func TestRulesSteerAndNeverOverlap(t *testing.T) {
 
 func TestRoutersThatNoPatternNamesShareOutTheClients(t *testing.T) {
 	test(t, standby, func(r *rig) {
-		r.offer(r.share(standby, rule("[11-14]", "r3 r4", 0))) // their hull would name r2 as well
+		r.give(r.desired(standby, rule("[11-14]", "r3 r4", 0))) // their hull would name r2 as well
 		r.wantCarriers("r3 r3 r4 r4")
 	})
 }
@@ -48,7 +48,7 @@ func TestARuleNamesThePrimaryNID(t *testing.T) {
 	test(t, standby, func(r *rig) {
 		mistaken := rule("11", "", 0)
 		mistaken.RouterNids = []string{near("r2")}
-		r.offer(r.share(standby, mistaken))
+		r.give(r.desired(standby, mistaken))
 		r.wantCarriers("r2 r1 r1 r1")
 	})
 }
@@ -56,7 +56,7 @@ func TestARuleNamesThePrimaryNID(t *testing.T) {
 func TestARuleTakesEffectWhenItsRouteComesLater(t *testing.T) {
 	test(t, "r1=0", func(r *rig) {
 		r.network.Node("r2").SetSilent(true)
-		r.offer(r.share("r1=0 r2=10", rule("11", "r2", 0)))
+		r.give(r.desired("r1=0 r2=10", rule("11", "r2", 0)))
 		r.network.Node("r2").SetSilent(false)
 		r.wait(time.Minute)
 		r.wantCarriers("r2 r1 r1 r1")
@@ -67,14 +67,14 @@ func TestARuleTakesEffectWhenItsRouteComesLater(t *testing.T) {
 func TestLeavesTheSitesRulesAlone(t *testing.T) {
 	test(t, standby, func(r *rig) {
 		r.byHand("udsp add --dst 10.1.0.[12,14]@tcp1 --rte " + primary("r4"))
-		r.offer(r.share(standby, rule("[11-13]", "r2", 0)))
+		r.give(r.desired(standby, rule("[11-13]", "r2", 0)))
 		r.wantCarriers("r2 r4 r2 r4")
 		r.wantApplied() // The plan gives way to the site's rule, and a job's rule fails.
-		r.offer(r.share(standby, rule("[11-13]", "r2", time.Hour)))
+		r.give(r.desired(standby, rule("[11-13]", "r2", time.Hour)))
 		r.wantCarriers("r2 r4 r2 r4")
 		r.wantProblem("the site's own rule")
 
-		r.offer(r.share(standby, rule("11", "r2", 0), rule("[12-13]", "r4", time.Hour)))
+		r.give(r.desired(standby, rule("11", "r2", 0), rule("[12-13]", "r4", time.Hour)))
 		r.wantApplied() // the site's rule says the same
 		if rules := r.status().Rules; len(rules) != 3 || rules[0].Own || !rules[1].Own {
 			r.Errorf("the status has the rules %v", rules)
@@ -82,7 +82,7 @@ func TestLeavesTheSitesRulesAlone(t *testing.T) {
 
 		// This one shifts ostler's indices, and overlaps a rule whose deletion wipes its effect.
 		r.byHand("udsp add --idx 0 --dst 10.1.0.11@tcp1 --rte " + primary("r3"))
-		r.offer(r.share(standby))
+		r.give(r.desired(standby))
 		r.wantCarriers("r3 r4 r1 r4")
 		if rules := r.server.Rules(); len(rules) != 2 {
 			r.Errorf("the rules are %v", rules)
@@ -93,7 +93,7 @@ func TestLeavesTheSitesRulesAlone(t *testing.T) {
 func TestRestoresAnEffectThatTheSiteWiped(t *testing.T) {
 	test(t, standby, func(r *rig) {
 		r.byHand("udsp add --dst 10.1.0.[11-14]@tcp1 --rte " + primary("r4"))
-		r.offer(r.share(standby, rule("11", "r2", 0)))
+		r.give(r.desired(standby, rule("11", "r2", 0)))
 		r.byHand("udsp del --idx 0")
 		r.wait(2 * time.Minute)
 		r.wantCarriers("r2 r1 r1 r1")
@@ -108,17 +108,17 @@ func TestAJobsRulesExpireWithNoController(t *testing.T) {
 		"while the agent runs": func(*rig) {},
 		"across a restart":     (*rig).restart,
 		"while frozen": func(r *rig) {
-			frozen := r.share(standby)
+			frozen := r.desired(standby)
 			frozen.Apply = false
-			r.applier.Offer(frozen)
+			r.applier.SetDesired(frozen)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			test(t, standby, func(r *rig) {
-				r.offer(r.share(standby, rule("11", "r2", 0), rule("12", "r3", time.Minute)))
+				r.give(r.desired(standby, rule("11", "r2", 0), rule("12", "r3", time.Minute)))
 				r.wait(40 * time.Second)
 				r.takeChanges()
-				r.offer(r.share(standby, rule("11", "r2", 0), rule("12", "r3", time.Minute)))
+				r.give(r.desired(standby, rule("11", "r2", 0), rule("12", "r3", time.Minute)))
 				r.wantNoChanges() // a renewal moves only the deadline
 				meanwhile(r)
 				r.wait(49 * time.Second)
@@ -132,9 +132,9 @@ func TestAJobsRulesExpireWithNoController(t *testing.T) {
 
 func TestKnowsItsRulesAfterARestart(t *testing.T) {
 	test(t, standby, func(r *rig) {
-		r.offer(r.share(standby, rule("11", "r2", 0)))
+		r.give(r.desired(standby, rule("11", "r2", 0)))
 		r.restart()
-		r.offer(r.share(standby))
+		r.give(r.desired(standby))
 		r.wantCarriers("r1 r1 r1 r1")
 	})
 }
@@ -146,7 +146,7 @@ func TestAddsNoRuleThatItCannotRecord(t *testing.T) {
 			r.Fatal(err)
 		}
 		r.restart()
-		r.offer(r.share("r1=100! r2=10", rule("11", "r2", 0)))
+		r.give(r.desired("r1=100! r2=10", rule("11", "r2", 0)))
 		r.wantTable("r1=100 r2=10")
 		r.wantProblem("on record")
 		if changes := strings.Join(r.takeChanges(), "\n"); strings.Contains(changes, "udsp") {
@@ -157,7 +157,7 @@ func TestAddsNoRuleThatItCannotRecord(t *testing.T) {
 
 func TestSaysThatAnOldServerCannotSteer(t *testing.T) {
 	testOn(t, "2.12.9", "r1=0", func(r *rig) {
-		r.offer(r.share("r1=0 r2=10", rule("11", "r2", 0)))
+		r.give(r.desired("r1=0 r2=10", rule("11", "r2", 0)))
 		r.wantTable("r1=0 r2=10")
 		r.wantProblem("no udsp command")
 	})

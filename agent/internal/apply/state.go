@@ -19,7 +19,7 @@ import (
 // The files of the state folder.
 const (
 	installationFile = "installation"
-	shareFile        = "share.json"
+	desiredFile      = "share.json"
 	rulesFile        = "rules.json"
 )
 
@@ -61,9 +61,9 @@ type ownRule struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-type shareRecord struct {
+type desiredRecord struct {
 	Received time.Time `json:"received,omitzero"`
-	Share    []byte    `json:"share"` // a RouteShare
+	Routes   []byte    `json:"share"` // a RouteShare
 }
 
 func loadState(dir string, log *slog.Logger) *state {
@@ -85,7 +85,7 @@ func (s *state) readInstallation() {
 	}
 }
 
-// allows reports whether the node may take an installation's shares.
+// allows reports whether the node may take an installation's desired states.
 func (s *state) allows(installation string) bool {
 	if s.installation != "" && s.installation != installation {
 		s.readInstallation()
@@ -109,24 +109,24 @@ func (s *state) follow(installation string) {
 	s.installation = installation
 }
 
-func (s *state) loadShare() offer {
-	var record shareRecord
-	s.load(shareFile, &record)
-	share := &pb.RouteShare{}
-	if err := proto.Unmarshal(record.Share, share); err != nil {
-		s.warn(fmt.Errorf("%s: %w", shareFile, err))
-		return offer{}
+func (s *state) loadDesired() desiredState {
+	var record desiredRecord
+	s.load(desiredFile, &record)
+	routes := &pb.RouteShare{}
+	if err := proto.Unmarshal(record.Routes, routes); err != nil {
+		s.warn(fmt.Errorf("%s: %w", desiredFile, err))
+		return desiredState{}
 	}
-	return offer{share: share, received: record.Received}
+	return desiredState{routes: routes, received: record.Received}
 }
 
-func (s *state) saveShare(o offer) {
+func (s *state) saveDesired(d desiredState) {
 	if s.dir == "" {
 		return
 	}
-	share, err := proto.Marshal(o.share)
+	routes, err := proto.Marshal(d.routes)
 	if err == nil {
-		err = s.save(shareFile, shareRecord{o.received, share}, routePatience)
+		err = s.save(desiredFile, desiredRecord{d.received, routes}, routePatience)
 	}
 	s.warn(err)
 }

@@ -18,7 +18,7 @@ func (p *pass) readRoutes() (err error) {
 		return fmt.Errorf("cannot read the routes: %w", err)
 	}
 	p.memory.seen.update(p.table)
-	maps.DeleteFunc(p.memory.owed, func(key routeKey, _ lnetctl.Route) bool { return p.table.Has(key.net, key.gateway) })
+	maps.DeleteFunc(p.memory.toAddBack, func(key routeKey, _ lnetctl.Route) bool { return p.table.Has(key.net, key.gateway) })
 	return nil
 }
 
@@ -41,7 +41,7 @@ func (p *pass) addRoute(route lnetctl.Route, isIt func(lnetctl.Route) bool) (boo
 		p.fail("cannot add the route to %s through %s: %v", route.Net, route.Gateway, orUnchanged(failure))
 		return false, nil
 	}
-	delete(p.memory.owed, keyOf(route))
+	delete(p.memory.toAddBack, keyOf(route))
 	p.log.Info("added a route", "net", route.Net, "gateway", route.Gateway, "priority", route.Priority)
 	return true, nil
 }

@@ -136,7 +136,8 @@ func groupRouters(routers, others []lnetctl.NID) (groups []routerGroup) {
 
 func expired(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
 
-// renewRules gives installed rules their jobs' new deadlines. A frozen share renews too: only silence lets them lapse.
+// renewRules gives installed rules their jobs' new deadlines. That goes on during a freeze, so rules lapse only when
+// the controller stops renewing them.
 func (a *Applier) renewRules() {
 	deadlines := map[string]time.Time{}
 	for _, s := range a.plan.rules {

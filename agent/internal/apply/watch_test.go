@@ -23,7 +23,7 @@ func (r *rig) addNets(count int) {
 func TestALargeTableIsWatchedLessOften(t *testing.T) {
 	test(t, "r1=0", func(r *rig) {
 		r.addNets(1100)
-		r.offer(r.share("r1=0 r2=10"))
+		r.give(r.desired("r1=0 r2=10"))
 		r.wait(time.Until(time.Now().Truncate(25 * time.Second).Add(51 * time.Second)))
 		r.byHand("route del --net tcp1 --gateway " + near("r2"))
 		r.wait(23 * time.Second)
@@ -36,15 +36,15 @@ func TestALargeTableIsWatchedLessOften(t *testing.T) {
 func TestAChangeByHandDuringAPassIsUndone(t *testing.T) {
 	test(t, "r1=0", func(r *rig) {
 		r.addNets(1)
-		share := r.share("r1=0 r2=10")
-		share.Nets = append(share.Nets, &pb.NetRoutes{Net: "o2ib1", Gateways: []*pb.Gateway{{Nid: near("r1")}}})
+		routes := r.desired("r1=0 r2=10")
+		routes.Nets = append(routes.Nets, &pb.NetRoutes{Net: "o2ib1", Gateways: []*pb.Gateway{{Nid: near("r1")}}})
 		r.setIntercept(func(command string) error {
 			if strings.HasPrefix(command, "route add --net tcp1") {
 				r.byHand("route del --net o2ib1 --gateway " + near("r1"))
 			}
 			return nil
 		})
-		r.offer(share)
+		r.give(routes)
 		if !slices.ContainsFunc(r.server.Routes(), func(route lnetctl.Route) bool { return route.Net == "o2ib1" }) {
 			r.Error("the route that was deleted from a net which needed no work is not back")
 		}

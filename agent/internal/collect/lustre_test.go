@@ -189,7 +189,7 @@ func TestServerLosesAnOST(t *testing.T) {
 		n.write(ostSys, "stats", statsText(1<<30, 0, 0))
 		n.expect(ostTen + `state: OST_STATE_ACTIVE}`)
 		n.remove("obdfilter")
-		time.Sleep(mourning)
+		time.Sleep(reportLostFor)
 		n.expect(``)
 	})
 }

@@ -14,9 +14,9 @@ import (
 	pb "ostler.example/ostler/proto/ostler/v1"
 )
 
-// mourning is how long a server reports an OST that it has lost as inactive. By then the MDS, a client
-// or the failover partner has spoken for it, and this server's word would only stand in their way.
-const mourning = 10 * time.Minute
+// reportLostFor is how long a server goes on reporting an OST that it no longer serves, as inactive. By then the MDS, a
+// client or the failover partner has reported the OST's state, and this server's report could only contradict theirs.
+const reportLostFor = 10 * time.Minute
 
 // obdfilter reads the state and the load of the OSTs that this node serves.
 type obdfilter struct {
@@ -55,7 +55,7 @@ func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) er
 	served := 0
 	for _, name := range slices.Sorted(maps.Keys(o.osts)) {
 		ost := o.osts[name]
-		if now.Sub(ost.seen) > mourning {
+		if now.Sub(ost.seen) > reportLostFor {
 			delete(o.osts, name)
 			continue
 		}
@@ -82,8 +82,8 @@ func (o *obdfilter) collect(_ context.Context, node *Node, report *pb.Report) er
 	return unexpected(cmp.Or(failure, jobsFailure))
 }
 
-func newOSTReport(target lustre.Target, witness pb.OstWitness) *pb.OstReport {
-	return &pb.OstReport{Filesystem: strings.ToValidUTF8(target.Filesystem, "?"), Index: uint32(target.Index), Witness: witness}
+func newOSTReport(target lustre.Target, source pb.OstWitness) *pb.OstReport {
+	return &pb.OstReport{Filesystem: strings.ToValidUTF8(target.Filesystem, "?"), Index: uint32(target.Index), Witness: source}
 }
 
 // readLoad also returns the mean size of the reads and of the writes since the last reading, with 0 for unknown.

@@ -53,11 +53,13 @@ type session struct {
 	mu sync.Mutex
 	// pending holds the newest value of each directive that has not been sent yet.
 	pending *pb.ConnectResponse
-	// welcomedBy is the leader whose broadcasts are for this agent.
+	// welcomedBy is the leader that last sent this agent a directive of its own, the first of which is a welcome. Only
+	// that leader's broadcasts are passed on, so that none arrives before the welcome.
 	welcomedBy *leader
-	ended      bool
-	reason     error
-	wake       chan struct{}
+	// ended makes Connect return reason, which is nil if the stream ended in the ordinary way.
+	ended  bool
+	reason error
+	wake   chan struct{}
 }
 
 // change updates the session and wakes its sender. It never waits for the agent.
@@ -68,6 +70,7 @@ func (a *session) change(update func()) {
 	signal(a.wake)
 }
 
+// end has the stream closed. The first reason wins, since closing the stream makes receive fail too.
 func (a *session) end(reason error) {
 	a.change(func() {
 		if !a.ended {
@@ -189,6 +192,7 @@ func (s *Server) receive(stream pb.AgentService_ConnectServer, a *session) error
 	}
 }
 
+// add gives a session its number. It reports false if the replica is shutting down, since Drain would miss the session.
 func (s *Server) add(a *session) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -219,12 +223,13 @@ func (s *Server) deliver(from *leader, batch *pb.RelayResponse) {
 			})
 		}
 	}
+	// The broadcast went first. outbox.addForAll has made sure that these directives do not undo it.
 	for _, d := range batch.GetDirectives() {
 		s.mu.Lock()
 		a := s.sessions[d.GetSession()]
 		s.mu.Unlock()
 		switch {
-		case a == nil:
+		case a == nil: // The agent has left since the leader sent this.
 		case d.GetRefusalCode() != 0:
 			a.end(status.Error(codes.Code(d.GetRefusalCode()), d.GetRefusal()))
 		default:

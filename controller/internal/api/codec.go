@@ -36,6 +36,7 @@ func (c boundedCodec) Marshal(message any) (mem.BufferSlice, error) {
 	return mem.BufferSlice{mem.SliceBuffer(data)}, err
 }
 
+// Unmarshal counts a request's parts first. Each takes at least two bytes, so a small request need not be counted.
 func (c boundedCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	_, relayed := into.(*pb.RelayRequest) // A follower has already checked each report in it.
 	if message, ok := into.(proto.Message); ok && !relayed && data.Len() > 2*maxParts {

@@ -46,6 +46,7 @@ type method struct {
 	stream            grpc.StreamDesc
 }
 
+// describe looks up a method's message types, so that its calls can be passed on without code for each method.
 func describe(service, name string) method {
 	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + name))
 	if err != nil {
@@ -113,6 +114,7 @@ func (m method) read(stream grpc.ServerStream) (requests []proto.Message, err er
 		} else if err != nil {
 			return nil, err
 		}
+		// Each request is charged 256 bytes more than its size, so that empty ones also reach the limit.
 		requests, size = append(requests, request), size+proto.Size(request)+256
 		if !m.stream.ClientStreams {
 			return requests, nil
@@ -159,6 +161,7 @@ func (s *Server) call(ctx context.Context, m method, requests []proto.Message, s
 		if err != nil {
 			return err
 		}
+		// An attempt ends with its leader's term, so that a call does not hang on a leader that is gone.
 		attempt, cancel := context.WithCancel(ctx)
 		stop := context.AfterFunc(l.ctx, cancel)
 		if l.hub != nil {
@@ -178,6 +181,8 @@ func (s *Server) call(ctx context.Context, m method, requests []proto.Message, s
 		if l.ctx.Err() == nil && !unstarted {
 			return err
 		}
+		// Another try would repeat answers that the caller already has. A forwarded call is tried again by the replica
+		// that forwarded it.
 		if answered || forwarded || try == maxTries || !unstarted && !m.repeatable() {
 			return errLeaderChanged
 		}
@@ -213,7 +218,7 @@ func (s *Server) forward(ctx context.Context, conn *grpc.ClientConn, m method, r
 	ctx = metadata.AppendToOutgoingContext(auth.Forward(ctx), forwardedHeader, "1")
 	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, m.path(), grpc.MaxCallRecvMsgSize(maxRelayed))
 	if status.Code(err) == codes.Unavailable {
-		return errNotLeader
+		return errNotLeader // Nothing was sent, so even a call that is not repeatable may be tried again.
 	} else if err != nil {
 		return err
 	}

@@ -65,6 +65,7 @@ func (s *Server) NewHub(ctx context.Context, held func() bool) *Hub {
 // Lead serves the backend until the hub's term ends.
 func (s *Server) Lead(hub *Hub, backend Backend) {
 	hub.backend = backend
+	// The leader's own agents are served like those of any other replica, but without a relay.
 	here := hub.join()
 	l := &leader{ctx: hub.ctx, roles: backend.Roles, hub: hub, post: func(event *pb.AgentEvent) { hub.post(here, event) }}
 	var delivering sync.WaitGroup
@@ -75,6 +76,7 @@ func (s *Server) Lead(hub *Hub, backend Backend) {
 	s.serve(l)
 }
 
+// live reports whether this leader may still send. After a long pause the lease may have run out before ctx ends.
 func (h *Hub) live() bool { return h.ctx.Err() == nil && h.held() }
 
 // Send gives an agent a directive, which the caller must not change afterwards. It is for the leader's loop, and
@@ -174,6 +176,7 @@ func (h *Hub) register(now time.Time, stream agentStream, registration *pb.Regis
 	}
 	h.server.warn("refusing an agent", "node", node, "error", err)
 	stream.replica.refuse(node, stream.session, err)
+	// A refused registration must not displace the stream that the node already had.
 	delete(h.streams, node)
 	if hadOne {
 		h.streams[node] = old

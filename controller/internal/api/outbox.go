@@ -16,14 +16,17 @@ type outbox struct {
 	mu      sync.Mutex
 	forAll  *pb.ConnectResponse
 	waiting map[uint64]*pb.AgentDirective // The key is the session.
-	order   []uint64
-	wake    chan struct{}
+	// order lists the keys of waiting, oldest first.
+	order []uint64
+	wake  chan struct{}
 }
 
 func newOutbox() *outbox {
 	return &outbox{waiting: map[uint64]*pb.AgentDirective{}, wake: make(chan struct{}, 1)}
 }
 
+// add queues a directive, or merges it into the one that waits for that agent. A refusal replaces whatever waits, and
+// no directive replaces a refusal, since the stream is to end.
 func (o *outbox) add(d *pb.AgentDirective) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -58,6 +58,7 @@ func (s *Server) relay(ctx context.Context, conn *grpc.ClientConn) (bool, error)
 	if err != nil {
 		return false, err
 	}
+	// The leader's first message has the nodes' roles, and shows that it has accepted the relay.
 	first, err := stream.Recv()
 	if err != nil {
 		return false, err
@@ -85,7 +86,8 @@ func (s *Server) relay(ctx context.Context, conn *grpc.ClientConn) (bool, error)
 	}
 }
 
-// gather returns the next batch, or nil once ctx has ended.
+// gather returns the next batch, or nil once ctx has ended. The wait for more events starts with the first one, so an
+// idle follower sends nothing.
 func gather(ctx context.Context, events <-chan *pb.AgentEvent) *pb.RelayRequest {
 	batch := &pb.RelayRequest{}
 	var due <-chan time.Time

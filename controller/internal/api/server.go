@@ -136,6 +136,7 @@ func (s *Server) current() (*leader, <-chan struct{}) {
 	s.mu.Lock()
 	l, changed := s.leader, s.changed
 	s.mu.Unlock()
+	// A leader whose lease has run out counts as none at once, since another replica may already lead.
 	if l == nil || l.ctx.Err() != nil || l.hub != nil && !l.hub.held() {
 		return nil, changed
 	}
