@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ostler.example/ostler/internal/site"
 	"ostler.example/ostler/internal/transport"
 	"ostler.example/ostler/internal/units"
 	pb "ostler.example/ostler/proto/ostler/v1"
@@ -67,8 +68,8 @@ func printStatus(w io.Writer, status *pb.GetStatusResponse) error {
 	}
 	rows("site", fmt.Sprintf("%s (controller %s)", status.GetSite(), status.GetControllerVersion()))
 	rows("agents", strings.Join(agents, ", "))
-	rows("routers", countsInWords(status.GetRouters()))
-	rows("OSTs", countsInWords(status.GetOsts()))
+	rows("routers", countsInWords(status.GetRouters(), string(site.RouterUp), status.GetUnreportedRouters()))
+	rows("OSTs", countsInWords(status.GetOsts(), string(site.OSTActive), status.GetUnreportedOsts()))
 	rows("jobs", fmt.Sprintf("%d running", status.GetRunningJobs()))
 	if len(status.GetRouters()) > 0 {
 		rows("routes", rolloutInWords(status.GetRollout()))
@@ -79,7 +80,13 @@ func printStatus(w io.Writer, status *pb.GetStatusResponse) error {
 	return table.Flush()
 }
 
-func countsInWords(counts map[string]uint32) string {
+// countsInWords shows as unknown those that are taken to be well only because nobody reports on them.
+func countsInWords(counts map[string]uint32, well string, unreported uint32) string {
+	if unreported > 0 {
+		counts = maps.Clone(counts)
+		counts[well], counts["unknown"] = counts[well]-unreported, unreported
+		maps.DeleteFunc(counts, func(_ string, count uint32) bool { return count == 0 })
+	}
 	states := slices.Sorted(maps.Keys(counts))
 	slices.SortStableFunc(states, func(a, b string) int { return int(counts[b]) - int(counts[a]) })
 	for i, state := range states {

@@ -70,14 +70,19 @@ func (l statusService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*
 	}
 	var findings []telemetry.Finding
 	for _, router := range routes.Routers.GetRouters() {
-		status.Routers[ifHeard(router.GetState(), string(site.RouterUp), router.GetReporting())]++
+		status.Routers[router.GetState()]++
 		if router.GetState() != string(site.RouterUp) {
 			reason := routerReasonFor(auth.Caller(ctx), router.GetState(), router.GetReason())
 			findings = append(findings, telemetry.Finding{Kind: "router-not-up", Subject: "router " + router.GetName(), Detail: router.GetState() + ": " + reason})
+		} else if !router.GetReporting() {
+			status.UnreportedRouters++
 		}
 	}
 	for id, ost := range s.State.OSTs {
-		status.Osts[ifHeard(string(ost.Status), string(site.OSTActive), s.Fresh(l.site.Resource(site.KindOST, id)))]++
+		status.Osts[string(ost.Status)]++
+		if ost.Status == site.OSTActive && !s.Fresh(l.site.Resource(site.KindOST, id)) {
+			status.UnreportedOsts++
+		}
 	}
 	findings = slices.Concat(findings, l.osts.findings(), s.Findings())
 	status.FindingCount = uint32(len(findings))
@@ -90,15 +95,6 @@ func (l statusService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*
 		}
 	}
 	return status, nil
-}
-
-// ifHeard returns a state as people should see it. Routers and OSTs are taken to be well until there is evidence
-// against them, so that state says nothing of one on which nobody reports.
-func ifHeard(state, well string, heard bool) string {
-	if state == well && !heard {
-		return "unknown"
-	}
-	return state
 }
 
 // utilization is the share of a resource that its load takes. An OST's reads count against what it can read.

@@ -11,15 +11,18 @@ import (
 	"ostler.example/ostler/internal/telemetry"
 )
 
-func TestWhatNobodyReportsOnIsCountedAsUnknown(t *testing.T) {
+func TestWhatNobodyReportsOnIsCountedApart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, stop := leadSmallSite(t, &storetest.Memory{})
 		defer stop()
 		crowdOST(l, 12)
 		status := must(l.statusService().GetStatus(t.Context(), nil))
-		routers, osts := map[string]uint32{"unknown": 8}, map[string]uint32{"active": 1, "read-only": 1, "unknown": 14}
+		routers, osts := map[string]uint32{"up": 8}, map[string]uint32{"active": 15, "read-only": 1}
 		if !maps.Equal(status.GetRouters(), routers) || !maps.Equal(status.GetOsts(), osts) {
 			t.Errorf("the routers are %v and the OSTs %v, want %v and %v", status.GetRouters(), status.GetOsts(), routers, osts)
+		}
+		if status.GetUnreportedRouters() != 8 || status.GetUnreportedOsts() != 14 {
+			t.Errorf("%d routers and %d OSTs are unreported, want 8 and 14", status.GetUnreportedRouters(), status.GetUnreportedOsts())
 		}
 	})
 }

@@ -63,10 +63,13 @@ type GetStatusResponse struct {
 	Site              string                 `protobuf:"bytes,1,opt,name=site,proto3" json:"site,omitempty"`
 	ControllerVersion string                 `protobuf:"bytes,2,opt,name=controller_version,json=controllerVersion,proto3" json:"controller_version,omitempty"`
 	Agents            []*AgentCount          `protobuf:"bytes,3,rep,name=agents,proto3" json:"agents,omitempty"`
-	// How many routers and OSTs are in each state. One that would be up or active, but on which nobody reports, is unknown.
-	Routers     map[string]uint32 `protobuf:"bytes,4,rep,name=routers,proto3" json:"routers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Osts        map[string]uint32 `protobuf:"bytes,5,rep,name=osts,proto3" json:"osts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	RunningJobs uint32            `protobuf:"varint,6,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	// How many routers and OSTs are in each state.
+	Routers map[string]uint32 `protobuf:"bytes,4,rep,name=routers,proto3" json:"routers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Osts    map[string]uint32 `protobuf:"bytes,5,rep,name=osts,proto3" json:"osts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// How many of those are up or active only because nobody reports on them.
+	UnreportedRouters uint32 `protobuf:"varint,12,opt,name=unreported_routers,json=unreportedRouters,proto3" json:"unreported_routers,omitempty"`
+	UnreportedOsts    uint32 `protobuf:"varint,13,opt,name=unreported_osts,json=unreportedOsts,proto3" json:"unreported_osts,omitempty"`
+	RunningJobs       uint32 `protobuf:"varint,6,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
 	// The most loaded links, routers, servers and OSTs, as measured.
 	Busiest []*ResourceLoad `protobuf:"bytes,7,rep,name=busiest,proto3" json:"busiest,omitempty"`
 	// What an administrator should look at; at most 100.
@@ -144,6 +147,20 @@ func (x *GetStatusResponse) GetOsts() map[string]uint32 {
 		return x.Osts
 	}
 	return nil
+}
+
+func (x *GetStatusResponse) GetUnreportedRouters() uint32 {
+	if x != nil {
+		return x.UnreportedRouters
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetUnreportedOsts() uint32 {
+	if x != nil {
+		return x.UnreportedOsts
+	}
+	return 0
 }
 
 func (x *GetStatusResponse) GetRunningJobs() uint32 {
@@ -575,13 +592,15 @@ var File_ostler_v1_status_proto protoreflect.FileDescriptor
 const file_ostler_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x16ostler/v1/status.proto\x12\tostler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15ostler/v1/agent.proto\x1a\x15ostler/v1/route.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x86\x05\n" +
+	"\x10GetStatusRequest\"\xde\x05\n" +
 	"\x11GetStatusResponse\x12\x12\n" +
 	"\x04site\x18\x01 \x01(\tR\x04site\x12-\n" +
 	"\x12controller_version\x18\x02 \x01(\tR\x11controllerVersion\x12-\n" +
 	"\x06agents\x18\x03 \x03(\v2\x15.ostler.v1.AgentCountR\x06agents\x12C\n" +
 	"\arouters\x18\x04 \x03(\v2).ostler.v1.GetStatusResponse.RoutersEntryR\arouters\x12:\n" +
-	"\x04osts\x18\x05 \x03(\v2&.ostler.v1.GetStatusResponse.OstsEntryR\x04osts\x12!\n" +
+	"\x04osts\x18\x05 \x03(\v2&.ostler.v1.GetStatusResponse.OstsEntryR\x04osts\x12-\n" +
+	"\x12unreported_routers\x18\f \x01(\rR\x11unreportedRouters\x12'\n" +
+	"\x0funreported_osts\x18\r \x01(\rR\x0eunreportedOsts\x12!\n" +
 	"\frunning_jobs\x18\x06 \x01(\rR\vrunningJobs\x121\n" +
 	"\abusiest\x18\a \x03(\v2\x17.ostler.v1.ResourceLoadR\abusiest\x12.\n" +
 	"\bfindings\x18\b \x03(\v2\x12.ostler.v1.FindingR\bfindings\x12#\n" +
