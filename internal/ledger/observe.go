@@ -26,9 +26,11 @@ const (
 	eased = 1.5
 	// retryAfter is the wait after a write, a review or a renewal has failed.
 	retryAfter = 2 * time.Second
-	// seldom is how often a job's progress is stored, so that writes do not grow with reports, and how often a job without
-	// a plan is tried again. When a job's I/O starts or stops, its progress is stored within saveSoon.
-	seldom, saveSoon = time.Minute, 5 * time.Second
+	// saveEvery is how often a job's progress is stored, so that writes do not grow with reports.
+	// When its I/O starts or stops, that is stored within saveSoon.
+	saveEvery, saveSoon = time.Minute, 5 * time.Second
+	// replanEvery is how often a job for which no plan was left is tried again.
+	replanEvery = time.Minute
 	// cleanupEvery is how often old lessons and samples are dropped, which takes sorting all of them.
 	cleanupEvery = 10 * time.Minute
 )
@@ -50,7 +52,7 @@ func (l *Ledger) Observe(s *telemetry.Snapshot) {
 		}
 	}
 	if s.ServersReported {
-		l.ostStreams = l.countStreams()
+		l.ostStreams = l.countStreams(nil)
 	}
 	l.updatePromises() // The next launch would do this too, but somebody is waiting for that.
 	l.Tick(now)
@@ -155,7 +157,7 @@ func (l *Ledger) updateTraffic(now time.Time, elapsed time.Duration, b *booking)
 	if b.Promise < 0.02 { // What is left would change no plan, and would have to be stored for ever.
 		b.Promise = 0
 	}
-	b.saveWithin(now, seldom)
+	b.saveWithin(now, saveEvery)
 }
 
 // checkForReview is the quick test of whether a job needs a review. It looks only at the job's footprint, and plans nothing.
@@ -173,7 +175,7 @@ func (l *Ledger) checkForReview(now time.Time, b *booking, improved bool) {
 	}
 	headroom, tightest := f.headroomLeft(s.State, l.loads, float32(b.traffic.rate))
 	// A job without a plan is tried again from time to time, since no event announces freed space or a changed pool.
-	retry := len(b.Advice.Files) == 0 && now.Sub(v.restUntil) > seldom
+	retry := len(b.Advice.Files) == 0 && now.Sub(v.restUntil) > replanEvery
 	v.stale = v.stale || improved || retry || f.headroom > 0 && headroom > eased*f.headroom
 	if !f.slowedBy(headroom, l.options.MoveGain) {
 		v.slowSince = time.Time{}

@@ -175,13 +175,14 @@ func (l *Ledger) returnForecast(t *Task) {
 func (l *Ledger) addPromises(f *Forecast, r *Request) {
 	l.updatePromises()
 	f.sums = promiseSums{l.sums.jobs, append(f.sums.bandwidth[:0], l.sums.bandwidth...), append(f.sums.space[:0], l.sums.space...)}
+	f.ostStreams = l.ostStreams
 	if own := l.booking(r.ID); own != nil {
 		if p, entered := l.promises[own.footprint]; entered {
 			f.sums.replace(l.site, own.footprint, p, promise{})
 			f.sums.jobs--
+			f.ostStreams = l.countStreams(own)
 		}
 	}
-	f.ostStreams = l.ostStreams
 	for refused := range l.refusals {
 		if refused.user == nobody || refused.user == userOf(r.Owner) {
 			f.refusing = append(f.refusing, refused.ost)
@@ -236,7 +237,8 @@ func (f *Forecast) addBandwidth(state *site.State, r site.Resource, sum *promise
 	if left > 0 {
 		state.Load[r] += added * left / (left + 2*added)
 	}
-	// On a resource that is mostly taken, a job lives on its share of the streams, which promises may no more than halve.
+	// On a resource that is mostly taken, bandwidth is shared by stream. Promised streams are capped at the moving ones
+	// plus one, so that they can no more than halve a new job's share.
 	if left < load {
 		expectedStreams = min(expectedStreams, sum.movingStreams+oneStream)
 	}

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"ostler.example/ostler/internal/site"
 )
 
 func TestTheSumsOfPromisesNeverDrift(t *testing.T) {
@@ -39,5 +41,26 @@ func TestTheSumsOfPromisesNeverDrift(t *testing.T) {
 		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("after a change to job %s the sums differ from those of the running jobs' promises", id)
 		}
+	}
+}
+
+func TestAJobIsNotItsOwnRival(t *testing.T) {
+	w := newWorld(t)
+	for _, line := range []string{
+		"reports come from servers", "OST 0 turns active", "every other OST turns closed",
+		"book 1 on nid[000-005]", "book 2 on nid064", "1 writes at 1", "wait 10m",
+	} {
+		if failed := w.run(line); failed != "" {
+			t.Fatalf("%s: %s", line, failed)
+		}
+		w.settle()
+	}
+	streamsFacing := func(id string) float64 {
+		f := w.borrowForecast()
+		w.addPromises(f, &Request{ID: id})
+		return f.State().Streams[w.machine.Resource(site.KindOST, 0)].Count
+	}
+	if own, other := streamsFacing("1"), streamsFacing("2"); own > 1 || other != 6 {
+		t.Errorf("the job of six nodes meets %g streams on its OST, and another job %g; want at most 1, and 6", own, other)
 	}
 }

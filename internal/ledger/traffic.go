@@ -47,7 +47,7 @@ func (l *Ledger) creditJobStats(now time.Time, elapsed time.Duration) {
 		wasBusy, isBusy := b.traffic.inJobStats > 0, s.Jobs[b.StatsID] != nil
 		if wasBusy {
 			b.BusySeconds, b.lastActive = b.BusySeconds+elapsed.Seconds(), now
-			b.saveWithin(now, seldom)
+			b.saveWithin(now, saveEvery)
 		}
 		if wasBusy != isBusy {
 			b.saveWithin(now, saveSoon)
@@ -112,12 +112,12 @@ func (l *Ledger) split(group []*booking, all []telemetry.IO, give func(b *bookin
 }
 
 // countStreams returns the streams in each OST's measured load. Where a server knows only which jobs it serves,
-// their bookings tell from how many nodes.
-func (l *Ledger) countStreams() []site.Streams {
+// their bookings tell from how many nodes. One booking may be left out, so that its job is not its own rival.
+func (l *Ledger) countStreams(except *booking) []site.Streams {
 	// For each job, unseen holds what is left of its bookings' uses of OSTs. Both those and the loop below go in order.
 	s, unseen := l.snapshot, map[string][][]resourceUse{}
 	for _, b := range l.running {
-		if _, promised := b.promise(); promised && s.Jobs[b.StatsID] != nil {
+		if _, promised := b.promise(); promised && b != except && s.Jobs[b.StatsID] != nil {
 			unseen[b.StatsID] = append(unseen[b.StatsID], b.footprint.osts)
 		}
 	}
