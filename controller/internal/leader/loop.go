@@ -120,7 +120,7 @@ func (l *Loop) Flush(ctx context.Context) {
 	})
 	for stored := false; err == nil && !stored; {
 		time.Sleep(tick / 10)
-		err = l.Do(ctx, func(time.Time) { stored = len(l.writes.waiting) == 0 })
+		err = l.Do(ctx, func(time.Time) { stored = len(l.writes.waiting)+l.writes.encoding == 0 })
 	}
 }
 

@@ -138,6 +138,19 @@ func TestFlushStoresWhatWasPutOff(t *testing.T) {
 	})
 }
 
+func TestFlushWaitsForAWriteThatIsBeingEncoded(t *testing.T) {
+	withLoop(t, nil, func(t *testing.T, r loopRig) {
+		r.Post(func(time.Time) {
+			env{Loop: r.Loop}.writeLater(Small, nil, func() []store.Change {
+				time.Sleep(time.Minute)
+				return []store.Change{{Key: "a", Value: []byte("late")}}
+			})
+		})
+		r.Flush(t.Context())
+		r.wantStored("a", "late")
+	})
+}
+
 func TestAWriteThatCannotBeEncodedIsAnswered(t *testing.T) {
 	withLoop(t, nil, func(t *testing.T, r loopRig) {
 		outcome := make(chan error, 1)

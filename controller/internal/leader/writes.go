@@ -13,10 +13,12 @@ import (
 // a million files takes seconds to store, and other launches must not wait for it.
 const largeWrite = 64 << 10
 
-// writeQueue is the leader's one write-behind. Memory changes first, and the store follows.
+// writeQueue is the leader's one way to etcd. It keeps each key's writes in order, and lets the loop go on meanwhile.
 type writeQueue struct {
 	// waiting holds the writes that are not yet stored, oldest first, with those that are being sent.
 	waiting []*write
+	// encoding counts the writes that a worker has yet to encode. They join the others afterwards.
+	encoding int
 	// sendingSmall and sendingLarge say whether a transaction of that kind is under way.
 	sendingSmall, sendingLarge bool
 	// changed says that some write may have become ready to send.
@@ -65,10 +67,12 @@ func (l *Loop) Write(done func(now time.Time, err error), changes ...store.Chang
 // writeLater encodes changes on a worker, and then writes them as Loop.Write does. If the encoding panics, done is
 // told so, since whatever waits for it would otherwise wait for the rest of the term.
 func (e env) writeLater(queue Queue, done func(time.Time, error), encode func() []store.Change) {
+	e.Loop.writes.encoding++
 	e.Loop.Work(queue, func(context.Context) func(time.Time) {
 		var changes []store.Change
 		err := e.Loop.Safely(func() { changes = encode() })
 		return func(now time.Time) {
+			e.Loop.writes.encoding--
 			if err == nil {
 				e.Loop.Write(done, changes...)
 			} else if done != nil {
