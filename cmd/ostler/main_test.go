@@ -30,6 +30,9 @@ func TestScripts(t *testing.T) {
 				return false, os.ErrInvalid
 			}
 			_, err := os.Stat(shared)
+			if os.Getenv("OSTLER_TEST_STRICT") != "" {
+				return true, err
+			}
 			return err == nil, nil
 		},
 	})
