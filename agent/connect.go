@@ -17,9 +17,7 @@ const (
 	welcomeTimeout = time.Minute
 	// longestRedial bounds what a controller can ask for.
 	longestRedial = 5 * time.Minute
-	// bufferSize suits reports of a few hundred bytes; gRPC's own buffers are sixteen times as large.
-	bufferSize = 2048
-	// A window that is fixed spares both ends the ping by which gRPC would size it after each directive.
+	// A fixed window spares the controller the ping by which gRPC would size it. See the server's options for the gain.
 	windowSize = 256 << 10
 )
 
@@ -82,9 +80,8 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 
 // converse registers on a new stream and passes on what the controller says, until the stream fails.
 func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
-	// A new connection picks a replica afresh, and leaves gRPC no retries of its own to time.
-	conn, err := a.config.Client.Dial(grpc.WithReadBufferSize(bufferSize), grpc.WithWriteBufferSize(bufferSize),
-		grpc.WithStaticStreamWindowSize(windowSize), grpc.WithStaticConnWindowSize(windowSize), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0))
+	// A new connection picks a replica afresh.
+	conn, err := a.config.Client.Dial(grpc.WithStaticStreamWindowSize(windowSize), grpc.WithStaticConnWindowSize(windowSize))
 	if err != nil {
 		return false, err
 	}

@@ -118,8 +118,9 @@ func (a *fakeAgent) send(report *pb.Report) {
 }
 
 func (a *fakeAgent) converse(ctx context.Context) error {
-	conn, err := a.client.Dial(grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(2048), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
-		grpc.WithStaticStreamWindowSize(256<<10), grpc.WithStaticConnWindowSize(256<<10))
+	// The windows are a real agent's. The buffers are small, since one process holds thousands of connections.
+	conn, err := a.client.Dial(grpc.WithStaticStreamWindowSize(256<<10), grpc.WithStaticConnWindowSize(256<<10),
+		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(2048))
 	if err != nil {
 		return err
 	}

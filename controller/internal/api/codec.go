@@ -25,17 +25,6 @@ func Codec() grpc.ServerOption {
 
 type boundedCodec struct{ encoding.CodecV2 }
 
-// Marshal gives a directive no more memory than it needs, since thousands may wait for their agents.
-// gRPC's own pool of buffers would give a whole MiB to each that is over 32 KiB.
-func (c boundedCodec) Marshal(message any) (mem.BufferSlice, error) {
-	directive, ok := message.(*pb.ConnectResponse)
-	if !ok {
-		return c.CodecV2.Marshal(message)
-	}
-	data, err := proto.Marshal(directive)
-	return mem.BufferSlice{mem.SliceBuffer(data)}, err
-}
-
 // Unmarshal counts a request's parts first. Each takes at least two bytes, so a small request need not be counted.
 func (c boundedCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	_, relayed := into.(*pb.RelayRequest) // A follower has already checked each report in it.
