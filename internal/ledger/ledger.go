@@ -133,7 +133,7 @@ func New(now time.Time, s *site.Site, options Options, routes Routes, past Past)
 		unsure: map[string]bool{}, watchers: map[string]int{}, lightJobsOf: map[user]int{},
 		loads: make([]float32, s.Resources()), lost: make([]bool, s.Resources()), refusals: map[refusal]time.Time{},
 		sums:     promiseSums{bandwidth: make([]promised, s.Resources()), space: make([]int64, len(s.OSTs))},
-		outcomes: map[string]*outcome{},
+		outcomes: map[string]*outcome{}, ostStreams: make([]site.Streams, len(s.OSTs)),
 	}
 	for _, record := range past.Running {
 		l.running = append(l.running, &booking{Record: record, lastActive: now})

@@ -52,7 +52,7 @@ func (l *Ledger) Observe(s *telemetry.Snapshot) {
 		}
 	}
 	if s.ServersReported {
-		l.ostStreams = l.countStreams(nil)
+		l.ostStreams = l.countStreams()
 	}
 	l.updatePromises() // The next launch would do this too, but somebody is waiting for that.
 	l.Tick(now)

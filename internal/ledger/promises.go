@@ -180,7 +180,7 @@ func (l *Ledger) addPromises(f *Forecast, r *Request) {
 		if p, entered := l.promises[own.footprint]; entered {
 			f.sums.replace(l.site, own.footprint, p, promise{})
 			f.sums.jobs--
-			f.ostStreams = l.countStreams(own)
+			f.ostStreams = l.streamsWithout(own)
 		}
 	}
 	for refused := range l.refusals {

@@ -111,20 +111,39 @@ func (l *Ledger) split(group []*booking, all []telemetry.IO, give func(b *bookin
 	}
 }
 
-// countStreams returns the streams in each OST's measured load. Where a server knows only which jobs it serves,
-// their bookings tell from how many nodes. One booking may be left out, so that its job is not its own rival.
-func (l *Ledger) countStreams(except *booking) []site.Streams {
-	// For each job, unseen holds what is left of its bookings' uses of OSTs. Both those and the loop below go in order.
+// countStreams returns the streams in each OST's measured load.
+func (l *Ledger) countStreams() []site.Streams {
+	count, streams := l.streamCounter(nil), make([]site.Streams, len(l.snapshot.OSTs))
+	for id := range streams {
+		streams[id] = count(site.OSTID(id))
+	}
+	return streams
+}
+
+// streamsWithout returns Ledger.ostStreams with one booking left out, so that its job is not its own rival.
+// Only the job's OSTs are counted again, since this runs on the loop for every review.
+func (l *Ledger) streamsWithout(own *booking) []site.Streams {
+	count, streams := l.streamCounter(own), slices.Clone(l.ostStreams)
+	for _, use := range own.footprint.osts {
+		id := ostOf(l.site, use.resource)
+		streams[id] = count(id)
+	}
+	return streams
+}
+
+// streamCounter returns a function that counts an OST's streams, and must be given OSTs in rising order. Where a
+// server knows only which jobs it serves, their bookings tell from how many nodes. One booking may be left out.
+func (l *Ledger) streamCounter(except *booking) func(site.OSTID) site.Streams {
+	// For each job, unseen holds what is left of its bookings' uses of OSTs, which are in rising order too.
 	s, unseen := l.snapshot, map[string][][]resourceUse{}
 	for _, b := range l.running {
 		if _, promised := b.promise(); promised && b != except && s.Jobs[b.StatsID] != nil {
 			unseen[b.StatsID] = append(unseen[b.StatsID], b.footprint.osts)
 		}
 	}
-	streams := make([]site.Streams, len(s.OSTs))
-	for id := range s.OSTs {
-		r := l.site.Resource(site.KindOST, id)
-		streams[id] = s.OSTs[id].CountStreams(func(statsID string) (nodes float64) {
+	return func(id site.OSTID) site.Streams {
+		r := l.site.Resource(site.KindOST, int(id))
+		return s.OSTs[id].CountStreams(func(statsID string) (nodes float64) {
 			bookings := unseen[statsID]
 			for i, uses := range bookings {
 				for len(uses) > 0 && uses[0].resource < r {
@@ -138,7 +157,6 @@ func (l *Ledger) countStreams(except *booking) []site.Streams {
 			return nodes
 		})
 	}
-	return streams
 }
 
 // medianOf is how many of a job's resources, evenly spaced, are enough to estimate its rate from.
