@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"ostler.example/ostler/internal/testenv"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ostler": main}) }
@@ -30,7 +32,7 @@ func TestScripts(t *testing.T) {
 				return false, os.ErrInvalid
 			}
 			_, err := os.Stat(shared)
-			if os.Getenv("OSTLER_TEST_STRICT") != "" {
+			if testenv.Strict() {
 				return true, err
 			}
 			return err == nil, nil

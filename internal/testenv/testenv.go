@@ -31,7 +31,7 @@ func Shared(t testing.TB, elements ...string) string {
 	t.Helper()
 	shared := filepath.Join(Root(t), "..", "shared")
 	if _, err := os.Stat(shared); err != nil {
-		if strict() {
+		if Strict() {
 			t.Fatal("this test reads ../shared, which is absent")
 		}
 		t.Skip("this test reads ../shared, which is absent")
@@ -39,12 +39,13 @@ func Shared(t testing.TB, elements ...string) string {
 	return filepath.Join(append([]string{shared}, elements...)...)
 }
 
-func strict() bool { return os.Getenv("OSTLER_TEST_STRICT") != "" }
+// Strict reports whether a test that lacks something must fail instead of skipping, as in CI.
+func Strict() bool { return os.Getenv("OSTLER_TEST_STRICT") != "" }
 
 // Missing skips a test that lacks a component, or fails it if OSTLER_TEST_STRICT is set, as in CI.
 func Missing(t testing.TB, what string) {
 	t.Helper()
-	if strict() {
+	if Strict() {
 		t.Fatalf("this test needs %s", what)
 	}
 	t.Skipf("this test needs %s; .ci/run installs it", what)
