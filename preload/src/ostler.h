@@ -74,6 +74,8 @@ struct plan {
 };
 // plan_choose reads the job's plan, and returns false if it has nothing for this file.
 bool plan_choose(struct plan *plan, const char *absolute);
+// plan_learn reads the plan only for the sake of pace_learn.
+void plan_learn(struct plan *plan);
 
 // layout.c
 
@@ -111,6 +113,7 @@ void pace_nothing_new(int dirfd, const char *path, enum shortcut next_time);
 void pace_forget_directories(void);
 bool pace_stopped(const char *path);
 void pace_unwanted(const char *path);
+bool pace_needs_plan(void);
 void pace_learn(const struct plan *plan);
 bool pace_may_list(void);
 void pace_watch(int fd, const char *path);

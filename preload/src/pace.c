@@ -54,6 +54,7 @@ static void spend(struct allowance *allowance)
 
 static char names[MAX_NAMES_BYTES];
 static _Atomic uint32_t names_size;
+static atomic_bool learnt, shared;
 
 static int kind_of(const char *name)
 {
@@ -65,12 +66,12 @@ static int kind_of(const char *name)
 // over from earlier processes like this one, since a script may start a program for each of its tiny files.
 void pace_learn(const struct plan *plan)
 {
-	static atomic_flag learnt = ATOMIC_FLAG_INIT;
 	struct section section = plan->head.names;
-	if (section.size > sizeof names || atomic_flag_test_and_set(&learnt))
+	if (section.size > sizeof names || atomic_exchange(&learnt, true))
 		return;
 	memcpy(names, plan->head_bytes + section.at, section.size);
 	names_size = section.size;
+	shared = plan->head.shared;
 	wasted[OTHER].limit = plan->head.small_files;
 	// A process that is no rank may be writing the files of all ranks.
 	wasted[NAMED].limit = (int64_t)plan->head.small_files + (process.rank == NOBODY ? plan->head.files : 0);
@@ -81,6 +82,12 @@ void pace_learn(const struct plan *plan)
 		wasted[kind].count = event.wasted[kind];
 		wasted[kind].last = event.time;
 	}
+}
+
+// pace_needs_plan reports whether the process is about to take shortcuts without knowing which files are shared.
+bool pace_needs_plan(void)
+{
+	return !learnt && spent(&idle_looks, now());
 }
 
 static bool at_limit(const struct waste *waste)
@@ -153,7 +160,11 @@ enum shortcut pace_shortcut(int dirfd, const char *path)
 	if (!spent(&idle_looks, now()))
 		return LOOK;
 	uint64_t key = directory_key(dirfd, path), known = directories[key >> 58];
-	return (known ^ key) < 4 ? (enum shortcut)(known & 3) : LOOK;
+	enum shortcut shortcut = (known ^ key) < 4 ? (enum shortcut)(known & 3) : LOOK;
+	// Another rank may have just made a shared file. An open before its layout is set would give it the default.
+	if (shortcut == OPEN_FIRST && shared && kind_of(base_name(path)) == NAMED)
+		return LOOK;
+	return shortcut;
 }
 
 void pace_nothing_new(int dirfd, const char *path, enum shortcut next_time)

@@ -124,18 +124,35 @@ static bool choose(struct plan *plan, int fd, const char *absolute)
 	return choose_ladder(plan, found && has_owner && plan->wish.listed && pace_may_list());
 }
 
-bool plan_choose(struct plan *plan, const char *absolute)
+// open_plan returns a descriptor of the plan whose head it has read, or -1.
+static int open_plan(struct plan *plan)
 {
 	if (!join(plan->path, process.folder) || !join(plan->path, "/plan"))
-		return false;
+		return -1;
 	int fd = open_quietly(AT_FDCWD, plan->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
 	if (fd < 0)
-		return false;
-	bool chosen = read_head(plan, fd);
-	if (chosen) {
-		pace_learn(plan);
-		chosen = choose(plan, fd, absolute);
+		return -1;
+	if (!read_head(plan, fd)) {
+		syscall(SYS_close, fd);
+		return -1;
 	}
+	pace_learn(plan);
+	return fd;
+}
+
+void plan_learn(struct plan *plan)
+{
+	int fd = open_plan(plan);
+	if (fd >= 0)
+		syscall(SYS_close, fd);
+}
+
+bool plan_choose(struct plan *plan, const char *absolute)
+{
+	int fd = open_plan(plan);
+	if (fd < 0)
+		return false;
+	bool chosen = choose(plan, fd, absolute);
 	syscall(SYS_close, fd);
 	return chosen;
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
+	"ostler.example/ostler/internal/job"
 	"ostler.example/ostler/internal/lustre/layout"
 	"ostler.example/ostler/internal/testenv"
 )
@@ -69,6 +70,18 @@ func TestTheLoserOfARaceSetsTheLayoutToo(t *testing.T) {
 	r.run("echo data >f.1")
 	r.want(map[string]string{"f.1": "[10 11]"})
 	r.wantTally("0 of 0 as planned")
+}
+
+func TestARankThatRewritesOtherFilesStillJoinsTheRaceForASharedOne(t *testing.T) {
+	r := newRig(t, "all.{dump}")
+	r.Advice.Pattern, r.Advice.Files = job.SharedFile, r.Advice.Files[:1]
+	r.publish()
+	r.run("env -u LD_PRELOAD touch status")
+	made, err := r.lustre.Open(r.dir+"/all.1", os.O_WRONLY|os.O_CREATE|unix.O_NOCTTY|unix.O_ASYNC)
+	must(t, err)
+	defer made.Close()
+	r.run("for n in $(seq 100); do echo $n >status; done; echo data >all.1")
+	r.want(map[string]string{"all.1": "[0 1]"})
 }
 
 func TestAFaultyPlanLeavesFilesToLustre(t *testing.T) {

@@ -23,7 +23,7 @@ type planHead struct {
 	Release                             [releaseBytes]byte
 	Version, Device                     uint64
 	HeadSize, Files, WishSize, OSTLimit uint32
-	SmallFiles, _                       uint32
+	SmallFiles, Shared                  uint32
 	ListPool, RootPool, AskedPool       [16]byte
 	StopFile, Patterns, Names, Ladder   section
 }

@@ -216,6 +216,9 @@ func (p Plan) encode(root, stopFile string) ([]byte, error) {
 		Version: p.Advice.Version, Device: uint64(unix.Major(status.Dev))<<32 | uint64(unix.Minor(status.Dev)),
 		Files: uint32(len(wishes)), OSTLimit: uint32(limit), SmallFiles: uint32(min(max(smallFiles/max(p.Advice.Ranks, 1), 3), 32)),
 	}
+	if p.Advice.Pattern == job.SharedFile {
+		head.Shared = 1
+	}
 	copy(head.Release[:], release())
 	copy(head.ListPool[:], pool)
 	copy(head.AskedPool[:], p.Pool)
