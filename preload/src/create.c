@@ -140,8 +140,8 @@ struct creation *creation_begin(int dirfd, const char *path, int flags, mode_t m
 		c->path = path;
 		c->exclusive = flags & O_EXCL;
 		if (!locate(c) || !lacks_layout(c) || !decide(c) || !make(c, mode & ACCESSPERMS)) {
-			if (pace_needs_plan())
-				plan_learn(&c->plan);
+			if (pace_needs_shared() && plan_read_head(&c->plan))
+				pace_learn_shared(&c->plan);
 			syscall(SYS_munmap, c, sizeof *c);
 			c = NULL;
 		}

@@ -27,15 +27,15 @@ struct plan_head {
 	uint64_t device;  // Lustre gives a file system the same device number on every client.
 	uint32_t head_size, files, wish_size;
 	uint32_t ost_limit;
-	uint32_t small_files;	     // A process stops setting layouts after this many small files in a row.
-	uint32_t shared;	     // This is 1 if several ranks write each file.
-	char list_pool[POOL_BYTES];  // Every OST that a wish lists is known to be in this pool.
-	char root_pool[POOL_BYTES];  // A plain default that names no pool inherits this one.
-	char asked_pool[POOL_BYTES]; // The user asked for this pool.
-	struct section stop_file;    // While this path exists, no layout is set. It ends in a zero byte.
-	struct section patterns;     // These match whole paths.
-	struct section names;	     // These match the last element of the paths that the user named.
-	struct section ladder;	     // This is the packed wish for files of unknown size.
+	uint32_t small_files, unused; // A process stops setting layouts after this many small files in a row.
+	char list_pool[POOL_BYTES];   // Every OST that a wish lists is known to be in this pool.
+	char root_pool[POOL_BYTES];   // A plain default that names no pool inherits this one.
+	char asked_pool[POOL_BYTES];  // The user asked for this pool.
+	struct section stop_file;     // While this path exists, no layout is set. It ends in a zero byte.
+	struct section patterns;      // These match whole paths.
+	struct section names;	      // These match the last element of the paths that the user named.
+	struct section shared;	      // These match those of them that several ranks may race to create.
+	struct section ladder;	      // This is the packed wish for files of unknown size.
 };
 
 enum use {

@@ -74,8 +74,8 @@ struct plan {
 };
 // plan_choose reads the job's plan, and returns false if it has nothing for this file.
 bool plan_choose(struct plan *plan, const char *absolute);
-// plan_learn reads the plan only for the sake of pace_learn.
-void plan_learn(struct plan *plan);
+// plan_read_head reads only the head, and returns false if there is no usable plan.
+bool plan_read_head(struct plan *plan);
 
 // layout.c
 
@@ -113,7 +113,8 @@ void pace_nothing_new(int dirfd, const char *path, enum shortcut next_time);
 void pace_forget_directories(void);
 bool pace_stopped(const char *path);
 void pace_unwanted(const char *path);
-bool pace_needs_plan(void);
+bool pace_needs_shared(void);
+void pace_learn_shared(const struct plan *plan);
 void pace_learn(const struct plan *plan);
 bool pace_may_list(void);
 void pace_watch(int fd, const char *path);

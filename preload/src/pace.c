@@ -54,7 +54,6 @@ static void spend(struct allowance *allowance)
 
 static char names[MAX_NAMES_BYTES];
 static _Atomic uint32_t names_size;
-static atomic_bool learnt, shared;
 
 static int kind_of(const char *name)
 {
@@ -66,12 +65,12 @@ static int kind_of(const char *name)
 // over from earlier processes like this one, since a script may start a program for each of its tiny files.
 void pace_learn(const struct plan *plan)
 {
+	static atomic_flag learnt = ATOMIC_FLAG_INIT;
 	struct section section = plan->head.names;
-	if (section.size > sizeof names || atomic_exchange(&learnt, true))
+	if (section.size > sizeof names || atomic_flag_test_and_set(&learnt))
 		return;
 	memcpy(names, plan->head_bytes + section.at, section.size);
 	names_size = section.size;
-	shared = plan->head.shared;
 	wasted[OTHER].limit = plan->head.small_files;
 	// A process that is no rank may be writing the files of all ranks.
 	wasted[NAMED].limit = (int64_t)plan->head.small_files + (process.rank == NOBODY ? plan->head.files : 0);
@@ -84,10 +83,29 @@ void pace_learn(const struct plan *plan)
 	}
 }
 
-// pace_needs_plan reports whether the process is about to take shortcuts without knowing which files are shared.
-bool pace_needs_plan(void)
+static char shared_names[MAX_NAMES_BYTES];
+static _Atomic uint32_t shared_size;
+static atomic_bool knows_shared;
+
+// pace_needs_shared reports whether the process is about to take shortcuts without knowing which files are shared.
+bool pace_needs_shared(void)
 {
-	return !learnt && spent(&idle_looks, now());
+	return !knows_shared && spent(&idle_looks, now());
+}
+
+void pace_learn_shared(const struct plan *plan)
+{
+	struct section section = plan->head.shared;
+	if (section.size > sizeof shared_names || atomic_exchange(&knows_shared, true))
+		return;
+	memcpy(shared_names, plan->head_bytes + section.at, section.size);
+	shared_size = section.size;
+}
+
+static bool is_shared(const char *path)
+{
+	struct owner owner;
+	return shared_size && match(shared_names, shared_size, base_name(path), &owner);
 }
 
 static bool at_limit(const struct waste *waste)
@@ -157,14 +175,11 @@ enum shortcut pace_shortcut(int dirfd, const char *path)
 {
 	if ((at_limit(&wasted[OTHER]) || at_limit(&wasted[NAMED])) && pace_stopped(path))
 		return PASS;
-	if (!spent(&idle_looks, now()))
+	// Another rank may have just made a shared file. An open before its layout is set would give it the default.
+	if (!spent(&idle_looks, now()) || is_shared(path))
 		return LOOK;
 	uint64_t key = directory_key(dirfd, path), known = directories[key >> 58];
-	enum shortcut shortcut = (known ^ key) < 4 ? (enum shortcut)(known & 3) : LOOK;
-	// Another rank may have just made a shared file. An open before its layout is set would give it the default.
-	if (shortcut == OPEN_FIRST && shared && kind_of(base_name(path)) == NAMED)
-		return LOOK;
-	return shortcut;
+	return (known ^ key) < 4 ? (enum shortcut)(known & 3) : LOOK;
 }
 
 void pace_nothing_new(int dirfd, const char *path, enum shortcut next_time)

@@ -30,8 +30,9 @@ static bool read_head(struct plan *plan, int fd)
 	uint32_t size = head->head_size;
 	return size <= MAX_HEAD_BYTES && status.stx_size == size + (uint64_t)head->files * head->wish_size &&
 	       (size <= first || read_at(fd, plan->head_bytes + first, size - first, first)) &&
-	       within(head->patterns, size) && within(head->names, size) && within(head->ladder, size) &&
-	       within(head->stop_file, size) && memchr(plan->head_bytes + head->stop_file.at, 0, head->stop_file.size);
+	       within(head->patterns, size) && within(head->names, size) && within(head->shared, size) &&
+	       within(head->ladder, size) && within(head->stop_file, size) &&
+	       memchr(plan->head_bytes + head->stop_file.at, 0, head->stop_file.size);
 }
 
 // unpack spreads out a packed wish of so many bytes, which lies at the start of the structure.
@@ -127,6 +128,7 @@ static bool choose(struct plan *plan, int fd, const char *absolute)
 // open_plan returns a descriptor of the plan whose head it has read, or -1.
 static int open_plan(struct plan *plan)
 {
+	plan->path[0] = '\0';
 	if (!join(plan->path, process.folder) || !join(plan->path, "/plan"))
 		return -1;
 	int fd = open_quietly(AT_FDCWD, plan->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
@@ -136,15 +138,15 @@ static int open_plan(struct plan *plan)
 		syscall(SYS_close, fd);
 		return -1;
 	}
-	pace_learn(plan);
 	return fd;
 }
 
-void plan_learn(struct plan *plan)
+bool plan_read_head(struct plan *plan)
 {
 	int fd = open_plan(plan);
 	if (fd >= 0)
 		syscall(SYS_close, fd);
+	return fd >= 0;
 }
 
 bool plan_choose(struct plan *plan, const char *absolute)
@@ -152,6 +154,7 @@ bool plan_choose(struct plan *plan, const char *absolute)
 	int fd = open_plan(plan);
 	if (fd < 0)
 		return false;
+	pace_learn(plan);
 	bool chosen = choose(plan, fd, absolute);
 	syscall(SYS_close, fd);
 	return chosen;

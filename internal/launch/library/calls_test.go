@@ -73,15 +73,29 @@ func TestTheLoserOfARaceSetsTheLayoutToo(t *testing.T) {
 }
 
 func TestARankThatRewritesOtherFilesStillJoinsTheRaceForASharedOne(t *testing.T) {
-	r := newRig(t, "all.{dump}")
-	r.Advice.Pattern, r.Advice.Files = job.SharedFile, r.Advice.Files[:1]
-	r.publish()
-	r.run("env -u LD_PRELOAD touch status")
-	made, err := r.lustre.Open(r.dir+"/all.1", os.O_WRONLY|os.O_CREATE|unix.O_NOCTTY|unix.O_ASYNC)
-	must(t, err)
-	defer made.Close()
-	r.run("for n in $(seq 100); do echo $n >status; done; echo data >all.1")
-	r.want(map[string]string{"all.1": "[0 1]"})
+	for name, tt := range map[string]struct {
+		templates  []string
+		pattern    job.Pattern
+		mode, want string
+	}{
+		"one shared file":       {[]string{"all.{dump}"}, job.SharedFile, "777", "[0 1]"},
+		"several shared files":  {[]string{"all.{file}"}, job.SharedFile, "777", "[0 1]"},
+		"a file for each node":  {[]string{"all.{subfile}"}, job.FilePerProcess, "777", "[0 1]"},
+		"in a second template":  {[]string{"f.{rank}", "all.{dump}"}, job.FilePerProcess, "777", onLadder},
+		"in a sticky directory": {[]string{"all.{dump}"}, job.SharedFile, "1777", "[0 1]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, tt.templates...)
+			r.Advice.Pattern, r.Advice.Files = tt.pattern, r.Advice.Files[:1]
+			r.publish()
+			r.run("chmod " + tt.mode + " .; env -u LD_PRELOAD touch status")
+			made, err := r.lustre.Open(r.dir+"/all.0", os.O_WRONLY|os.O_CREATE|unix.O_NOCTTY|unix.O_ASYNC)
+			must(t, err)
+			defer made.Close()
+			r.run("for n in $(seq 100); do echo $n >status; done; echo data >all.0")
+			r.want(map[string]string{"all.0": tt.want})
+		})
+	}
 }
 
 func TestAFaultyPlanLeavesFilesToLustre(t *testing.T) {

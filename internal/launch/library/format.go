@@ -20,12 +20,12 @@ var le = binary.LittleEndian
 type section struct{ At, Size uint32 }
 
 type planHead struct {
-	Release                             [releaseBytes]byte
-	Version, Device                     uint64
-	HeadSize, Files, WishSize, OSTLimit uint32
-	SmallFiles, Shared                  uint32
-	ListPool, RootPool, AskedPool       [16]byte
-	StopFile, Patterns, Names, Ladder   section
+	Release                                   [releaseBytes]byte
+	Version, Device                           uint64
+	HeadSize, Files, WishSize, OSTLimit       uint32
+	SmallFiles, _                             uint32
+	ListPool, RootPool, AskedPool             [16]byte
+	StopFile, Patterns, Names, Shared, Ladder section
 }
 
 // use says what a path that matches a pattern gets.

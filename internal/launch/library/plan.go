@@ -153,6 +153,21 @@ func (p Plan) patterns() (paths, lastNames []byte) {
 	return slices.Concat(paths, temporary, neighbours), lastNames
 }
 
+// sharedNames returns the patterns of the last names of files that several ranks may race to create.
+func (p Plan) sharedNames() (lastNames []byte) {
+	for _, t := range p.Templates {
+		advisedShared := p.Advice.Pattern == job.SharedFile && sharing(t) == sharing(p.Templates[0])
+		if p.Templates.Any() || t.Directories() || sharing(t) == "rank" && !advisedShared {
+			continue
+		}
+		_, name := splitParts(t.Parts())
+		if more := appendPattern(lastNames, p.useOf(t), name); len(more) <= maxNamesBytes {
+			lastNames = more
+		}
+	}
+	return lastNames
+}
+
 // splitParts cuts a path after its last slash.
 func splitParts(parts []names.Part) (dir, name []names.Part) {
 	for i, part := range slices.Backward(parts) {
@@ -216,9 +231,6 @@ func (p Plan) encode(root, stopFile string) ([]byte, error) {
 		Version: p.Advice.Version, Device: uint64(unix.Major(status.Dev))<<32 | uint64(unix.Minor(status.Dev)),
 		Files: uint32(len(wishes)), OSTLimit: uint32(limit), SmallFiles: uint32(min(max(smallFiles/max(p.Advice.Ranks, 1), 3), 32)),
 	}
-	if p.Advice.Pattern == job.SharedFile {
-		head.Shared = 1
-	}
 	copy(head.Release[:], release())
 	copy(head.ListPool[:], pool)
 	copy(head.AskedPool[:], p.Pool)
@@ -236,6 +248,7 @@ func (p Plan) encode(root, stopFile string) ([]byte, error) {
 	}
 	paths, lastNames := p.patterns()
 	head.StopFile, head.Patterns, head.Names = add([]byte(stopFile+"\x00")), add(paths), add(lastNames)
+	head.Shared = add(p.sharedNames())
 	head.Ladder = add(wish{flags: wishLadder, extents: ladder}.appendTo(nil))
 	if len(data) > maxHeadBytes {
 		return nil, errors.New("the file templates are too long; give fewer or shorter ones")
